@@ -1,0 +1,141 @@
+"""Someone who calls sbx: root or an ordinary user, with a throwaway home and a workspace."""
+
+import contextlib
+import json
+import os
+import stat
+import subprocess
+
+from . import linux, machine
+from .timing import scaled
+
+
+class Run:
+    """A finished command: status, out, err, and result if the result file was asked for."""
+
+    def __init__(self, argv, status, out, err):
+        self.argv = argv
+        self.status = status
+        self.out = out
+        self.err = err
+        self.result = None
+
+    def ok(self):
+        """Insist on status 0, and return the output less its last line end."""
+        assert self.status == 0, self
+        return self.out.removesuffix("\n")
+
+    def __repr__(self):
+        return (f"Run(status={self.status}, out={self.out!r:.2000}, err={self.err!r:.2000}, "
+                f"argv={self.argv!r:.1000})")
+
+
+class Caller:
+    """Paths given to its methods are relative to the workspace, `home`/proj.
+
+    `env` is the whole environment of what it starts, with the installed programs on PATH.
+    `cleanup` is an ExitStack that unwinds when the test ends.
+    """
+
+    def __init__(self, name, top):
+        self.is_root = name == "root"
+        self.uid, self.gid = (0, 0) if self.is_root else (machine.USER_UID, machine.USER_GID)
+        self.prefix = top / "sbx"
+        self.home = top / machine.USER_NAME
+        self.workspace = self.home / "proj"
+        self.cleanup = contextlib.ExitStack()
+        self._runtime = top / "run"
+        self.env = {
+            "PATH": f"{machine.SYSTEM_PATH}:{self.prefix}/bin",
+            "HOME": str(self.home),
+            "USER": "root" if self.is_root else machine.USER_NAME,
+            "LANG": "C.UTF-8",
+            "TERM": "xterm",
+            "XDG_RUNTIME_DIR": str(self._runtime),
+        }
+        for folder in (self.home, self._runtime):
+            self.mkdir(folder).chmod(0o700)
+            self.cleanup.callback(machine.remove_tree, folder)
+        self.mkdir(self.workspace)
+
+    def mkdir(self, path):
+        """Make a folder, and its parents, that the caller owns."""
+        path = self.workspace / path
+        if not path.is_dir():
+            self.mkdir(path.parent)
+            path.mkdir()
+            os.chown(path, self.uid, self.gid)
+        return path
+
+    def write(self, path, content="", mode=0o644):
+        """Make a file, and its parents, that the caller owns."""
+        path = self.workspace / path
+        self.mkdir(path.parent)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        os.chown(path, self.uid, self.gid)
+        path.chmod(mode)
+        return path
+
+    def start(self, *argv, cwd=".", env=None, preexec=None, **options):
+        """Start a program, with no sandbox, and return its Popen. The test's end kills it.
+
+        Input is /dev/null and both outputs are text pipes, unless options for Popen say
+        otherwise. env adds to the environment. preexec runs in the child before it gives up
+        the suite's privilege.
+        """
+        def prepare():
+            if preexec:
+                preexec()
+            self._become()
+
+        options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE,
+                   "stderr": subprocess.PIPE, "text": True, "start_new_session": True, **options}
+        if options["text"]:
+            options["errors"] = "backslashreplace"
+        process = subprocess.Popen(argv, cwd=self.workspace / cwd, preexec_fn=prepare,
+                                   env={**self.env, **(env or {})}, **options)
+        self.cleanup.enter_context(process)
+        self.cleanup.callback(process.kill)
+        return process
+
+    def run(self, *argv, input=None, timeout=30, **options):
+        """Run a program to its end, with no sandbox. Takes the options of start()."""
+        if input is not None:
+            options["stdin"] = subprocess.PIPE
+        process = self.start(*argv, **options)
+        out, err = process.communicate(input, timeout=scaled(timeout))
+        return Run(argv, process.returncode, out, err)
+
+    def outside(self, script, **options):
+        """Run bash with no sandbox."""
+        return self.run("bash", "-c", script, **options)
+
+    def sbx(self, *args, result=False, **options):
+        """Run sbx-run. With result=True, the Run holds the parsed result file."""
+        if not result:
+            return self.run("sbx-run", *args, **options)
+        path = self.home / "result.json"
+        path.unlink(missing_ok=True)
+        run = self.run("sbx-run", "--result", path, *args, **options)
+        assert path.exists() and path.stat().st_size, f"no result from {run}"
+        run.result = json.loads(path.read_text())
+        return run
+
+    def inside(self, script, *flags, **options):
+        """Run bash in a sandbox made with the given sbx-run flags."""
+        return self.sbx(*flags, "--", "bash", "-c", script, **options)
+
+    def _become(self):
+        if self.is_root:
+            return
+        if not machine.STARTED_BY_ROOT:
+            linux.drop_capabilities()
+            return
+        # A user's pipes are the user's own; /dev/stdout could not reopen one of root's.
+        for fd in range(3):
+            with contextlib.suppress(OSError):
+                if stat.S_ISFIFO(os.fstat(fd).st_mode):
+                    os.fchown(fd, self.uid, self.gid)
+        os.setgroups([])
+        os.setgid(self.gid)
+        os.setuid(self.uid)
