@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import socket
 import stat
 import subprocess
 
@@ -25,9 +26,25 @@ class Run:
         assert self.status == 0, self
         return self.out.removesuffix("\n")
 
+    def refused(self, *words):
+        """Insist that sbx-run gave up, with a message that holds the words."""
+        assert (self.status, self.out) == (125, ""), self
+        assert self.err.startswith("sbx-run: "), self
+        assert all(str(word) in self.err for word in words), self
+
     def __repr__(self):
         return (f"Run(status={self.status}, out={self.out!r:.2000}, err={self.err!r:.2000}, "
                 f"argv={self.argv!r:.1000})")
+
+
+def _attempt(script):
+    return f"if ( {script}\n) >&2; then echo allowed; else echo denied; fi"
+
+
+def _verdict(run):
+    print(run)
+    assert run.ok() in ("allowed", "denied")
+    return run.ok() == "allowed"
 
 
 class Caller:
@@ -75,6 +92,16 @@ class Caller:
         os.chown(path, self.uid, self.gid)
         path.chmod(mode)
         return path
+
+    def listen(self, path):
+        """A Unix socket that the caller owns, listening and not blocking."""
+        path = self.workspace / path
+        listener = self.cleanup.enter_context(socket.socket(socket.AF_UNIX))
+        listener.bind(str(path))
+        os.chown(path, self.uid, self.gid)
+        listener.listen()
+        listener.setblocking(False)
+        return listener
 
     def start(self, *argv, cwd=".", env=None, preexec=None, **options):
         """Start a program, with no sandbox, and return its Popen. The test's end kills it.
@@ -124,6 +151,35 @@ class Caller:
     def inside(self, script, *flags, **options):
         """Run bash in a sandbox made with the given sbx-run flags."""
         return self.sbx(*flags, "--", "bash", "-c", script, **options)
+
+    def works_outside(self, script, **options):
+        """Whether the script succeeds with no sandbox."""
+        return _verdict(self.outside(_attempt(script), **options))
+
+    def works_inside(self, script, *flags, **options):
+        """Whether the script succeeds in a sandbox. One that fails to start fails the test."""
+        return _verdict(self.inside(_attempt(script), *flags, **options))
+
+    def asker(self, script, *flags):
+        """Start a sandbox, and return a function that says whether the script works in it now."""
+        loop = f"echo ready; while read; do ({script}) </dev/null >/dev/null 2>&1; echo $?; done"
+        sbx = self.start("sbx-run", *flags, "--", "bash", "-c", loop, stdin=subprocess.PIPE)
+        assert sbx.stdout.readline() == "ready\n", sbx.stderr.read()
+
+        def ask():
+            print(file=sbx.stdin, flush=True)
+            return int(sbx.stdout.readline()) == 0
+
+        return ask
+
+    def mount(self, source, target, fstype=""):
+        """Mount a file system, or with no type bind a path, until the test ends."""
+        target = self.workspace / target
+        linux.mount(source, target, fstype, 0 if fstype else linux.MS_BIND)
+        self.cleanup.callback(linux.unmount, target)
+        if fstype:
+            os.chown(target, self.uid, self.gid)
+        return target
 
     def _become(self):
         if self.is_root:

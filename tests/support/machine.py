@@ -1,4 +1,4 @@
-"""Moves the suite onto a machine of its own: private mount and network namespaces.
+"""Moves the suite onto a machine of its own: mount, network, IPC and UTS namespaces.
 
 Nothing done after enter() changes the real host's mounts, accounts or network, and there is
 no route out.
@@ -56,7 +56,7 @@ def enter(scratch, prefix):
     shutil.copytree(prefix, scratch / "sbx", symlinks=True)
     subprocess.run(["chmod", "-R", "a+rX", scratch / "sbx"], check=True)
 
-    linux.unshare(linux.CLONE_NEWNS | linux.CLONE_NEWNET)
+    linux.unshare(linux.CLONE_NEWNS | linux.CLONE_NEWNET | linux.CLONE_NEWIPC | linux.CLONE_NEWUTS)
     linux.mount("none", "/", flags=linux.MS_REC | linux.MS_PRIVATE)
     linux.prctl(linux.PR_SET_CHILD_SUBREAPER, 1)
     ip("link", "set", "lo", "up")
