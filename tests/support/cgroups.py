@@ -10,6 +10,8 @@ import time
 import uuid
 from pathlib import Path
 
+from .timing import scaled
+
 V1_CONTROLLERS = ("memory", "cpu", "cpuacct", "pids")
 V2_CONTROLLERS = ("memory", "cpu", "pids")
 # What an owner may write besides the folder. The limits of the cgroup itself stay root's.
@@ -24,8 +26,8 @@ def _mounts(kind):
             yield mount[3], Path(mount[4]), filesystem[-1].split(",")
 
 
-def _memberships():
-    lines = (line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines())
+def _memberships(pid):
+    lines = (line.split(":", 2) for line in Path(f"/proc/{pid}/cgroup").read_text().splitlines())
     return {name: path for _, names, path in lines for name in names.split(",")}
 
 
@@ -57,6 +59,10 @@ class Cgroup:
                     os.chown(path, uid, -1)
         return child
 
+    def holds(self, other):
+        """Whether `other` lies strictly beneath this cgroup in the memory hierarchy."""
+        return self.folders[0] in other.folders[0].parents
+
     def descendants(self):
         """Every cgroup folder beneath this one, the deepest first."""
         return [
@@ -68,7 +74,7 @@ class Cgroup:
 
     def remove(self):
         """Removes the whole subtree, giving processes that are on their way out time to go."""
-        deadline = time.monotonic() + 10 * float(os.environ.get("SBX_TEST_SLOWNESS", "1"))
+        deadline = time.monotonic() + scaled(10)
         while left := [path for path in self.descendants() + self.folders if path.exists()]:
             try:
                 left[0].rmdir()
@@ -78,9 +84,9 @@ class Cgroup:
                 time.sleep(0.01)
 
 
-def own():
-    """The cgroup of this process, in whichever version holds the controllers."""
-    paths = _memberships()
+def of(pid):
+    """The cgroup of a process, in whichever version holds the controllers."""
+    paths = _memberships(pid)
     if "memory" not in paths:
         mounts = list(_mounts("cgroup2"))[:1]
         return Cgroup(2, [point / os.path.relpath(paths[""], root) for root, point, _ in mounts])
@@ -90,6 +96,10 @@ def own():
         for root, point, options in _mounts("cgroup")
         if controller in options
     ])
+
+
+def own():
+    return of("self")
 
 
 def obstacle():
