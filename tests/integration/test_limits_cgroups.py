@@ -18,6 +18,11 @@ def parent_flag(cgroup):
     return ["--set", f"limits.cgroup_parent={cgroup.folders[0]}"]
 
 
+def limits_beneath(parent):
+    """On v1 a parent means one path in every hierarchy, and ours may differ between them."""
+    return [*(LIMITS if parent.version == 2 else LIMITS[:2]), *parent_flag(parent)]
+
+
 def delegated_tree(caller):
     """(shell, parent): a cgroup to call from and an empty one, in one delegated subtree."""
     top = new_cgroup(caller)
@@ -36,7 +41,7 @@ def assert_refused(caller, run):
 def test_the_parent_may_be_named(caller):
     shell, parent = delegated_tree(caller)
     caller.start("sleep", "600", preexec=shell.enter)
-    held = Held(caller, LIMITS + parent_flag(parent), preexec=shell.enter)
+    held = Held(caller, limits_beneath(parent), preexec=shell.enter)
     assert parent.holds(held.cgroup)
     assert shell.descendants() == []
     held.finish()
@@ -62,7 +67,7 @@ def test_a_named_parent_that_is_of_no_use_is_refused(caller):
 def test_a_named_parent_that_holds_processes_is_refused(caller):
     shell, parent = delegated_tree(caller)
     resident = caller.start("sleep", "600", preexec=parent.enter)
-    argv = [*LIMITS, *parent_flag(parent), "touch", "ran"]
+    argv = [*limits_beneath(parent), "touch", "ran"]
     assert_refused(caller, caller.sbx(*argv, preexec=shell.enter))
     assert parent.descendants() == []
 
@@ -156,7 +161,7 @@ def test_a_command_that_is_not_found_leaves_no_cgroup(caller):
 
 def test_stale_cgroups_go_at_the_next_start_and_others_stay(caller):
     shell, parent = delegated_tree(caller)
-    flags = LIMITS + parent_flag(parent)
+    flags = limits_beneath(parent)
     parent.child("bystander", caller.uid)
     bystanders = set(parent.descendants())
     live = Held(caller, flags, preexec=shell.enter)
@@ -179,7 +184,7 @@ def test_stale_cgroups_go_at_the_next_start_and_others_stay(caller):
 
 def test_sandboxes_that_start_together_leave_each_others_cgroups_alone(caller):
     shell, parent = delegated_tree(caller)
-    starts = [caller.start("sbx-run", *LIMITS, *parent_flag(parent), "true", preexec=shell.enter)
+    starts = [caller.start("sbx-run", *limits_beneath(parent), "true", preexec=shell.enter)
               for _ in range(8)]
     assert [(start.communicate()[1], start.returncode) for start in starts] == [("", 0)] * 8
     wait_until_empty(parent)
