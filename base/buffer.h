@@ -1,0 +1,44 @@
+/* Growable bytes, and lists of strings packed into them. Both start zeroed. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "base/scope.h"
+
+struct buffer {
+	char *data; /* once there is any, a NUL follows it */
+	size_t size, room;
+	bool failed; /* memory ran out: checked once, after a series of additions */
+};
+
+/* Room for this many more bytes, or NULL. buffer_grow then counts those that were used. */
+char *buffer_reserve(struct buffer *buffer, size_t size);
+void buffer_grow(struct buffer *buffer, size_t size);
+void buffer_add(struct buffer *buffer, const void *data, size_t size);
+void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2);
+void buffer_free(struct buffer *buffer);
+
+#define auto_buffer CLEANUP(buffer_free) struct buffer
+
+/* Walks a buffer that holds an array. */
+#define for_each_item(type, item, array)                 \
+	for (type *item = (type *)(void *)(array)->data; \
+	     (item) && (char *)((item) + 1) <= (array)->data + (array)->size; (item)++)
+
+/* A list is its strings end to end, each with its NUL: the form in which it crosses a socket. */
+void strings_add(struct buffer *list, const char *text);
+void strings_add_all(struct buffer *list, const char *const *vector);
+
+/* The string after this one, the first after NULL, and NULL after the last. */
+const char *strings_next(const struct buffer *list, const char *text);
+size_t strings_count(const struct buffer *list);
+bool strings_hold(const struct buffer *list, const char *text);
+
+/* Pointers into the list with a NULL at the end, for the caller to free. */
+const char **strings_vector(const struct buffer *list);
+
+#define for_each_string(text, list) \
+	for (const char *text = strings_next(list, NULL); text; (text) = strings_next(list, text))

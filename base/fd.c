@@ -1,0 +1,146 @@
+/* Descriptor plumbing shared by every process. */
+#include "base/fd.h"
+
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+int fd_write_all(int fd, const void *data, size_t size)
+{
+	for (const char *next = data; size > 0;) {
+		ssize_t written = TEMP_FAILURE_RETRY(write(fd, next, size));
+
+		if (written < 0)
+			return -1;
+		next += written;
+		size -= (size_t)written;
+	}
+	return 0;
+}
+
+char *fd_read_all(int fd, size_t limit, size_t *size)
+{
+	char *data = NULL;
+	size_t used = 0, room = 0;
+
+	while (used <= limit) {
+		if (used + 1 >= room) {
+			room = room ? 2 * room : 4000;
+			char *grown = realloc(data, room);
+
+			if (!grown)
+				break;
+			data = grown;
+		}
+		ssize_t got = TEMP_FAILURE_RETRY(read(fd, data + used, room - used - 1));
+
+		if (got < 0)
+			break;
+		if (got == 0) {
+			data[used] = '\0';
+			if (size)
+				*size = used;
+			return data;
+		}
+		used += (size_t)got;
+	}
+	free(data);
+	if (used > limit)
+		errno = EFBIG;
+	return NULL;
+}
+
+char *file_read(int dir, const char *path, size_t limit)
+{
+	auto_fd fd = openat(dir, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	struct stat status;
+
+	if (fd < 0 || fstat(fd, &status) < 0)
+		return NULL;
+	if (!S_ISREG(status.st_mode)) {
+		errno = EINVAL;
+		return NULL;
+	}
+	return fd_read_all(fd, limit, NULL);
+}
+
+int file_write(int dir, const char *path, const char *text)
+{
+	auto_fd fd = openat(dir, path, O_WRONLY | O_CLOEXEC);
+
+	return fd < 0 ? -1 : fd_write_all(fd, text, strlen(text));
+}
+
+int file_create(int dir, const char *path, const char *text, mode_t mode)
+{
+	auto_fd fd = openat(dir, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+
+	return fd < 0 ? -1 : fd_write_all(fd, text, strlen(text));
+}
+
+DIR *dir_open(int parent, const char *path)
+{
+	auto_fd fd = openat(parent, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	DIR *dir = fd < 0 ? NULL : fdopendir(fd);
+
+	if (dir)
+		fd_take(&fd);
+	return dir;
+}
+
+struct dirent *dir_next(DIR *dir)
+{
+	struct dirent *entry;
+
+	do
+		entry = readdir(dir);
+	while (entry && (!strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..")));
+	return entry;
+}
+
+static int compare_fds(const void *left, const void *right)
+{
+	return *(const int *)left - *(const int *)right;
+}
+
+int fd_close_others(int *keep, size_t count)
+{
+	int first = 3;
+
+	qsort(keep, count, sizeof(*keep), compare_fds);
+	for (size_t i = 0; i < count; i++) {
+		if (keep[i] > first && close_range((unsigned)first, (unsigned)keep[i] - 1, 0) < 0)
+			return -1;
+		if (keep[i] >= first)
+			first = keep[i] + 1;
+	}
+	return close_range((unsigned)first, ~0U, 0);
+}
+
+int fd_fill_standard(void)
+{
+	for (int fd = 0; fd <= 2; fd++)
+		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+			return -1;
+	return 0;
+}
+
+int fd_silence_standard(void)
+{
+	auto_fd null = open("/dev/null", O_RDWR | O_CLOEXEC);
+
+	for (int fd = 0; fd <= 2; fd++)
+		if (dup2(null, fd) < 0)
+			return -1;
+	return 0;
+}
+
+void fd_raise_limit(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
+}

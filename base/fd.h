@@ -1,0 +1,39 @@
+/* Whole reads and writes, and control over which descriptors a process keeps. All set errno. */
+#pragma once
+
+#include <fcntl.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/scope.h"
+
+int fd_write_all(int fd, const void *data, size_t size);
+
+/* Everything up to the end, NUL-terminated, for the caller to free. EFBIG past the limit. */
+char *fd_read_all(int fd, size_t limit, size_t *size);
+
+/* As fd_read_all, of a regular file: never waits on a FIFO that stands in its place. */
+char *file_read(int dir, const char *path, size_t limit);
+
+/* Writes to a kernel control file, in the single write that such files need. */
+int file_write(int dir, const char *path, const char *text);
+
+/* Makes a new file with these contents. */
+int file_create(int dir, const char *path, const char *text, mode_t mode);
+
+DIR *dir_open(int parent, const char *path);
+
+/* The next entry other than "." and "..". */
+struct dirent *dir_next(DIR *dir);
+
+/* Closes every descriptor above 2 but these, which it sorts. Negative entries are ignored. */
+int fd_close_others(int *keep, size_t count);
+
+/* Opens /dev/null on whichever of 0, 1 and 2 is closed, so that no other file lands there. */
+int fd_fill_standard(void);
+
+/* Points 0, 1 and 2 at /dev/null. */
+int fd_silence_standard(void);
+
+/* Raises the soft limit on descriptors to the hard one. */
+void fd_raise_limit(void);

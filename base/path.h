@@ -1,0 +1,36 @@
+/* Paths that someone hostile may have had a hand in. */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+#include <sys/stat.h>
+
+#include "base/buffer.h"
+
+/*
+ * What is left of a clean absolute path below a folder: "" for the folder itself, otherwise text
+ * that starts with a slash. NULL if it lies elsewhere.
+ */
+const char *path_below(const char *path, const char *folder);
+
+/* Removes ".", ".." and extra slashes from an absolute path, as text. */
+void path_clean(char *path);
+
+/* Opens a path only if no part of it is a link. With O_PATH | O_NOFOLLOW the last part may be. */
+int path_open_direct(int dir, const char *path, int flags);
+
+struct resolved {
+	char path[PATH_MAX]; /* clean, and free of links */
+	struct stat status;  /* zeroed if nothing is there */
+	struct buffer links; /* where each link that was followed lies */
+};
+
+/* Follows an absolute path, which need not exist, and tells which links led the way. */
+int path_resolve(const char *path, struct resolved *out);
+
+static inline void resolved_free(struct resolved *resolved)
+{
+	buffer_free(&resolved->links);
+}
+
+#define auto_resolved CLEANUP(resolved_free) struct resolved

@@ -1,0 +1,48 @@
+/* Thin wrappers of clone and clone3. */
+#include "base/process.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+pid_t process_fork(uint64_t flags, int cgroup, uint64_t cookie)
+{
+	struct clone_args args = { .flags = flags | (uint64_t)CLONE_INTO_CGROUP,
+				   .exit_signal = SIGCHLD,
+				   .cgroup = (unsigned)cgroup };
+
+	/* Container runtimes refuse clone3, so it is used only for what needs it. */
+	if (cgroup < 0)
+		return (pid_t)syscall(SYS_clone, flags | SIGCHLD, NULL, NULL, NULL, NULL);
+	return (pid_t)syscall(SYS_clone3, &args, sizeof(args), 0, 0, 0, cookie);
+}
+
+pid_t process_vfork(int (*function)(void *), void *argument, int flags)
+{
+	_Alignas(16) char stack[4096];
+
+	return clone(function, stack + sizeof(stack), flags | CLONE_VM | CLONE_VFORK | SIGCHLD,
+		     argument);
+}
+
+int process_reap(pid_t pid)
+{
+	int status;
+
+	return TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0 ? -1 : status;
+}
+
+void process_reset_signals(void)
+{
+	/* libc's sigaction refuses the two signals that it keeps for threads. */
+	const uint64_t default_action[4] = { 0 };
+	sigset_t none;
+
+	for (int number = 1; number < NSIG; number++)
+		syscall(SYS_rt_sigaction, number, default_action, NULL, sizeof(uint64_t));
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+}

@@ -1,0 +1,36 @@
+/* Moves bytes from one descriptor to another, or into memory, without ever blocking its loop. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/loop.h"
+
+struct relay {
+	struct watch from,
+		to; /* it owns both; `to` is -1 to capture, or with no capture to discard */
+	struct buffer *capture;
+	size_t capture_room; /* past this, bytes are counted and dropped */
+	uint64_t dropped;
+	struct buffer held; /* read, and not yet written */
+	size_t written;     /* of those */
+	size_t left;        /* how much more to read; SIZE_MAX until relay_drain */
+	bool from_socket, to_socket, splices, widened;
+	bool keeps_source; /* leave `from` open when drained, for the owner to take */
+	bool done;
+	int error; /* why writing failed */
+};
+
+/* Takes both descriptors. A terminal among them should be non-blocking; others need not be. */
+int relay_start(struct relay *relay, int loop, int from, int to);
+int relay_start_capture(struct relay *relay, int loop, int from, struct buffer *capture,
+			size_t most);
+
+/* Moves what it can now. The loop does this whenever there is something to do. */
+void relay_pump(struct relay *relay);
+
+/* Reads at most this much more, and ends as soon as the source has nothing. */
+void relay_drain(struct relay *relay, size_t most);
+
+void relay_close(struct relay *relay);
+
+/* A relay that is done. */
+struct relay relay_none(void);

@@ -1,0 +1,216 @@
+/* Text helpers. None depends on the locale, which a library must not change. */
+#include "base/text.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#define DIGITS "0123456789"
+
+/* The length of the character at the start, or 0 if it is broken or could steer a terminal. */
+static size_t harmless_length(const unsigned char *text, size_t size)
+{
+	static const uint32_t least[] = { 0, 0, 0xa0, 0x800, 0x10000 };
+
+	if (text[0] < 0x80)
+		return text[0] >= 0x20 && text[0] != 0x7f;
+
+	size_t length = text[0] >= 0xf0 ? 4 : text[0] >= 0xe0 ? 3 : 2;
+	uint32_t code = text[0] & (0x7fU >> length);
+
+	if (text[0] < 0xc0 || text[0] > 0xf4 || length > size)
+		return 0;
+	for (size_t i = 1; i < length; i++) {
+		if ((text[i] & 0xc0) != 0x80)
+			return 0;
+		code = code << 6 | (text[i] & 0x3fU);
+	}
+	bool surrogate = code >= 0xd800 && code <= 0xdfff;
+	bool reorders = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+
+	return code < least[length] || code > 0x10ffff || surrogate || reorders ? 0 : length;
+}
+
+void text_escape(char *out, size_t room, const char *text, size_t size)
+{
+	size_t used = 0;
+
+	for (size_t at = 0; at < size;) {
+		size_t length = harmless_length((const unsigned char *)text + at, size - at);
+
+		if (used + (length ? length : 4) >= room)
+			break;
+		if (length)
+			memcpy(out + used, text + at, length);
+		else
+			snprintf(out + used, 5, "\\x%02x", (unsigned char)text[at]);
+		used += length ? length : 4;
+		at += length ? length : 1;
+	}
+	out[used] = '\0';
+}
+
+const char *text_after(const char *text, const char *prefix)
+{
+	size_t length = strlen(prefix);
+
+	return strncmp(text, prefix, length) ? NULL : text + length;
+}
+
+bool text_lists(const char *list, const char *word, const char *separators)
+{
+	while (*list) {
+		size_t length = strcspn(list, separators);
+
+		if (length == strlen(word) && !memcmp(list, word, length))
+			return true;
+		list += length + (list[length] != '\0');
+	}
+	return false;
+}
+
+uint64_t text_field(const char *lines, const char *key)
+{
+	while (lines && *lines) {
+		const char *rest = text_after(lines, key);
+
+		if (rest && *rest == ' ')
+			return strtoull(rest, NULL, 10);
+		lines = strchrnul(lines, '\n');
+		lines += *lines != '\0';
+	}
+	return 0;
+}
+
+size_t text_distance(const char *left, const char *right)
+{
+	size_t row[65], width = strnlen(right, 64);
+
+	for (size_t j = 0; j <= width; j++)
+		row[j] = j;
+	for (size_t i = 0; left[i] && i < 64; i++) {
+		size_t diagonal = row[0]++;
+
+		for (size_t j = 1; j <= width; j++) {
+			size_t replace = diagonal + (left[i] != right[j - 1]);
+			size_t gap = (row[j] < row[j - 1] ? row[j] : row[j - 1]) + 1;
+
+			diagonal = row[j];
+			row[j] = replace < gap ? replace : gap;
+		}
+	}
+	return row[width];
+}
+
+bool text_to_count(const char *text, size_t size, uint64_t most, uint64_t *count)
+{
+	uint64_t value = 0;
+
+	if (size == 0 || size > 19)
+		return false;
+	for (size_t i = 0; i < size; i++) {
+		if (text[i] < '0' || text[i] > '9')
+			return false;
+		value = value * 10 + (uint64_t)(text[i] - '0');
+	}
+	*count = value;
+	return value <= most;
+}
+
+struct unit {
+	const char *names; /* the first is the one to print */
+	uint64_t factor;
+};
+
+static const struct unit byte_units[] = {
+	{ "T TB TIB TI", 1ULL << 40 },
+	{ "G GB GIB GI", 1ULL << 30 },
+	{ "M MB MIB MI", 1ULL << 20 },
+	{ "K KB KIB KI", 1ULL << 10 },
+	{ "B", 1 },
+	{ NULL, 1 },
+};
+
+static const struct unit time_units[] = {
+	{ "d", 86400000 }, { "h", 3600000 }, { "m min", 60000 },
+	{ "s sec", 1000 }, { "ms", 1 },      { NULL, 1000 },
+};
+
+static bool names_unit(const char *names, const char *suffix)
+{
+	for (size_t length; *names; names += length + (names[length] != '\0')) {
+		length = strcspn(names, " ");
+		if (length == strlen(suffix) && !strncasecmp(names, suffix, length))
+			return true;
+	}
+	return false;
+}
+
+/* A decimal number and a unit. The row that ends the table gives the factor of a bare number. */
+static bool to_scaled(const char *text, const struct unit *unit, uint64_t *scaled)
+{
+	size_t whole = strspn(text, DIGITS);
+	size_t fraction = text[whole] == '.' ? strspn(text + whole + 1, DIGITS) : 0;
+	const char *suffix = text + whole + (fraction ? fraction + 1 : 0);
+	unsigned __int128 digits = 0, divisor = 1;
+
+	if (whole + fraction == 0 || whole + fraction > 19)
+		return false;
+	for (const char *at = text; at < suffix; at++)
+		if (*at != '.')
+			digits = digits * 10 + (unsigned)(*at - '0');
+	while (fraction--)
+		divisor *= 10;
+	suffix += *suffix == ' ';
+	while (unit->names && !names_unit(unit->names, suffix))
+		unit++;
+	/* Rounded up, so that a small limit never turns into zero. */
+	digits = (digits * unit->factor + divisor - 1) / divisor;
+	*scaled = (uint64_t)digits;
+	return (unit->names || !*suffix) && digits < 1ULL << 53;
+}
+
+int text_to_bytes(const char *text, uint64_t *bytes, struct sbx_error *err)
+{
+	if (!to_scaled(text, byte_units, bytes))
+		return fail(err, EINVAL, "'%s' is not a size; write bytes, or 512M, 1.5G", text);
+	return 0;
+}
+
+int text_to_ms(const char *text, uint64_t *ms, struct sbx_error *err)
+{
+	if (!to_scaled(text, time_units, ms))
+		return fail(err, EINVAL, "'%s' is not a time; write seconds, or 500ms, 30s, 5m, 2h",
+			    text);
+	return 0;
+}
+
+int text_to_thousandths(const char *text, uint64_t *thousandths, struct sbx_error *err)
+{
+	if (!to_scaled(text, &(struct unit){ NULL, 1000 }, thousandths))
+		return fail(err, EINVAL, "'%s' is not a number such as 2 or 0.5", text);
+	return 0;
+}
+
+static struct short_text of_scaled(uint64_t value, const struct unit *unit)
+{
+	struct short_text out;
+
+	while (value % unit->factor)
+		unit++;
+	snprintf(out.text, sizeof(out.text), "%" PRIu64 "%.*s", value / unit->factor,
+		 (int)strcspn(unit->names, " "), unit->names);
+	return out;
+}
+
+struct short_text text_of_bytes(uint64_t bytes)
+{
+	return of_scaled(bytes, byte_units);
+}
+
+struct short_text text_of_ms(uint64_t ms)
+{
+	return of_scaled(ms, time_units);
+}

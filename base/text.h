@@ -1,0 +1,37 @@
+/* Showing text safely, and reading the numbers that people type. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+/* Copies text, with \xNN for each byte that is a control or not valid UTF-8. Cuts it to fit. */
+void text_escape(char *out, size_t room, const char *text, size_t size);
+
+/* What follows the prefix, or NULL if the text does not start with it. */
+const char *text_after(const char *text, const char *prefix);
+
+/* Whether the word is an item of a list that the separators divide. */
+bool text_lists(const char *list, const char *word, const char *separators);
+
+/* The number after the first line that starts with the key and a space; 0 without one. */
+uint64_t text_field(const char *lines, const char *key);
+
+/* The edit distance between two short names. */
+size_t text_distance(const char *left, const char *right);
+
+/* Decimal digits and nothing else, up to a maximum. */
+bool text_to_count(const char *text, size_t size, uint64_t most, uint64_t *count);
+
+int text_to_bytes(const char *text, uint64_t *bytes, struct sbx_error *err);
+int text_to_ms(const char *text, uint64_t *ms, struct sbx_error *err);
+int text_to_thousandths(const char *text, uint64_t *thousandths, struct sbx_error *err);
+
+/* The shortest text that the functions above read back as the same value. */
+struct short_text {
+	char text[32];
+};
+struct short_text text_of_bytes(uint64_t bytes);
+struct short_text text_of_ms(uint64_t ms);
