@@ -1,0 +1,1 @@
+cgroups = static_library('cgroups', 'groups.c', 'probe.c', include_directories: top)

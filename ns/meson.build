@@ -1,0 +1,1 @@
+ns = static_library('ns', 'ns.c', include_directories: top)

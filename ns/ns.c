@@ -1,0 +1,193 @@
+/* Makes namespaces and decides who a process is in them. Runs before any command exists. */
+#include "ns/ns.h"
+
+#include <sched.h>
+#include <string.h>
+#include <sys/capability.h>
+#include <sys/prctl.h>
+
+#include "base/fd.h"
+#include "base/process.h"
+
+enum {
+	/* Not 0: tar, pip and others behave differently, and then fail, when they think so. */
+	ROOT_CALLER_ID = 1000,
+	/* The start of the range that systemd's table of ids leaves unused. */
+	SPARE_HOST_IDS = 0x70000000,
+	NOBODY = 65534,
+};
+
+int ns_probe(struct ns_plan *plan, struct sbx_error *err)
+{
+	plan->uid = plan->host_uid = geteuid();
+	plan->gid = plan->host_gid = getegid();
+	if (plan->uid != 0 && plan->gid == 0)
+		return fail(
+			err, EPERM,
+			"commands must not run in the host's group 0; start sbx under another group, with `sg GROUP`");
+	if (plan->uid != 0)
+		return 0;
+
+	auto_free char *map = file_read(AT_FDCWD, "/proc/self/uid_map", 1 << 16);
+	char *next = map;
+
+	if (!map)
+		return fail_errno(err, "read /proc/self/uid_map");
+	strtoul(next, &next, 10);
+
+	unsigned long outside = strtoul(next, &next, 10), count = strtoul(next, &next, 10);
+
+	plan->uid = plan->gid = ROOT_CALLER_ID;
+	/* The root of a one-id namespace, as under `unshare -r`, is an ordinary user of the host.
+	 */
+	if (outside != 0 && count == 1 && !strcmp(next, "\n"))
+		return 0;
+	plan->privileged = true;
+	plan->every_id = count == UINT32_MAX;
+	/* An id of its own, so that no other process of the host may trace or signal it. */
+	plan->host_uid = plan->every_id ? SPARE_HOST_IDS + (uid_t)getpid() : NOBODY;
+	plan->host_gid = plan->host_uid;
+	return 0;
+}
+
+int ns_explain(struct sbx_error *err)
+{
+	static const struct {
+		const char *path, *value, *advice;
+	} switches[] = {
+		{ "/proc/sys/user/max_user_namespaces", "0\n",
+		  "user namespaces are turned off: run `sysctl user.max_user_namespaces=65536` as root" },
+		{ "/proc/sys/kernel/unprivileged_userns_clone", "0\n",
+		  "user namespaces are turned off: run `sysctl kernel.unprivileged_userns_clone=1` as root" },
+		{ "/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1\n",
+		  "AppArmor restricts user namespaces: give this program a profile with the `userns` rule" },
+	};
+
+	for (size_t i = 0; i < COUNT(switches); i++) {
+		auto_free char *value = file_read(AT_FDCWD, switches[i].path, 64);
+
+		if (value && !strcmp(value, switches[i].value))
+			return fail_advise(err, "%s", switches[i].advice);
+	}
+	if (err->code == ENOSPC)
+		return fail_advise(err, "raise the limits on namespaces in /proc/sys/user");
+	if (err->code == EPERM)
+		return fail_advise(
+			err,
+			"a container, a chroot or another sandbox around sbx must permit user namespaces");
+	return -1;
+}
+
+pid_t ns_fork(int cgroup, struct sbx_error *err)
+{
+	/* With cgroup v2, commands are born into a cgroup namespace; init must see their cgroups.
+	 */
+	pid_t pid = process_fork(CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC |
+					 CLONE_NEWUTS | (cgroup < 0 ? CLONE_NEWCGROUP : 0),
+				 cgroup, 0);
+
+	if (pid >= 0)
+		return pid;
+	error_set_errno(err, "make the namespaces");
+	if (cgroup >= 0 && (err->code == EACCES || err->code == ENOENT))
+		return fail_advise(
+			err,
+			"start sbx from within the delegated tree that holds limits.cgroup_parent");
+	return ns_explain(err);
+}
+
+static int write_process_file(pid_t pid, const char *name, const char *text, struct sbx_error *err)
+{
+	char path[64];
+
+	if (pid)
+		snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
+	else
+		snprintf(path, sizeof(path), "/proc/self/%s", name);
+	if (file_write(AT_FDCWD, path, text) == 0)
+		return 0;
+	error_set_errno(err, "write %s", path);
+	return ns_explain(err);
+}
+
+static int write_map(pid_t pid, const char *name, unsigned inside, unsigned outside,
+		     bool keep_others, struct sbx_error *err)
+{
+	char map[128];
+	int used = snprintf(map, sizeof(map), "%u %u 1\n", inside, outside);
+
+	if (keep_others && inside > 0 && inside < SPARE_HOST_IDS)
+		used += snprintf(map + used, sizeof(map) - (size_t)used, "0 0 %u\n", inside);
+	if (keep_others && inside + 1 < SPARE_HOST_IDS)
+		snprintf(map + used, sizeof(map) - (size_t)used, "%u %u %u\n", inside + 1,
+			 inside + 1, SPARE_HOST_IDS - inside - 1);
+	return write_process_file(pid, name, map, err);
+}
+
+int ns_map_ids(pid_t pid, const struct ns_plan *plan, struct sbx_error *err)
+{
+	if (write_process_file(pid, "setgroups", "deny", err) < 0 ||
+	    write_map(pid, "uid_map", plan->uid, plan->host_uid, false, err) < 0)
+		return -1;
+	return write_map(pid, "gid_map", plan->gid, plan->host_gid, false, err);
+}
+
+int ns_become(uid_t uid, gid_t gid, struct sbx_error *err)
+{
+	if (setresgid(gid, gid, gid) < 0 || setresuid(uid, uid, uid) < 0)
+		return fail_errno(err, "become user %u and group %u", uid, gid);
+	return 0;
+}
+
+static int end_at_once(UNUSED void *argument)
+{
+	return 0;
+}
+
+/* Other owners keep their ids: the kernel lets nobody write a file whose group has none. */
+static int open_mapped(pid_t pid, uid_t owner, gid_t group, const struct ns_plan *plan,
+		       struct sbx_error *err)
+{
+	char path[64];
+
+	if (write_map(pid, "uid_map", owner, plan->host_uid, plan->every_id, err) < 0 ||
+	    write_map(pid, "gid_map", group, plan->host_gid, plan->every_id, err) < 0)
+		return -1;
+	snprintf(path, sizeof(path), "/proc/%d/ns/user", pid);
+
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	return fd < 0 ? fail_errno(err, "open %s", path) : fd;
+}
+
+int ns_open_idmap(uid_t owner, gid_t group, const struct ns_plan *plan, struct sbx_error *err)
+{
+	/* A process keeps its credentials, and so its namespace, until it is reaped. */
+	pid_t pid = process_vfork(end_at_once, NULL, CLONE_NEWUSER | CLONE_FILES);
+
+	if (pid < 0) {
+		error_set_errno(err, "make a user namespace");
+		return ns_explain(err);
+	}
+	int fd = open_mapped(pid, owner, group, plan, err);
+
+	process_reap(pid);
+	return fd;
+}
+
+int ns_drop_privilege(uint64_t keep, struct sbx_error *err)
+{
+	cap_t kept = cap_init();
+	int status = kept ? 0 : -1;
+
+	for (cap_value_t capability = 0; status == 0 && capability < cap_max_bits(); capability++) {
+		status = cap_drop_bound(capability);
+		if (status == 0 && (keep >> capability & 1))
+			status = cap_set_flag(kept, CAP_PERMITTED, 1, &capability, CAP_SET) |
+				 cap_set_flag(kept, CAP_EFFECTIVE, 1, &capability, CAP_SET);
+	}
+	if (status < 0 || cap_set_proc(kept) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+		status = fail_errno(err, "drop capabilities");
+	cap_free(kept);
+	return status;
+}

@@ -1,0 +1,117 @@
+/*
+ * Repeats the mounts' grants in Landlock, so that a fault in one is caught by the other. Landlock
+ * cannot take a path away from a grant, so covers are the mounts' job alone. It adds what mounts
+ * cannot do: from ABI 9 it refuses a host's socket that lies inside a bind.
+ */
+#include "rootfs/rootfs.h"
+
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "base/fd.h"
+
+/* From the kernel's linux/landlock.h, which is older than the kernel on many hosts. */
+enum {
+	EXECUTE = 1 << 0,
+	WRITE_FILE = 1 << 1,
+	READ_FILE = 1 << 2,
+	READ_DIR = 1 << 3,
+	MAKE_CHAR = 1 << 6,
+	MAKE_BLOCK = 1 << 11,
+	REFER = 1 << 13,
+	TRUNCATE = 1 << 14,
+	IOCTL_DEV = 1 << 15,
+	RESOLVE_UNIX = 1 << 16,
+	SCOPE_ABSTRACT_SOCKETS = 1 << 0,
+	SCOPE_SIGNALS = 1 << 1,
+	ASK_VERSION = 1,
+	RULE_PATH_BENEATH = 1,
+};
+
+enum {
+	READ = EXECUTE | READ_FILE | READ_DIR,
+	WRITE = (IOCTL_DEV - 1) & ~(MAKE_CHAR | MAKE_BLOCK),
+	USE_DEVICE = READ_FILE | WRITE_FILE | TRUNCATE | IOCTL_DEV,
+	ON_FILES = EXECUTE | USE_DEVICE | RESOLVE_UNIX,
+};
+
+struct ruleset {
+	uint64_t handled_fs, handled_net, scoped;
+};
+
+struct __attribute__((packed)) path_rule {
+	uint64_t allowed;
+	int32_t parent;
+};
+
+int landlock_probe(void)
+{
+	long abi = syscall(SYS_landlock_create_ruleset, NULL, 0, ASK_VERSION);
+
+	/* ABI 1 refuses every rename across folders, which ordinary programs cannot live with. */
+	return abi >= 2 ? (int)abi : 0;
+}
+
+static uint64_t handled_rights(int abi)
+{
+	return (TRUNCATE - 1) | (abi >= 3 ? TRUNCATE : 0) | (abi >= 5 ? IOCTL_DEV : 0) |
+	       (abi >= 9 ? RESOLVE_UNIX : 0);
+}
+
+static uint64_t granted_rights(const struct mount_op *op)
+{
+	switch (op->kind) {
+	case MOUNT_BIND:
+		/* A socket is reachable only if the policy names that very socket. */
+		if (S_ISSOCK(op->mode))
+			return op->writable ? RESOLVE_UNIX : 0;
+		return (op->writable ? WRITE : READ) & (S_ISDIR(op->mode) ? ~0U : ON_FILES);
+	case MOUNT_PRIVATE:
+		return WRITE;
+	case MOUNT_DEVICE:
+	case MOUNT_TERMINALS:
+		return USE_DEVICE;
+	case MOUNT_PROC:
+		return READ_FILE | WRITE_FILE | TRUNCATE;
+	case MOUNT_TEXT:
+		return op->make_target ? READ_FILE : 0;
+	default:
+		return 0;
+	}
+}
+
+static int grant(int ruleset, const char *path, uint64_t rights, struct sbx_error *err)
+{
+	if (!rights)
+		return 0;
+
+	auto_fd fd = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	struct path_rule rule = { rights, fd };
+
+	if (fd < 0 || syscall(SYS_landlock_add_rule, ruleset, RULE_PATH_BENEATH, &rule, 0) < 0)
+		return fail_errno(err, "add a Landlock rule for %s", path);
+	return 0;
+}
+
+int landlock_apply(const struct rootfs_plan *plan, struct sbx_error *err)
+{
+	if (!plan->landlock_abi)
+		return 0;
+
+	struct ruleset rules = {
+		.handled_fs = handled_rights(plan->landlock_abi),
+		.scoped = plan->landlock_abi >= 6 ? SCOPE_ABSTRACT_SOCKETS | SCOPE_SIGNALS : 0,
+	};
+	auto_fd ruleset = (int)syscall(SYS_landlock_create_ruleset, &rules, sizeof(rules), 0);
+
+	if (ruleset < 0)
+		return fail_errno(err, "make a Landlock ruleset");
+	if (grant(ruleset, "/", READ_DIR, err) < 0)
+		return -1;
+	for (const struct mount_op *op = plan->ops; op < plan->ops + plan->count; op++)
+		if (grant(ruleset, op->target, granted_rights(op) & rules.handled_fs, err) < 0)
+			return -1;
+	if (syscall(SYS_landlock_restrict_self, ruleset, 0) < 0)
+		return fail_errno(err, "apply Landlock");
+	return 0;
+}

@@ -1,0 +1,1 @@
+rootfs = static_library('rootfs', 'landlock.c', 'mounts.c', include_directories: top)

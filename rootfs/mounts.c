@@ -1,0 +1,267 @@
+/*
+ * Carries out a list of mounts. Runs in init before any command exists, and later in the helper
+ * that puts covers back. The host's files may be hostile and may change meanwhile, so every source
+ * and target is opened with links refused, and a descriptor is mounted onto a descriptor.
+ *
+ * One tmpfs holds the root, the private folders and the covers' contents. The last two lie in the
+ * store, a folder that procfs is then mounted over, so they show only where they are bound.
+ */
+#include "rootfs/rootfs.h"
+
+#include <inttypes.h>
+#include <sys/mount.h>
+#include <sys/syscall.h>
+
+#include "base/fd.h"
+#include "base/path.h"
+
+#define STORE "proc"
+#define HIDDEN_FILE "hidden-file"
+#define HIDDEN_FOLDER "hidden-folder"
+#define INERT (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
+
+struct store_name {
+	char text[24];
+};
+
+static struct store_name store_name(const struct rootfs_plan *plan, const struct mount_op *op)
+{
+	struct store_name name;
+
+	snprintf(name.text, sizeof(name.text), "%td", op - plan->ops);
+	return name;
+}
+
+/* A copy of a shared mount would pass what we mount on it back to the host: make it private. */
+static int copy_tree(int dir, const char *name, uint64_t attributes, int idmap)
+{
+	struct mount_attr change = { .attr_set = attributes | (idmap < 0 ? 0 : MOUNT_ATTR_IDMAP),
+				     .propagation = MS_PRIVATE,
+				     .userns_fd = idmap < 0 ? 0 : (unsigned)idmap };
+	auto_fd tree = open_tree(dir, name,
+				 OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE |
+					 AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW);
+
+	if (tree < 0 ||
+	    mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &change, sizeof(change)) < 0)
+		return -1;
+	return fd_take(&tree);
+}
+
+static int new_filesystem(const char *type, const char *const *options, unsigned attributes)
+{
+	auto_fd context = fsopen(type, FSOPEN_CLOEXEC);
+
+	if (context < 0)
+		return -1;
+	for (; options && *options; options += 2)
+		if (fsconfig(context, FSCONFIG_SET_STRING, options[0], options[1], 0) < 0)
+			return -1;
+	if (fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+		return -1;
+	return fsmount(context, FSMOUNT_CLOEXEC, attributes);
+}
+
+int rootfs_open_tree(const struct mount_op *op, int idmap, struct sbx_error *err)
+{
+	/* A device can be written on a read-only mount; its mode and times cannot. */
+	uint64_t attributes = op->kind == MOUNT_DEVICE ? MOUNT_ATTR_NOSUID : INERT;
+	auto_fd source = path_open_direct(AT_FDCWD, op->source, O_PATH);
+
+	if (source < 0)
+		return fail_errno(err, "open %s", op->source);
+
+	int tree =
+		copy_tree(source, "", attributes | (op->writable ? 0 : MOUNT_ATTR_RDONLY), idmap);
+
+	if (tree < 0)
+		return fail_errno(err, "%s %s", idmap < 0 ? "bind" : "idmap", op->source);
+	return tree;
+}
+
+static int make_entry(int root, const char *path, const struct mount_op *op)
+{
+	if (op->kind == MOUNT_LINK)
+		return symlinkat(op->source, root, path);
+	if (op->kind == MOUNT_FILE || op->kind == MOUNT_TEXT)
+		return file_create(root, path, op->source, 0644);
+	if (op->kind == MOUNT_DEVICE || (op->kind == MOUNT_BIND && !S_ISDIR(op->mode)))
+		return mknodat(root, path, S_IFREG | 0644, 0);
+	return mkdirat(root, path, 0755);
+}
+
+static int make_target(int root, const struct mount_op *op)
+{
+	const char *path = op->target + 1;
+	char parent[PATH_MAX];
+
+	if (make_entry(root, path, op) == 0 || errno == EEXIST)
+		return 0;
+	if (errno != ENOENT)
+		return -1;
+	snprintf(parent, sizeof(parent), "%s", path);
+	for (char *slash = parent; (slash = strchr(slash, '/')); *slash++ = '/') {
+		*slash = '\0';
+		if (mkdirat(root, parent, 0755) < 0 && errno != EEXIST)
+			return -1;
+	}
+	return make_entry(root, path, op);
+}
+
+/* Makes what a mount will show from the store. Covers need theirs even if nothing is there yet. */
+static int stock_store(int store, const char *name, const struct mount_op *op)
+{
+	switch (op->kind) {
+	case MOUNT_PRIVATE:
+		return mkdirat(store, name, op->mode);
+	case MOUNT_TEXT:
+		return file_create(store, name, op->source, 0644);
+	case MOUNT_HIDE:
+		if (mkdirat(store, HIDDEN_FOLDER, 0) < 0)
+			return errno == EEXIST ? 0 : -1;
+		return mknodat(store, HIDDEN_FILE, S_IFREG, 0);
+	default:
+		return 0;
+	}
+}
+
+/* The detached tree for any mount but a bind. Sets errno. */
+static int make_tree(int store, const char *name, const struct mount_op *op, int target)
+{
+	static const char *const terminals[] = { "ptmxmode", "0666", "mode", "0620",
+						 "max",      "256",  NULL };
+	struct stat status;
+
+	switch (op->kind) {
+	case MOUNT_PROC:
+		return new_filesystem("proc", NULL, INERT | MOUNT_ATTR_NOEXEC);
+	case MOUNT_TERMINALS:
+		return new_filesystem("devpts", terminals, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
+	case MOUNT_PRIVATE:
+		return copy_tree(store, name, INERT, -1);
+	case MOUNT_TEXT:
+		return copy_tree(store, name, INERT | MOUNT_ATTR_RDONLY, -1);
+	case MOUNT_PIN:
+		return copy_tree(target, "", INERT, -1);
+	case MOUNT_HIDE:
+		if (fstat(target, &status) < 0)
+			return -1;
+		return copy_tree(store, S_ISDIR(status.st_mode) ? HIDDEN_FOLDER : HIDDEN_FILE,
+				 INERT | MOUNT_ATTR_RDONLY, -1);
+	default:
+		return copy_tree(target, "", INERT | MOUNT_ATTR_RDONLY, -1);
+	}
+}
+
+static int attach(int tree, int target)
+{
+	return move_mount(tree, "", target, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);
+}
+
+/* A link may itself be the target: the mount then stands in for it, and it leads nowhere. */
+static int open_target(const struct rootfs *built, const struct mount_op *op)
+{
+	return path_open_direct(built->root, op->target + 1, O_PATH | O_NOFOLLOW);
+}
+
+static int mount_one(const struct rootfs_plan *plan, const struct rootfs *built,
+		     const struct mount_op *op, struct sbx_error *err)
+{
+	auto_fd target = open_target(built, op);
+	auto_fd tree = op->tree;
+
+	if (target < 0 && op->optional && (errno == ENOENT || errno == ENOTDIR))
+		return 0;
+	if (target < 0)
+		return fail_errno(err, "open the mount point %s", op->target);
+	if (op->kind != MOUNT_BIND && op->kind != MOUNT_DEVICE)
+		tree = make_tree(built->store, store_name(plan, op).text, op, target);
+	else if (tree < 0 && (tree = rootfs_open_tree(op, -1, err)) < 0)
+		return -1;
+	if (tree >= 0 && attach(tree, target) == 0)
+		return 0;
+	error_set_errno(err, "mount %s", op->target);
+	if (op->kind == MOUNT_PROC && err->code == EPERM)
+		return fail_advise(
+			err,
+			"parts of the host's /proc are masked: start the container around sbx with `--security-opt systempaths=unconfined`");
+	return -1;
+}
+
+static int apply(const struct rootfs_plan *plan, const struct rootfs *built,
+		 const struct mount_op *op, struct sbx_error *err)
+{
+	if (op->make_target && make_target(built->root, op) < 0)
+		return fail_errno(err, "make %s", op->target);
+	if (op->kind == MOUNT_LINK || op->kind == MOUNT_FILE)
+		return 0;
+	if (stock_store(built->store, store_name(plan, op).text, op) < 0)
+		return fail_errno(err, "make the contents of %s", op->target);
+	return mount_one(plan, built, op, err);
+}
+
+/* The new root goes on top of the old. Paths still start from the old one, beneath it. */
+static int make_root(const struct rootfs_plan *plan, struct rootfs *built)
+{
+	char size[24], inodes[24];
+	const char *const options[] = { "mode", "0755", "size", size, "nr_inodes", inodes, NULL };
+
+	snprintf(size, sizeof(size), "%" PRIu64, plan->disk_bytes);
+	/* An inode takes about 1 KiB of the kernel's memory, which the size does not count. */
+	snprintf(inodes, sizeof(inodes), "%" PRIu64,
+		 plan->disk_bytes / 2048 + 4 * plan->count + 256);
+	built->root = new_filesystem("tmpfs", options, INERT);
+	if (built->root < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
+	    move_mount(built->root, "", AT_FDCWD, "/", MOVE_MOUNT_F_EMPTY_PATH) < 0 ||
+	    mkdirat(built->root, STORE, 0755) < 0)
+		return -1;
+	built->store = openat(built->root, STORE, O_PATH | O_CLOEXEC);
+	return built->store;
+}
+
+int rootfs_build(const struct rootfs_plan *plan, struct rootfs *built, struct sbx_error *err)
+{
+	struct mount_attr read_only = { .attr_set = MOUNT_ATTR_RDONLY };
+	mode_t mask = umask(0);
+
+	if (make_root(plan, built) < 0)
+		return fail_errno(err, "mount a tmpfs for the root");
+	for (size_t i = 0; i < plan->count; i++)
+		if (apply(plan, built, &plan->ops[i], err) < 0)
+			return -1;
+	umask(mask);
+	if (mount_setattr(built->root, "", AT_EMPTY_PATH, &read_only, sizeof(read_only)) < 0)
+		return fail_errno(err, "make the root read-only");
+	return 0;
+}
+
+int rootfs_enter(const struct rootfs *built, struct sbx_error *err)
+{
+	/* pivot_root(2) describes this form, which needs no folder to put the old root in. */
+	if (fchdir(built->root) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 ||
+	    umount2(".", MNT_DETACH) < 0 || chdir("/") < 0)
+		return fail_errno(err, "switch to the new root");
+	return 0;
+}
+
+bool rootfs_is_exposed(const struct rootfs *built, const struct mount_op *cover)
+{
+	auto_fd target = open_target(built, cover);
+	struct statx status;
+
+	return target >= 0 && statx(target, "", AT_EMPTY_PATH, 0, &status) == 0 &&
+	       !(status.stx_attributes & STATX_ATTR_MOUNT_ROOT);
+}
+
+int rootfs_cover_again(const struct rootfs_plan *plan, const struct rootfs *built,
+		       struct sbx_error *err)
+{
+	for (const struct mount_op *op = plan->ops; op < plan->ops + plan->count; op++) {
+		if (!mount_is_cover(op) || op->make_target || !rootfs_is_exposed(built, op))
+			continue;
+		/* Replaced once more while we were at it: that brings another notice. */
+		if (mount_one(plan, built, op, err) < 0 && err->code != ENOENT)
+			return -1;
+	}
+	return 0;
+}

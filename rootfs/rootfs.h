@@ -1,0 +1,77 @@
+/* The file system that a sandbox sees: a list of mounts on an empty root, repeated in Landlock. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+enum mount_kind {
+	MOUNT_BIND,      /* the host's `source` */
+	MOUNT_DEVICE,    /* a device of the host's */
+	MOUNT_PRIVATE,   /* an empty, writable folder */
+	MOUNT_PROC,      /* the sandbox's own processes */
+	MOUNT_TERMINALS, /* the sandbox's own terminals */
+	MOUNT_LINK,      /* no mount: a link that says `source` */
+	MOUNT_FILE,      /* no mount: a file that holds `source` */
+	/* Covers lie on something of the host's, and fall off when the host replaces it. */
+	MOUNT_PIN,  /* it cannot be moved or removed */
+	MOUNT_SEAL, /* nor changed */
+	MOUNT_TEXT, /* a read-only file that holds `source` stands in for it */
+	MOUNT_HIDE, /* something unreadable stands in for it */
+};
+
+struct mount_op {
+	enum mount_kind kind;
+	const char *target, *source; /* paths are clean, absolute and free of links */
+	unsigned mode;               /* a bind's file type; a private folder's permissions */
+	bool writable;
+	bool make_target; /* it lies in our own tmpfs, where nothing hostile has been yet */
+	bool optional;    /* a cover for something that need not be there */
+	enum {
+		OWNER_AS_IS,
+		OWNER_MAP_IF_ABLE,
+		OWNER_MAP, /* for a privileged caller: what its owner may do, commands may */
+	} owner;
+	int tree; /* a bind's source, if a privileged caller has opened it; else -1 */
+};
+
+struct rootfs_plan {
+	struct mount_op *ops; /* parents come before their children */
+	size_t count;
+	uint64_t disk_bytes; /* shared by the private folders */
+	int landlock_abi;    /* 0 for none */
+};
+
+/* The new root, and the folder, out of sight, that holds what private folders and covers show. */
+struct rootfs {
+	int root, store;
+};
+
+static inline bool mount_is_cover(const struct mount_op *op)
+{
+	return op->kind >= MOUNT_PIN;
+}
+
+/* Copies a bind's source as a detached tree, seen through a user namespace unless that is -1. */
+int rootfs_open_tree(const struct mount_op *op, int idmap, struct sbx_error *err);
+
+/* Builds the root, in a mount namespace of this process's own. */
+int rootfs_build(const struct rootfs_plan *plan, struct rootfs *built, struct sbx_error *err);
+
+/* Makes it this process's root, and lets go of the host's. */
+int rootfs_enter(const struct rootfs *built, struct sbx_error *err);
+
+/* Whether something stands at a cover's target with no mount on it. */
+bool rootfs_is_exposed(const struct rootfs *built, const struct mount_op *cover);
+
+/* Puts back every cover that fell off. Needs CAP_SYS_ADMIN in the sandbox's namespaces. */
+int rootfs_cover_again(const struct rootfs_plan *plan, const struct rootfs *built,
+		       struct sbx_error *err);
+
+/* The kernel's Landlock ABI, or 0. */
+int landlock_probe(void);
+
+/* Confines this process, which has entered the root, to what the plan grants. */
+int landlock_apply(const struct rootfs_plan *plan, struct sbx_error *err);
