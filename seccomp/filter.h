@@ -1,0 +1,53 @@
+/* The system call filter. The stock one is compiled when sbx is built; others when needed. */
+#pragma once
+
+#include <linux/filter.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+struct filter_plan {
+	bool refuse_setid;         /* files written inside belong to someone else outside */
+	struct buffer allow, deny; /* names, as changes to the stock filter */
+};
+
+struct filter {
+	const struct sock_filter *code;
+	size_t length;
+	struct sock_filter *owned; /* `code`, unless that is a stock filter */
+};
+
+/*
+ * Init is under the same filter as its commands, yet must start them in a cgroup and give each its
+ * tag. Those two calls pass when their sixth argument, which the kernel ignores, is a random cookie
+ * that only init knows. A compiled filter has this in its place.
+ */
+#define FILTER_COOKIE_MARK 0x5bc0c00c1e5bc01eULL
+
+/* Indexed by refuse_setid. */
+extern const struct filter filter_stock[2];
+
+/* The number of a system call on this architecture; negative if it has none. */
+int filter_number(const char *name);
+
+/* Whether `syscalls.allow` or `syscalls.deny` may hold this name. */
+int filter_check_name(const char *name, bool allowing, struct sbx_error *err);
+
+int filter_compile(const struct filter_plan *plan, struct filter *filter, struct sbx_error *err);
+
+/* A filter that allows these calls, a list that ends with NULL, and gives EPERM for all others. */
+int filter_compile_only(const char *const *names, struct filter *filter, struct sbx_error *err);
+
+/* The stock filter if that will do, and otherwise a compiled one. */
+int filter_choose(const struct filter_plan *plan, struct filter *filter, struct sbx_error *err);
+
+/* Needs no_new_privs. */
+int filter_load(const struct filter *filter, uint64_t cookie, struct sbx_error *err);
+
+static inline void filter_free(struct filter *filter)
+{
+	free(filter->owned);
+	*filter = (struct filter){ 0 };
+}

@@ -1,0 +1,38 @@
+/* What the stock filter does with each system call. Lists are names with spaces between them. */
+#pragma once
+
+#include <seccomp.h>
+#include <stdbool.h>
+
+/* Allowed, unless a guard below refuses its arguments. */
+extern const char filter_allowed[];
+
+/* EPERM. A call on neither list gets ENOSYS, so that programs fall back as on an older kernel. */
+extern const char filter_refused[];
+
+/* What init needs once the filter is on, and so a policy cannot deny. */
+extern const char filter_needed[];
+
+/* Refuses a call whose arguments pass every test. */
+struct guard {
+	const char *name;
+	int error;
+	unsigned test_count;
+	struct scmp_arg_cmp tests[3];
+	enum {
+		GUARD_STOCK,  /* lifted when the policy allows the call by name */
+		GUARD_ALWAYS, /* the sandbox's own promises rest on it */
+		GUARD_SETID,  /* as GUARD_ALWAYS, where refuse_setid is set */
+	} when;
+};
+
+/* Each ends with a row that has no name. */
+extern const struct guard filter_guards[];
+
+/* Calls that libseccomp may be too old to know. From 424 on, every architecture agrees. */
+struct recent_call {
+	const char *name;
+	int number;
+};
+
+extern const struct recent_call filter_recent[];
