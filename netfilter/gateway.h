@@ -1,0 +1,72 @@
+/* What the supervisor and the gateway say to each other. The gateway finds the channel at fd 3. */
+#pragma once
+
+#include <stdint.h>
+
+#include "netfilter/rules.h"
+
+enum {
+	GATEWAY_CHANNEL = 3
+};
+
+enum {
+	GATEWAY_MOST_CONNECTIONS = 8192,
+	GATEWAY_MOST_NAMES = 65534,
+	GATEWAY_MOST_DESTINATIONS = 256, /* that are counted one by one */
+};
+
+enum gateway_message {
+	/* To the gateway. */
+	GATEWAY_START =
+		1,      /* a gateway_start, then strings: the proxies for TLS and HTTP, NO_PROXY */
+	GATEWAY_RULES,  /* the id is an enum egress; strings: the rules, "", the private ranges */
+	GATEWAY_LISTEN, /* a gateway_listener, and its socket */
+	GATEWAY_UNLISTEN, /* a gateway_listener: closes it, and its connections */
+	GATEWAY_SOCKETS,  /* a channel to init, which hands out sockets in the sandbox */
+	GATEWAY_REPORT,   /* asks for GATEWAY_TRAFFIC; with the id 1, once all uploads are out */
+	/* From the gateway, which parses hostile bytes and so is not trusted. */
+	GATEWAY_TRAFFIC, /* an array of struct traffic: what has passed since the last one */
+	GATEWAY_REFUSAL, /* a gateway_refusal */
+	GATEWAY_FAILED,  /* an sbx_error; the gateway then ends */
+};
+
+struct gateway_start {
+	uint32_t uid, gid; /* to take on, if it was started as root */
+};
+
+enum listener_kind {
+	LISTEN_EGRESS,
+	LISTEN_DNS,
+	LISTEN_HOST_PORT,
+	LISTEN_PUBLISHED
+};
+
+struct gateway_listener {
+	uint32_t kind;
+	struct forward ports;
+};
+
+enum refusal {
+	REFUSED_UNLISTED,
+	REFUSED_PRIVATE, /* the detail is the address that the name led to */
+	REFUSED_MALFORMED,
+	REFUSED_BY_PROXY, /* the detail says how */
+	REFUSED_CONNECTIONS,
+	REFUSED_NAMES,
+	REFUSAL_KINDS,
+};
+
+enum {
+	DESTINATION_ROOM = HOSTNAME_ROOM + 10
+};
+
+struct gateway_refusal {
+	uint32_t why;
+	char target[DESTINATION_ROOM]; /* the rule that would allow it */
+	char detail[64];
+};
+
+struct traffic {
+	char target[DESTINATION_ROOM];
+	uint64_t connections, sent_bytes, received_bytes;
+};

@@ -1,0 +1,250 @@
+/*
+ * Makes the network namespaces. Runs in init, before any command exists. Each namespace is made by
+ * a thread of its own, which ends afterwards: the outer one then lives on through its listeners
+ * alone, and takes the veth pair with it when the gateway dies.
+ */
+#include "netfilter/link.h"
+
+#include <linux/netlink.h>
+#include <net/if.h>
+#include <netinet/tcp.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/ioctl.h>
+
+#include "base/fd.h"
+#include "base/text.h"
+#include "netfilter/address.h"
+#include "netfilter/requests.h"
+
+static int send_request(int netlink, const struct request *request, int namespace)
+{
+	const int mark = REQUEST_NAMESPACE_MARK;
+	unsigned char bytes[REQUEST_MOST_BYTES];
+	struct {
+		struct nlmsghdr header;
+		struct nlmsgerr body;
+	} answer;
+
+	memcpy(bytes, request->bytes, request->size);
+
+	void *marked = memmem(bytes, request->size, &mark, sizeof(mark));
+
+	if (marked)
+		memcpy(marked, &namespace, sizeof(namespace));
+	/* The kernel has done the work, and queued its answer, by the time that send returns. */
+	if (send(netlink, bytes, request->size, 0) < 0 ||
+	    recv(netlink, &answer, sizeof(answer), MSG_DONTWAIT) < 0)
+		return -1;
+	errno = answer.header.nlmsg_type == NLMSG_ERROR ? -answer.body.error : EPROTO;
+	return errno ? -1 : 0;
+}
+
+static int open_namespace(struct link_side *side)
+{
+	if (unshare(CLONE_NEWNET) < 0 ||
+	    (side->routes = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE)) < 0)
+		return fail_errno(&side->err, "make a network namespace");
+	return 0;
+}
+
+static int make_inner(struct link *link, struct link_side *side)
+{
+	char groups[24];
+
+	snprintf(groups, sizeof(groups), "%u %u", link->ping_group, link->ping_group);
+	if (open_namespace(side) < 0)
+		return -1;
+	link->namespace = openat(link->sysctls, "../../thread-self/ns/net", O_RDONLY | O_CLOEXEC);
+	if (link->namespace < 0 || send_request(side->routes, &request_inner_loopback, -1) < 0 ||
+	    file_write(link->sysctls, "ipv4/ip_unprivileged_port_start", "0") < 0 ||
+	    file_write(link->sysctls, "ipv4/ping_group_range", groups) < 0)
+		return fail_errno(&side->err, "set up the sandbox's loopback");
+	return 0;
+}
+
+static int turn_on(int fd, int level, int option)
+{
+	return setsockopt(fd, level, option, &(int){ 1 }, sizeof(int));
+}
+
+/* One socket for both families, on every address, where the kernel has IPv6. */
+static int bind_everywhere(int family, int type, uint16_t port)
+{
+	union socket_address any = { .v4 = { (sa_family_t)family, htons(port) } };
+	auto_fd fd = socket(family, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+
+	memset(&any.v6.sin6_addr, 0, sizeof(any) - offsetof(struct sockaddr_in6, sin6_addr));
+	if (fd < 0 || turn_on(fd, SOL_IP, IP_TRANSPARENT) < 0 ||
+	    bind(fd, &any.any, sizeof(any)) < 0)
+		return -1;
+	return fd_take(&fd);
+}
+
+static int open_listeners(struct link *link, bool ipv6)
+{
+	int family = ipv6 ? AF_INET6 : AF_INET;
+	/* Connections inherit this, so if the gateway dies they are reset, not cleanly ended. */
+	struct linger reset = { .l_onoff = 1 };
+
+	link->streams = bind_everywhere(family, SOCK_STREAM, LINK_PROXY_PORT);
+	if (link->streams < 0 || turn_on(link->streams, SOL_TCP, TCP_NODELAY) < 0 ||
+	    setsockopt(link->streams, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset)) < 0 ||
+	    listen(link->streams, SOMAXCONN) < 0)
+		return -1;
+	link->dns = bind_everywhere(family, SOCK_DGRAM, LINK_DNS_PORT);
+	if (link->dns < 0)
+		return -1;
+	return ipv6 ? turn_on(link->dns, SOL_IPV6, IPV6_RECVPKTINFO)
+		    : turn_on(link->dns, SOL_IP, IP_PKTINFO);
+}
+
+static int load_rules(struct link *link, struct sbx_error *err)
+{
+	auto_fd netlink = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_NETFILTER);
+
+	if (netlink < 0 || send_request(netlink, &request_outer_rules, -1) < 0) {
+		error_set_errno(err, "load the nftables rules");
+		return fail_advise(
+			err,
+			"egress needs the kernel's nf_tables, nft_tproxy and nft_reject_inet modules");
+	}
+	/* Every refusal is to come at once, however many there are. */
+	if (file_write(link->sysctls, "ipv4/icmp_ratemask", "0") < 0 ||
+	    (file_write(link->sysctls, "ipv6/icmp/ratemask", "\n") < 0 && errno != ENOENT))
+		return fail_errno(err, "lift the rate limit on refusals");
+	return 0;
+}
+
+/* The end that came up first drops what it is given until a kernel worker sees its carrier. */
+static int await_carrier(int any_socket)
+{
+	struct ifreq request = { .ifr_name = LINK_OUTER_NAME };
+
+	for (int waited_us = 0; waited_us < 10000000; waited_us += 50) {
+		if (ioctl(any_socket, SIOCGIFFLAGS, &request) < 0)
+			return -1;
+		if (request.ifr_flags & IFF_RUNNING)
+			return 0;
+		usleep(50);
+	}
+	errno = ETIMEDOUT;
+	return -1;
+}
+
+static int connect_sides(struct link *link, bool ipv6, struct sbx_error *err)
+{
+	int inner = link->inner.routes, outer = link->outer.routes;
+
+	if (send_request(outer, &request_outer_pair, link->namespace) < 0) {
+		error_set_errno(err, "make the veth pair");
+		return fail_advise(err, "egress needs the kernel's veth module");
+	}
+	if (send_request(inner, &request_inner_v4, -1) < 0 ||
+	    send_request(outer, &request_outer_v4, -1) < 0)
+		return fail_errno(err, "set up IPv4 on the veth pair");
+	/* EACCES: the host turns IPv6 off in every new namespace. */
+	if (ipv6 &&
+	    (send_request(inner, &request_inner_v6, -1) < 0 ||
+	     send_request(outer, &request_outer_v6, -1) < 0) &&
+	    errno != EACCES)
+		return fail_errno(err, "set up IPv6 on the veth pair");
+	return await_carrier(link->dns) < 0 ? fail_errno(err, "bring the veth pair up") : 0;
+}
+
+static int await_side(struct link_side *side, struct sbx_error *err)
+{
+	pthread_join(side->thread, NULL);
+	if (side->status < 0)
+		*err = side->err;
+	return side->status;
+}
+
+static int make_outer(struct link *link, struct link_side *side)
+{
+	if (open_namespace(side) < 0 || load_rules(link, &side->err) < 0)
+		return -1;
+
+	bool ipv6 = faccessat(link->sysctls, "ipv6", F_OK, 0) == 0;
+
+	if (open_listeners(link, ipv6) < 0)
+		return fail_errno(&side->err, "open the gateway's listeners");
+	if (await_side(&link->inner, &side->err) < 0)
+		return -1;
+	return connect_sides(link, ipv6, &side->err);
+}
+
+static void *run_inner(void *argument)
+{
+	struct link *link = argument;
+
+	link->inner.status = make_inner(link, &link->inner);
+	return NULL;
+}
+
+static void *run_outer(void *argument)
+{
+	struct link *link = argument;
+
+	link->outer.status = make_outer(link, &link->outer);
+	return NULL;
+}
+
+int link_begin(struct link *link, bool egress, gid_t ping_group, struct sbx_error *err)
+{
+	*link = (struct link){ .egress = egress, .ping_group = ping_group };
+	link->namespace = link->streams = link->dns = link->inner.routes = link->outer.routes = -1;
+	link->sysctls = open("/proc/sys/net", O_PATH | O_CLOEXEC);
+	if (link->sysctls < 0)
+		return fail_errno(err, "open /proc/sys/net");
+	if ((errno = pthread_create(&link->inner.thread, NULL, run_inner, link)) ||
+	    (egress && (errno = pthread_create(&link->outer.thread, NULL, run_outer, link))))
+		return fail_errno(err, "start a thread");
+	return 0;
+}
+
+int link_join(struct link *link, struct sbx_error *err)
+{
+	if (await_side(link->egress ? &link->outer : &link->inner, err) < 0)
+		return -1;
+	if (setns(link->namespace, CLONE_NEWNET) < 0)
+		return fail_errno(err, "enter the network namespace");
+	fd_close(&link->sysctls);
+	fd_close(&link->namespace);
+	fd_close(&link->inner.routes);
+	fd_close(&link->outer.routes);
+	return 0;
+}
+
+int link_listen_on_loopback(int family, uint16_t *port)
+{
+	union socket_address local = { .v6 = { AF_INET6, htons(*port), 0, IN6ADDR_LOOPBACK_INIT } };
+	socklen_t size = sizeof(local);
+	struct linger reset = { .l_onoff = 1 };
+	auto_fd fd = socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+
+	if (family == AF_INET)
+		local.v4 = (struct sockaddr_in){
+			AF_INET, htons(*port), { htonl(INADDR_LOOPBACK) }, ""
+		};
+	if (fd < 0 || turn_on(fd, SOL_SOCKET, SO_REUSEADDR) < 0 ||
+	    turn_on(fd, SOL_TCP, TCP_NODELAY) < 0 ||
+	    setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset)) < 0 ||
+	    bind(fd, &local.any, size) < 0 || listen(fd, SOMAXCONN) < 0 ||
+	    getsockname(fd, &local.any, &size) < 0)
+		return -1;
+	address_of_socket(&local.any, port);
+	return fd_take(&fd);
+}
+
+/* The file's first line names the counters, and its second gives them. */
+uint64_t link_count_unrouted(void)
+{
+	auto_free char *text = file_read(AT_FDCWD, "/proc/net/snmp", 1 << 16);
+	char *values = text, *names = strsep(&values, "\n");
+
+	for (char *name; values && (name = strsep(&names, " ")); strsep(&values, " "))
+		if (!strcmp(name, "OutNoRoutes"))
+			return strtoull(values, NULL, 10);
+	return 0;
+}

@@ -1,0 +1,52 @@
+/*
+ * The sandbox's network namespace and, when it has egress, the veth pair to a second one where the
+ * gateway's listeners are. Neither touches the host's network.
+ */
+#pragma once
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+
+/* From the range set aside for benchmarks, and a random unique-local prefix. */
+#define LINK_GATEWAY_V4 "198.18.0.1"
+#define LINK_SANDBOX_V4 "198.18.0.2"
+#define LINK_STAND_INS_V4 "198.19.0.0"
+#define LINK_SANDBOX_V6 "fd5b:c07e:91a3::2"
+#define LINK_STAND_INS_V6 "fd5b:c07e:91a3:1::"
+
+enum {
+	LINK_PROXY_PORT = 1,
+	LINK_DNS_PORT = 53
+};
+
+struct link_side {
+	pthread_t thread;
+	int routes; /* a netlink socket in that namespace */
+	int status;
+	struct sbx_error err;
+};
+
+struct link {
+	bool egress;
+	int sysctls;      /* /proc/sys/net, which shows each thread its own namespace */
+	int namespace;    /* the sandbox's */
+	int streams, dns; /* with egress: every TCP connection, and DNS over UDP */
+	gid_t ping_group;
+	struct link_side inner, outer;
+};
+
+/* Starts making the namespaces on other threads: it takes as long as building the root. */
+int link_begin(struct link *link, bool egress, gid_t ping_group, struct sbx_error *err);
+
+/* Waits for them, and moves this thread into the sandbox's. */
+int link_join(struct link *link, struct sbx_error *err);
+
+/* Listens on a port of this namespace's loopback, of one family. Port 0 picks one. Sets errno. */
+int link_listen_on_loopback(int family, uint16_t *port);
+
+/* How often a program in this namespace has tried to reach an address with no route to it. */
+uint64_t link_count_unrouted(void);

@@ -1,0 +1,87 @@
+/* Reads proxy settings as curl does. */
+#include "netfilter/proxy.h"
+
+#include <ctype.h>
+#include <strings.h>
+
+#include "base/text.h"
+
+static bool decode_percents(const char *text, size_t size, char *out)
+{
+	for (const char *end = text + size; text < end; out++) {
+		if (*text == '%' && end - text > 2 && isxdigit((unsigned char)text[1]) &&
+		    isxdigit((unsigned char)text[2])) {
+			*out = (char)strtol((char[]){ text[1], text[2], '\0' }, NULL, 16);
+			text += 3;
+		} else {
+			*out = *text++;
+		}
+		if (!*out)
+			return false;
+	}
+	*out = '\0';
+	return true;
+}
+
+int proxy_parse(const char *url, struct proxy *proxy, struct sbx_error *err)
+{
+	*proxy = (struct proxy){ 0 };
+	if (!*url)
+		return 0;
+	if (!strncasecmp(url, "http://", 7))
+		url += 7;
+	else if (strstr(url, "://"))
+		return fail(err, EINVAL, "only http:// proxies are supported");
+
+	const char *at = strrchr(url, '@'), *host = at ? at + 1 : url;
+
+	if (at && (at - url >= PROXY_MOST_CREDENTIALS ||
+		   !decode_percents(url, (size_t)(at - url), proxy->credentials)))
+		return fail(err, EINVAL,
+			    "the proxy's user name or password is malformed or too long");
+	if (at && !strchr(proxy->credentials, ':'))
+		proxy->credentials[strlen(proxy->credentials)] = ':';
+	proxy->port = 80;
+	if (!host_parse(host, strcspn(host, "/"), &proxy->host, &proxy->port) || !proxy->port)
+		return fail(err, EINVAL, "write the proxy as http://[USER:PASSWORD@]HOST[:PORT]");
+	return 0;
+}
+
+int proxy_check(const char *url, struct sbx_error *err)
+{
+	return proxy_parse(url, &(struct proxy){ 0 }, err);
+}
+
+static bool entry_matches(const char *entry, size_t size, const struct host *host, uint16_t port)
+{
+	size_t wild = text_after(entry, "*.") ? 2 : *entry == '.';
+	uint16_t wanted = port;
+	struct range range;
+	struct host named;
+
+	if (size == 1 && *entry == '*')
+		return true;
+	if (range_parse(entry, size, &range))
+		return !*host->name && range_holds(&range, &host->address);
+	if (!host_parse(entry + wild, size - wild, &named, &wanted) || wanted != port)
+		return false;
+	if (!*named.name)
+		return !*host->name &&
+		       !memcmp(&named.address, &host->address, sizeof(named.address));
+	for (const char *suffix = host->name; suffix; suffix = strchr(suffix, '.')) {
+		suffix += *suffix == '.';
+		if (!strcmp(suffix, named.name))
+			return true;
+	}
+	return false;
+}
+
+bool proxy_is_bypassed(const char *list, const struct host *host, uint16_t port)
+{
+	for (size_t size; *(list += strspn(list, ", \t")); list += size) {
+		size = strcspn(list, ", \t");
+		if (entry_matches(list, size, host, port))
+			return true;
+	}
+	return false;
+}
