@@ -1,0 +1,188 @@
+/*
+ * How init confines itself, and with that every command that it will start. No command exists until
+ * the last step has succeeded.
+ */
+#include "runtime/init/state.h"
+
+#include <linux/capability.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/random.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include "base/fd.h"
+#include "base/process.h"
+
+/* Commands can read /proc/1/cmdline, and the caller's arguments may hold a password. */
+static void wipe_arguments(void)
+{
+	char *start = program_invocation_name, *end = start;
+	auto_fd file = open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
+	char block[4096];
+
+	for (ssize_t got; (got = read(file, block, sizeof(block))) > 0;)
+		end += got;
+	memset(start, 0, (size_t)(end - start));
+	snprintf(start, (size_t)(end - start), "sbx-init");
+	prctl(PR_SET_NAME, "sbx-init");
+}
+
+static int leave_caller(struct init *init, struct sbx_error *err)
+{
+	const struct rootfs_plan *rootfs = &init->plan->rootfs;
+	auto_free int *keep = calloc(rootfs->count + 1, sizeof(int));
+
+	if (!keep)
+		return fail_memory(err);
+	for (size_t i = 0; i < rootfs->count; i++)
+		keep[i] = rootfs->ops[i].tree;
+	keep[rootfs->count] = init->channel;
+	if (fd_close_others(keep, rootfs->count + 1) < 0 || fd_silence_standard() < 0 ||
+	    setsid() < 0)
+		return fail_errno(err, "leave the caller's descriptors and session");
+	/* When the host runs out of memory, the sandbox is the first to go. */
+	if (file_write(AT_FDCWD, "/proc/self/oom_score_adj", "1000") < 0)
+		return fail_errno(err, "write /proc/self/oom_score_adj");
+	wipe_arguments();
+	process_reset_signals();
+	umask((umask(0) & 077) | 022);
+	return 0;
+}
+
+static int take_identity(struct init *init, struct sbx_error *err)
+{
+	const struct ns_plan *ns = &init->plan->ns;
+	auto_message go = { 0 };
+
+	if (!ns->privileged && ns_map_ids(0, ns, err) < 0)
+		return -1;
+	if (ns->privileged && (channel_receive(init->channel, &go) <= 0 || go.type != INIT_MAPPED))
+		return fail(err, EPIPE, "the supervisor is gone");
+	if (ns_become(ns->uid, ns->gid, err) < 0)
+		return -1;
+	if (sethostname(ns->hostname, strlen(ns->hostname)) == 0)
+		return 0;
+	error_set_errno(err, "set the host name");
+	return ns_explain(err);
+}
+
+static int begin_network(struct init *init, struct sbx_error *err)
+{
+	return link_begin(&init->link, init->plan->egress != EGRESS_DENY, init->plan->ns.gid, err);
+}
+
+static int build_root(struct init *init, struct sbx_error *err)
+{
+	auto_fd mounts = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
+
+	if (mounts < 0)
+		return fail_errno(err, "open the mount namespace");
+	if (rootfs_build(&init->plan->rootfs, &init->root, err) < 0)
+		return -1;
+	if (channel_post(init->channel, INIT_ROOT,
+			 .fds = { init->root.root, init->root.store, mounts }, 3) < 0)
+		return fail_errno(err, "hand the root to the supervisor");
+	return 0;
+}
+
+static int enter_root(struct init *init, struct sbx_error *err)
+{
+	int status = rootfs_enter(&init->root, err);
+
+	fd_close(&init->root.root);
+	fd_close(&init->root.store);
+	return status;
+}
+
+static int open_host_port(struct init *init, const char *text, struct sbx_error *err)
+{
+	struct forward forward;
+
+	forward_parse(text, &forward);
+
+	auto_fd v4 = link_listen_on_loopback(AF_INET, &forward.port);
+
+	/* Named twice. */
+	if (v4 < 0 && errno == EADDRINUSE)
+		return 0;
+
+	auto_fd v6 = v4 < 0 ? -1 : link_listen_on_loopback(AF_INET6, &forward.port);
+
+	if (v4 < 0 || channel_post(init->channel, INIT_HOST_PORT, forward.port, .fds = { v4, v6 },
+				   v6 < 0 ? 1 : 2) < 0)
+		return fail_errno(err, "open port %s in the sandbox", text);
+	return 0;
+}
+
+static int join_network(struct init *init, struct sbx_error *err)
+{
+	struct link *link = &init->link;
+
+	if (link_join(link, err) < 0)
+		return -1;
+	for_each_string(port, policy_list(init->plan->policy, KEY_HOST_PORTS))
+		if (open_host_port(init, port, err) < 0)
+			return -1;
+	if ((link->egress || policy_has(init->plan->policy, KEY_HOST_PORTS)) &&
+	    channel_post(init->channel, INIT_NETWORK, .fds = { link->streams, link->dns },
+			 link->egress ? 2 : 0) < 0)
+		return fail_errno(err, "hand the listeners to the supervisor");
+	fd_close(&link->streams);
+	fd_close(&link->dns);
+	return 0;
+}
+
+/*
+ * With cgroup v2, init keeps CAP_SYS_ADMIN over the sandbox's own namespaces, for one purpose: to
+ * give each command a cgroup namespace. It cannot have one itself, since `nsdelegate` would then
+ * bar it from the commands' cgroup.
+ */
+static int drop_privilege(struct init *init, struct sbx_error *err)
+{
+	if (prctl(PR_SET_DUMPABLE, 0) < 0)
+		return fail_errno(err, "make init undumpable");
+	return ns_drop_privilege(init->plan->cgroup.version == 2 ? 1ULL << CAP_SYS_ADMIN : 0, err);
+}
+
+static int apply_landlock(struct init *init, struct sbx_error *err)
+{
+	return landlock_apply(&init->plan->rootfs, err);
+}
+
+static int load_filter(struct init *init, struct sbx_error *err)
+{
+	if (getrandom(&init->cookie, sizeof(init->cookie), 0) != sizeof(init->cookie))
+		return fail_errno(err, "get random bytes");
+	return filter_load(&init->plan->filter, init->cookie, err);
+}
+
+static int open_loop(struct init *init, struct sbx_error *err)
+{
+	init->loop = init->requests.loop = init->deaths.loop = init->vending.loop = loop_open();
+	if (init->loop < 0 || watch_set(&init->requests, EPOLLIN) < 0 ||
+	    signals_watch(&init->deaths, (const int[]){ SIGCHLD, 0 }) < 0)
+		return fail_errno(err, "set up init's event loop");
+	return 0;
+}
+
+static int (*const confine_steps[])(struct init *, struct sbx_error *) = {
+	leave_caller, /* first: with the supervisor's end of the channel open, init would outlive it
+		       */
+	take_identity,  /* before there are threads; from here on, never the host's root */
+	begin_network,  /* goes on beside the next two, on another core */
+	build_root,     /* needs the host's tree in view */
+	enter_root,     /* and now it is gone */
+	open_loop,      /* before a policy can deny the calls that it needs */
+	join_network,   /* the last to need a capability; init has one thread again */
+	drop_privilege, /* sets no_new_privs for the next two */
+	apply_landlock, load_filter, /* last: it forbids much of the above */
+};
+
+int init_confine(struct init *init, struct sbx_error *err)
+{
+	for (size_t i = 0; i < COUNT(confine_steps); i++)
+		if (confine_steps[i](init, err) < 0)
+			return -1;
+	return 0;
+}

@@ -1,0 +1,182 @@
+/*
+ * Reaps processes, and ends commands. Runs in init, among hostile processes.
+ *
+ * A one-off command is everything in the sandbox. In a persistent one, a command's processes are
+ * those that carry its tag, a hard RLIMIT_LOCKS that the filter lets nobody change.
+ */
+#include "runtime/init/state.h"
+
+#include <signal.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+
+#include "base/fd.h"
+
+/* A process can be out of reach: stuck in the kernel, or dead and held by a tracer. */
+enum {
+	MOST_KILLING_US = 5000000
+};
+
+struct child *init_find(struct init *init, uint32_t id)
+{
+	for (struct child *child = init->children; child < init->children + MOST_COMMANDS; child++)
+		if (child->id == id)
+			return child;
+	return NULL;
+}
+
+/* The running command that a process belongs to, or NULL. Works on a zombie too. */
+static struct child *owner_of(struct init *init, pid_t pid)
+{
+	struct rlimit tag;
+
+	if (!init->plan->persistent)
+		return init->children;
+	if (prlimit(pid, RLIMIT_LOCKS, NULL, &tag) < 0 || tag.rlim_max <= TAG_BASE ||
+	    tag.rlim_max > TAG_BASE + UINT32_MAX)
+		return NULL;
+	return init_find(init, (uint32_t)(tag.rlim_max - TAG_BASE));
+}
+
+void init_report_exit(struct init *init, struct child *child)
+{
+	/* Reading the counter takes time, and a command that succeeded needs no excuse. */
+	if (child->report.wait_status != 0 && init->plan->egress == EGRESS_DENY) {
+		uint64_t total = link_count_unrouted();
+
+		child->report.unrouted = total > init->unrouted ? total - init->unrouted : 0;
+		init->unrouted = total;
+	}
+	channel_post(init->channel, INIT_EXITED, child->id, WITH_BODY(child->report));
+	init->killing -= child->killed_at_us != 0;
+	*child = (struct child){ 0 };
+}
+
+static void add_usage(struct exit_report *report, const struct rusage *usage)
+{
+	uint64_t peak_bytes = (uint64_t)usage->ru_maxrss * 1024;
+
+	report->cpu_us += (uint64_t)(usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * 1000000 +
+			  (uint64_t)(usage->ru_utime.tv_usec + usage->ru_stime.tv_usec);
+	if (peak_bytes > report->peak_bytes)
+		report->peak_bytes = peak_bytes;
+}
+
+static struct child *leader(struct init *init, pid_t pid)
+{
+	for (struct child *child = init->children; child < init->children + MOST_COMMANDS; child++)
+		if (child->pid == pid)
+			return child;
+	return NULL;
+}
+
+/* Reaps one process. Returns its pid, 0 if none is ready, or -1 if there are none at all. */
+static pid_t reap_one(struct init *init, int flags, struct child **ended)
+{
+	siginfo_t info = { 0 };
+	struct rusage usage;
+	int status;
+
+	*ended = NULL;
+	if (waitid(P_ALL, 0, &info, WEXITED | WNOWAIT | __WALL | flags) < 0)
+		return -1;
+	if (info.si_pid == 0)
+		return 0;
+
+	struct child *first = leader(init, info.si_pid);
+	struct child *owner = first ? first : owner_of(init, info.si_pid);
+
+	if (wait4(info.si_pid, &status, __WALL | WNOHANG, &usage) <= 0)
+		return 0;
+	/* PTRACE_TRACEME made init its tracer. No debugger is here: let it go on by itself. */
+	if (WIFSTOPPED(status)) {
+		ptrace(PTRACE_DETACH, info.si_pid, NULL,
+		       WSTOPSIG(status) == SIGTRAP ? 0 : WSTOPSIG(status));
+		return info.si_pid;
+	}
+	if (owner)
+		add_usage(&owner->report, &usage);
+	if (first) {
+		first->pid = 0;
+		first->report.wait_status = status;
+		*ended = first;
+	}
+	return info.si_pid;
+}
+
+static void end_everything(struct init *init)
+{
+	struct child *ended;
+
+	if (reap_one(init, WNOHANG, &ended) < 0)
+		return;
+	kill(-1, SIGKILL);
+	while (reap_one(init, 0, &ended) >= 0)
+		;
+}
+
+/*
+ * One pass over /proc. Nothing is reaped during it, and the eldest of a command's processes is
+ * always init's child, so even one that forks and exits without end leaves a zombie to be seen. A
+ * pass that finds nothing of a command is therefore proof that nothing is left.
+ */
+static void hunt(struct init *init)
+{
+	auto_dir proc = dir_open(AT_FDCWD, "/proc");
+	bool found[MOST_COMMANDS] = { false };
+
+	for (struct dirent *entry; proc && (entry = readdir(proc));) {
+		pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+		struct child *owner = pid > 1 ? owner_of(init, pid) : NULL;
+
+		if (owner && owner->killed_at_us) {
+			/* A group never spans commands, and its signal is one that no fork outruns.
+			 */
+			pid_t group = getpgid(pid);
+
+			kill(group > 1 ? -group : pid, SIGKILL);
+			kill(pid, SIGKILL);
+			found[owner - init->children] = true;
+		}
+	}
+	for (size_t i = 0; i < MOST_COMMANDS; i++) {
+		struct child *child = &init->children[i];
+
+		if (child->killed_at_us && ((proc && !found[i] && !child->pid) ||
+					    clock_now_us() - child->killed_at_us > MOST_KILLING_US))
+			init_report_exit(init, child);
+	}
+}
+
+void init_reap(struct init *init)
+{
+	struct child *ended;
+
+	/* Bounded, so that endless orphans cannot keep init from its channel. */
+	for (int round = 0; reap_one(init, WNOHANG, &ended) > 0; round++) {
+		if (ended && !init->plan->persistent)
+			end_everything(init);
+		if (ended && !ended->killed_at_us)
+			init_report_exit(init, ended);
+		if (round == 4096) {
+			kill(1, SIGCHLD);
+			break;
+		}
+	}
+	if (init->killing)
+		hunt(init);
+}
+
+void init_kill(struct init *init, struct child *child)
+{
+	if (!init->plan->persistent) {
+		kill(-1, SIGKILL);
+	} else if (!child->killed_at_us) {
+		/* By pid too: it may not have its tag yet. */
+		kill(child->pid, SIGKILL);
+		child->killed_at_us = clock_now_us();
+		child->report.wait_status = SIGKILL;
+		init->killing++;
+		hunt(init);
+	}
+}

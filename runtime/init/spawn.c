@@ -1,0 +1,185 @@
+/* Starts a command. Runs in init, already confined; the child only narrows what it inherits. */
+#include "runtime/init/state.h"
+
+#include <signal.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "base/fd.h"
+#include "base/process.h"
+
+struct launch {
+	const struct init *init;
+	const struct message *request;
+	const struct command_header *header;
+	const char *cwd, **argv;
+	int terminal;
+	const int *entries; /* into its cgroups */
+	size_t entry_count;
+};
+
+static int enter_cgroups(const struct launch *launch, struct sbx_error *err)
+{
+	for (size_t i = 0; launch->init->plan->cgroup.version == 1 && i < launch->entry_count; i++)
+		if (write(launch->entries[i], "0", 1) != 1)
+			return fail_errno(err, "enter the cgroup");
+	return 0;
+}
+
+static int set_limit(const struct launch *launch, int resource, rlim_t most)
+{
+	struct rlimit limit = { most, most };
+
+	return (int)syscall(SYS_prlimit64, 0, resource, &limit, NULL, 0, launch->init->cookie);
+}
+
+static int set_limits(const struct launch *launch, struct sbx_error *err)
+{
+	const struct plan *plan = launch->init->plan;
+
+	/* EPERM: the caller's own limit is lower already. */
+	if (plan->most_tasks && set_limit(launch, RLIMIT_NPROC, plan->most_tasks) < 0 &&
+	    errno != EPERM)
+		return fail_errno(err, "limit the number of processes");
+	if (plan->persistent && set_limit(launch, RLIMIT_LOCKS, TAG_BASE + launch->request->id) < 0)
+		return fail_errno(err, "tag the command, which needs `ulimit -Hx` to be unlimited");
+	if (CPU_COUNT(&plan->cores) && sched_setaffinity(0, sizeof(plan->cores), &plan->cores) < 0)
+		return fail_errno(err, "choose the command's cores");
+	return 0;
+}
+
+static int attach_streams(const struct launch *launch, struct sbx_error *err)
+{
+	const int *next_pipe = launch->request->fds;
+
+	if (setsid() < 0 || (launch->terminal >= 0 && ioctl(launch->terminal, TIOCSCTTY, 0) < 0))
+		return fail_errno(err, "start a session");
+	for (int fd = 0; fd < 3; fd++) {
+		uint8_t kind = launch->header->streams[fd];
+		/* Not init's own: that is the host's, on a mount where its mode could be changed.
+		 */
+		int source = kind == STREAM_PIPE       ? *next_pipe++
+			     : kind == STREAM_TERMINAL ? launch->terminal
+						       : open("/dev/null", O_RDWR | O_CLOEXEC);
+
+		if (source < 0 || dup2(source, fd) < 0)
+			return fail_errno(err, "attach the standard streams");
+	}
+	if (close_range(3, ~0U, CLOSE_RANGE_CLOEXEC) < 0)
+		return fail_errno(err, "close init's descriptors");
+	return 0;
+}
+
+static int enter_folder(const struct launch *launch, struct sbx_error *err)
+{
+	const char *start = launch->init->plan->cwd;
+
+	if (*launch->cwd != '/' && chdir(start) < 0)
+		return fail_errno(err, "enter the folder %s", start);
+	if (*launch->cwd && chdir(launch->cwd) < 0)
+		return fail_errno(err, "enter the folder %s", launch->cwd);
+	return 0;
+}
+
+/* May share init's memory, so it allocates nothing. */
+static _Noreturn __attribute__((noinline)) void become_command(const struct launch *launch)
+{
+	int status = STATUS_REFUSED;
+	struct sbx_error err;
+	sigset_t none;
+
+	sigemptyset(&none);
+	if (enter_cgroups(launch, &err) == 0 && set_limits(launch, &err) == 0 &&
+	    attach_streams(launch, &err) == 0 && enter_folder(launch, &err) == 0) {
+		sigprocmask(SIG_SETMASK, &none, NULL);
+		execvp(launch->argv[0], (char *const *)launch->argv);
+		status = errno == ENOENT || errno == ENOTDIR ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;
+		error_set_errno(&err, "run %.800s", launch->argv[0]);
+	}
+	channel_post(launch->init->channel, INIT_SPAWN_FAILED, launch->request->id, WITH_BODY(err));
+	_exit(status);
+}
+
+static bool has_children(void)
+{
+	return waitid(P_ALL, 0, &(siginfo_t){ 0 }, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
+}
+
+static pid_t start(const struct launch *launch)
+{
+	const struct init *init = launch->init;
+	pid_t pid;
+
+	/* vfork is quicker, but waits for the child, which any other process here could stop. */
+	if (init->plan->cgroup.version == 2)
+		pid = process_fork(CLONE_NEWCGROUP, launch->entries[0], init->cookie);
+	else if (has_children())
+		pid = process_fork(0, -1, 0);
+	else
+		pid = vfork(); /* NOLINT(clang-analyzer-security.insecureAPI.vfork) */
+	if (pid == 0)
+		become_command(launch); /* NOLINT(clang-analyzer-unix.Vfork) */
+	return pid;
+}
+
+/* The terminal is the sandbox's own, so that it has a name there. */
+static int open_terminal(const struct launch *launch, struct sbx_error *err)
+{
+	const struct command_header *header = launch->header;
+	const int flags = O_RDWR | O_NOCTTY | O_CLOEXEC;
+	auto_fd master = open("/dev/pts/ptmx", flags | O_NONBLOCK);
+	auto_fd slave = master < 0 || unlockpt(master) < 0 ? -1 : ioctl(master, TIOCGPTPEER, flags);
+
+	if (slave < 0 || ioctl(slave, TIOCSWINSZ, &header->size) < 0 ||
+	    (header->has_modes && tcsetattr(slave, TCSANOW, &header->modes) < 0) ||
+	    channel_post(launch->init->channel, INIT_TERMINAL, launch->request->id,
+			 .fds = { master }, 1) < 0)
+		return fail_errno(err, "open a terminal");
+	return fd_take(&slave);
+}
+
+/* Init needs no environment of its own, so it lends it to the command; execvp finds PATH there. */
+static int set_environment(const struct plan *plan, const char **variables)
+{
+	clearenv();
+	for_each_string(entry, &plan->env)
+		if (putenv((char *)entry) != 0)
+			return -1;
+	for (; *variables; variables++)
+		if (putenv((char *)*variables) != 0)
+			return -1;
+	return 0;
+}
+
+pid_t init_spawn(struct init *init, const struct message *request, struct sbx_error *err)
+{
+	struct buffer list = message_strings(request, sizeof(struct command_header));
+	auto_free const char **strings = strings_vector(&list);
+	size_t pipe_count;
+	const struct command_header *header = command_check(request, &pipe_count);
+
+	if (!header)
+		return fail(err, EBADMSG, "init received a malformed command");
+	if (!strings || set_environment(init->plan, strings + 1 + header->argument_count) < 0)
+		return fail_memory(err);
+	strings[1 + header->argument_count] = NULL;
+
+	struct launch launch = { init,
+				 request,
+				 header,
+				 strings[0],
+				 strings + 1,
+				 -1,
+				 request->fds + pipe_count,
+				 request->fd_count - pipe_count };
+
+	if (memchr(header->streams, STREAM_TERMINAL, sizeof(header->streams)) &&
+	    (launch.terminal = open_terminal(&launch, err)) < 0)
+		return -1;
+
+	pid_t pid = start(&launch);
+
+	fd_close(&launch.terminal);
+	clearenv();
+	return pid < 0 ? fail_errno(err, "start a process in the sandbox") : pid;
+}

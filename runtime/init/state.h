@@ -1,0 +1,43 @@
+/* What the parts of init share. */
+#pragma once
+
+#include <sys/resource.h>
+
+#include "base/loop.h"
+#include "netfilter/link.h"
+#include "runtime/command.h"
+#include "runtime/init/init.h"
+
+/* Far above any limit on locks that someone would set. */
+#define TAG_BASE ((rlim_t)1 << 40)
+
+struct child {
+	uint32_t id; /* 0 for a free slot */
+	pid_t pid;   /* 0 once it has been reaped */
+	uint64_t killed_at_us;
+	struct exit_report report;
+};
+
+struct init {
+	const struct plan *plan;
+	int channel, loop;
+	uint64_t cookie; /* see FILTER_COOKIE_MARK */
+	struct rootfs root;
+	struct link link;
+	struct watch requests, deaths, vending;
+	uint64_t unrouted;
+	size_t killing; /* how many commands are being hunted down */
+	struct child children[MOST_COMMANDS];
+};
+
+/* confine.c */
+int init_confine(struct init *init, struct sbx_error *err);
+
+/* spawn.c: returns the command's pid. */
+pid_t init_spawn(struct init *init, const struct message *request, struct sbx_error *err);
+
+/* reap.c */
+void init_reap(struct init *init);
+void init_kill(struct init *init, struct child *child);
+void init_report_exit(struct init *init, struct child *child);
+struct child *init_find(struct init *init, uint32_t id);

@@ -1,0 +1,53 @@
+/* Finds sbx's programs and its state. Nothing depends on where it was built or installed. */
+#include "runtime/places.h"
+
+#include <fcntl.h>
+#include <libgen.h>
+#include <sys/stat.h>
+
+int places_prefix(char prefix[PATH_MAX], struct sbx_error *err)
+{
+	ssize_t size = readlink("/proc/self/exe", prefix, PATH_MAX - 1);
+
+	if (size < 0)
+		return fail_errno(err, "read /proc/self/exe");
+	prefix[size] = '\0';
+
+	char *folder = dirname(prefix), *tail = folder + strlen(folder) - strlen("/libexec/sbx");
+
+	if (tail >= folder && !strcmp(tail, "/libexec/sbx"))
+		*tail = '\0';
+	else
+		*strrchr(folder, '/') = '\0';
+	return 0;
+}
+
+void places_list_state(struct buffer *folders)
+{
+	const char *runtime = getenv("XDG_RUNTIME_DIR");
+	uid_t uid = geteuid();
+	struct stat status;
+
+	/* After su, the variable still names the first user's folder. */
+	if (runtime && *runtime == '/' && stat(runtime, &status) == 0 && status.st_uid == uid)
+		buffer_printf(folders, "%s/sbx%c", runtime, 0);
+	buffer_printf(folders, "/tmp/sbx-%u%c/run/user/%u/sbx%c", uid, 0, uid, 0);
+}
+
+int places_open_state(const char *folder, struct sbx_error *err)
+{
+	const int flags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
+	auto_fd dir = open(folder, flags);
+	struct stat status;
+
+	if (dir < 0 && errno == ENOENT && (mkdir(folder, 0700) == 0 || errno == EEXIST))
+		dir = open(folder, flags);
+	if (dir < 0 || fstat(dir, &status) < 0)
+		return fail_errno(err, "open the state folder %s", folder);
+	if (status.st_uid != geteuid() || (status.st_mode & 077))
+		return fail(
+			err, EPERM,
+			"the state folder %s is not this user's alone; remove it, or set XDG_RUNTIME_DIR",
+			folder);
+	return fd_take(&dir);
+}

@@ -1,0 +1,240 @@
+/*
+ * Makes git work inside, while keeping what the host's git would later run out of reach. All that
+ * is read from the workspace may have been written by an earlier sandbox: it can add covers, but it
+ * gains a mount only when something outside the workspace vouches for it.
+ */
+#include "runtime/plan/view.h"
+
+#include <libgen.h>
+
+#include "base/fd.h"
+#include "base/text.h"
+
+enum {
+	MOST_MODULE_DEPTH = 12
+};
+
+struct findings {
+	struct git_reader reader;
+	struct view *view;
+	const char *worktree, *name, *email;
+};
+
+static const char *join(struct view *view, const char *folder, const char *name)
+{
+	return arena_printf(view->arena, "%s/%s", folder, name);
+}
+
+static const char *parent_of(struct view *view, const char *path)
+{
+	return dirname(arena_copy(view->arena, path, strlen(path)));
+}
+
+static void note_settings(struct git_reader *reader, const char *name, const char *value)
+{
+	struct findings *findings = CONTAINER_OF(reader, struct findings, reader);
+	const char **slot = !strcmp(name, "user.name")       ? &findings->name
+			    : !strcmp(name, "user.email")    ? &findings->email
+			    : !strcmp(name, "core.worktree") ? &findings->worktree
+							     : NULL;
+
+	if (slot)
+		*slot = arena_copy(reader->arena, value, strlen(value));
+}
+
+static void seal_settings(struct git_reader *reader, const char *name, const char *value)
+{
+	struct view *view = CONTAINER_OF(reader, struct findings, reader)->view;
+
+	if (*value && (!strcmp(name, "include.path") || !strcmp(name, "core.hookspath")))
+		view_seal_or_forbid(view, git_expand_path(reader, value, view->plan->workspace));
+}
+
+static struct findings findings_of(struct view *view, const char *gitdir, bool sealing)
+{
+	return (struct findings){ { view->arena, view->plan->home, gitdir,
+				    sealing ? seal_settings : note_settings },
+				  .view = view };
+}
+
+static void read_global_config(struct findings *findings)
+{
+	struct view *view = findings->view;
+	const char *named = getenv("GIT_CONFIG_GLOBAL"), *config = getenv("XDG_CONFIG_HOME");
+
+	if (named && *named == '/') {
+		git_read_config(&findings->reader, named);
+		return;
+	}
+	git_read_config(&findings->reader,
+			config && *config == '/'
+				? join(view, config, "git/config")
+				: join(view, view->plan->home, ".config/git/config"));
+	git_read_config(&findings->reader, join(view, view->plan->home, ".gitconfig"));
+}
+
+/* The path in a one-line file, such as a worktree's .git, or NULL. */
+static const char *read_pointer(struct view *view, const char *file, const char *prefix)
+{
+	auto_free char *text = file_read(AT_FDCWD, file, PATH_MAX);
+	const char *path = text ? text_after(text, prefix) : NULL;
+
+	if (!path)
+		return NULL;
+	path = arena_copy(view->arena, path, strcspn(path, "\r\n"));
+	return *path == '/' ? path : join(view, parent_of(view, file), path);
+}
+
+static bool leads_to(struct view *view, const char *path, const char *wanted)
+{
+	auto_resolved place = { 0 };
+
+	return path &&
+	       trust_resolve(&view->untrusted, path, &place, &(struct sbx_error){ 0 }) == 0 &&
+	       !strcmp(place.path, wanted);
+}
+
+/* The folder that holds the objects, config and hooks. Never taken from a `commondir` file. */
+static const char *common_folder(struct view *view, const char *gitdir)
+{
+	const char *parent = parent_of(view, gitdir);
+
+	if (!strcmp(strrchr(parent, '/'), "/worktrees") &&
+	    access(join(view, gitdir, "objects"), F_OK) < 0)
+		return parent_of(view, parent);
+	return gitdir;
+}
+
+/* A linked worktree's record names its .git file; a submodule's config names its work tree. */
+static bool points_back(struct view *view, const char *gitdir, const char *common)
+{
+	const char *workspace = view->plan->workspace;
+	struct findings findings = findings_of(view, gitdir, false);
+
+	if (trust_doubts(&view->untrusted, gitdir) ||
+	    access(join(view, common, "objects"), F_OK) < 0)
+		return false;
+	if (common != gitdir)
+		return leads_to(view, read_pointer(view, join(view, gitdir, "gitdir"), ""),
+				join(view, workspace, ".git"));
+	git_read_config(&findings.reader, join(view, gitdir, "config"));
+	return findings.worktree &&
+	       leads_to(view, git_expand_path(&findings.reader, findings.worktree, gitdir),
+			workspace);
+}
+
+const char *git_grant(struct view *view)
+{
+	const char *workspace = view->plan->workspace;
+	const char *entry = workspace ? join(view, workspace, ".git") : NULL;
+	auto_resolved place = { 0 };
+	auto_resolved repository = { 0 };
+	struct stat status;
+
+	if (!entry || lstat(entry, &status) < 0)
+		return NULL;
+
+	const char *named = S_ISREG(status.st_mode) ? read_pointer(view, entry, "gitdir: ") : NULL;
+
+	if (!named ||
+	    trust_resolve(&view->untrusted, named, &place, &(struct sbx_error){ 0 }) < 0 ||
+	    !S_ISDIR(place.status.st_mode))
+		return entry;
+
+	const char *gitdir = arena_copy(view->arena, place.path, strlen(place.path));
+	const char *common = common_folder(view, gitdir);
+
+	if (points_back(view, gitdir, common) && path_resolve(common, &repository) == 0) {
+		view_add_bind(view, &repository,
+			      (struct mount_op){ .writable = view->plan->rootfs.ops[0].writable,
+						 .owner = OWNER_MAP });
+		view_add_links(view, &place);
+		strings_add(&view->untrusted, common);
+	}
+	return gitdir;
+}
+
+static void protect_repository(struct view *view, const char *folder, int depth);
+
+static void protect_worktree(struct view *view, const char *folder, UNUSED int depth)
+{
+	view_seal_or_forbid(view, join(view, folder, "commondir"));
+	view_seal_or_forbid(view, join(view, folder, "config.worktree"));
+}
+
+static void each_folder(struct view *view, const char *parent,
+			void (*protect)(struct view *, const char *, int), int depth)
+{
+	auto_dir dir = depth < MOST_MODULE_DEPTH ? dir_open(AT_FDCWD, parent) : NULL;
+
+	for (struct dirent *entry; dir && !view->overflowed && (entry = dir_next(dir));)
+		if (entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN)
+			protect(view, join(view, parent, entry->d_name), depth + 1);
+}
+
+/* A submodule's name may hold slashes, so its repository may lie a few folders down. */
+static void protect_module(struct view *view, const char *folder, int depth)
+{
+	if (access(join(view, folder, "config"), F_OK) == 0 &&
+	    access(join(view, folder, "objects"), F_OK) == 0)
+		protect_repository(view, folder, depth);
+	else
+		each_folder(view, folder, protect_module, depth);
+}
+
+static void protect_repository(struct view *view, const char *folder, int depth)
+{
+	static const char *const controls[] = { "hooks", "config", "config.worktree" };
+
+	for (size_t i = 0; i < COUNT(controls); i++)
+		view_seal_or_forbid(view, join(view, folder, controls[i]));
+	/* It would redirect all three, and git never puts one here: if there is one, it goes too.
+	 */
+	auto_resolved place;
+
+	if (path_resolve(folder, &place) == 0 && view_can_write(view, place.path))
+		strings_add(&view->plan->strays, join(view, place.path, "commondir"));
+	each_folder(view, join(view, folder, "worktrees"), protect_worktree, depth);
+	each_folder(view, join(view, folder, "modules"), protect_module, depth);
+}
+
+void git_protect(struct view *view, const char *gitdir)
+{
+	const char *entry = join(view, view->plan->workspace, ".git");
+	const char *common = common_folder(view, gitdir);
+	struct findings findings = findings_of(view, gitdir, true);
+	struct stat status;
+
+	if (!view->plan->rootfs.ops[0].writable)
+		return;
+	if (stat(entry, &status) < 0 || !S_ISDIR(status.st_mode))
+		view_seal_or_forbid(view, entry);
+	if (stat(common, &status) < 0 || !S_ISDIR(status.st_mode))
+		return;
+	protect_repository(view, common, 0);
+	if (common != gitdir)
+		view_seal_or_forbid(view, join(view, gitdir, "gitdir"));
+	git_read_config(&findings.reader, join(view, common, "config"));
+}
+
+static void add_setting(struct buffer *text, const char *name, const char *value)
+{
+	if (!value)
+		return;
+	buffer_printf(text, "\t%s = \"", name);
+	for (; *value; value++)
+		buffer_printf(text, "%s%c", strchr("\"\\\n", *value) ? "\\" : "",
+			      *value == '\n' ? 'n' : *value);
+	buffer_printf(text, "\"\n");
+}
+
+const char *git_identity(struct view *view, const char *gitdir)
+{
+	struct findings findings = findings_of(view, gitdir, false);
+	auto_buffer text = { 0 };
+
+	read_global_config(&findings);
+	add_setting(&text, "name", findings.name);
+	add_setting(&text, "email", findings.email);
+	return text.data ? arena_printf(view->arena, "[user]\n%s", text.data) : NULL;
+}

@@ -1,0 +1,328 @@
+/* What a sandbox sees: first what the policy grants, then the default view, then the covers. */
+#include "runtime/plan/view.h"
+
+#include <fcntl.h>
+
+#include "base/text.h"
+#include "netfilter/link.h"
+#include "runtime/places.h"
+
+#define CORES "/sys/devices/system/cpu"
+
+static const char *const system_folders[] = {
+	"/usr",
+	"/bin",
+	"/sbin",
+	"/lib",
+	"/lib32",
+	"/lib64",
+	"/libx32",
+	"/etc",
+	"/opt",
+	"/nix/store",
+	"/gnu/store",
+	"/snap",
+	"/run/current-system",
+	"/var/lib/texmf",
+};
+
+static const struct mount_op fixtures[] = {
+	{ MOUNT_PROC, "/proc" },
+	{ MOUNT_SEAL, "/proc/sys" },
+	{ MOUNT_DEVICE, "/dev/null", "/dev/null" },
+	{ MOUNT_DEVICE, "/dev/zero", "/dev/zero" },
+	{ MOUNT_DEVICE, "/dev/full", "/dev/full" },
+	{ MOUNT_DEVICE, "/dev/random", "/dev/random" },
+	{ MOUNT_DEVICE, "/dev/urandom", "/dev/urandom" },
+	{ MOUNT_DEVICE, "/dev/tty", "/dev/tty" },
+	{ MOUNT_TERMINALS, "/dev/pts" },
+	{ MOUNT_LINK, "/dev/ptmx", "pts/ptmx" },
+	{ MOUNT_LINK, "/dev/fd", "/proc/self/fd" },
+	{ MOUNT_LINK, "/dev/stdin", "/proc/self/fd/0" },
+	{ MOUNT_LINK, "/dev/stdout", "/proc/self/fd/1" },
+	{ MOUNT_LINK, "/dev/stderr", "/proc/self/fd/2" },
+	{ MOUNT_PRIVATE, "/dev/shm", .mode = 01777 },
+	{ MOUNT_PRIVATE, "/tmp", .mode = 01777 },
+	{ MOUNT_PRIVATE, "/var/tmp", .mode = 01777 },
+};
+
+/* Relative to the prefix. */
+static const char *const own_files[] = { "bin/sbx-run", "libexec/sbx" };
+
+bool layout_is_system(const char *path)
+{
+	for (size_t i = 0; i < COUNT(system_folders); i++)
+		if (path_below(path, system_folders[i]))
+			return true;
+	return false;
+}
+
+static bool holds_system_folder(const char *path)
+{
+	for (size_t i = 0; i < COUNT(system_folders); i++)
+		if (path_below(system_folders[i], path))
+			return true;
+	return false;
+}
+
+static int check_place(const char *path, struct sbx_error *err)
+{
+	if (!strcmp(path, "/"))
+		return fail(err, EINVAL, "/ cannot be shown as a whole; name folders in it");
+	if (path_below(path, "/proc") || path_below(path, "/sys") ||
+	    (path_below(path, "/dev") && !path_below(path, "/dev/shm")))
+		return fail(err, EINVAL, "%s: the sandbox has its own /proc, /sys and /dev", path);
+	return 0;
+}
+
+static const char *clean_copy(struct view *view, const char *path)
+{
+	char *copy = arena_copy(view->arena, path, strlen(path));
+
+	path_clean(copy);
+	return copy;
+}
+
+static int grant(struct view *view, const char *path, const char *at, struct mount_op op,
+		 struct sbx_error *err)
+{
+	auto_resolved source;
+
+	op.target = at && *at ? clean_copy(view, at) : NULL;
+	if (trust_resolve(&view->untrusted, path, &source, err) < 0)
+		return -1;
+	if (!source.status.st_mode)
+		return fail(err, ENOENT, "%s does not exist", clean_copy(view, path));
+	if (check_place(source.path, err) < 0 || (op.target && check_place(op.target, err) < 0))
+		return -1;
+	/* Root's view of the system is never handed over; a project that lives in it is no part of
+	 * it. */
+	if (view->plan->maps_owners && op.writable && holds_system_folder(source.path))
+		return fail(err, EPERM,
+			    "%s holds system folders, which root cannot hand to a sandbox",
+			    source.path);
+	if (op.writable || op.owner == OWNER_MAP || !layout_is_system(source.path))
+		op.owner = holds_system_folder(source.path) ? OWNER_AS_IS : OWNER_MAP;
+	view_add_bind(view, &source, op);
+	if (!op.target)
+		view_add_links(view, &source);
+	return 0;
+}
+
+static int grant_workspace(struct view *view, struct sbx_error *err)
+{
+	struct plan *plan = view->plan;
+	uint64_t mode = policy_number(plan->policy, KEY_WORKSPACE_MODE);
+	const char *path = policy_text(plan->policy, KEY_WORKSPACE_PATH);
+	const char *at = policy_text(plan->policy, KEY_WORKSPACE_AT), *below = NULL;
+	char current[PATH_MAX];
+
+	if (mode == WORKSPACE_SCRATCH) {
+		plan->cwd = plan->workspace_at = clean_copy(view, at ? at : "/workspace");
+		view_add(view,
+			 (struct mount_op){ MOUNT_PRIVATE, plan->workspace_at, .mode = 0755 });
+		return check_place(plan->workspace_at, err);
+	}
+	bool located = getcwd(current, sizeof(current));
+
+	if (!path && !located)
+		return fail_errno(err, "find the current folder");
+	if (!path && (path_below(plan->home, current) || holds_system_folder(current)))
+		return fail(
+			err, EPERM,
+			"the current folder, %s, holds your home folder or the system; start in a project's folder, or name one with --workspace",
+			current);
+	if (grant(view, path ? path : current, at,
+		  (struct mount_op){ .writable = mode == WORKSPACE_RW, .owner = OWNER_MAP },
+		  err) < 0)
+		return -1;
+	plan->workspace = plan->rootfs.ops[0].source;
+	plan->workspace_at = plan->rootfs.ops[0].target;
+	if (!S_ISDIR(plan->rootfs.ops[0].mode))
+		return fail(err, ENOTDIR, "%s is not a folder", plan->workspace);
+	if (located && !plan->persistent)
+		below = path_below(current, plan->workspace);
+	plan->cwd = arena_printf(view->arena, "%s%s", plan->workspace_at, below ? below : "");
+	return 0;
+}
+
+static int grant_list(struct view *view, enum key key, struct sbx_error *err)
+{
+	const struct buffer *list = policy_list(view->plan->policy, key);
+
+	for (const char *path, *at = NULL; !view->overflowed && (path = strings_next(list, at));) {
+		at = strings_next(list, path);
+		if (grant(view, path, at, (struct mount_op){ .writable = key == KEY_WRITE }, err) <
+		    0)
+			return fail_in(err, "%s", policy_keys[key].name);
+	}
+	return 0;
+}
+
+static bool is_taken(const struct view *view, const char *target)
+{
+	for (size_t i = 0; i < view->granted; i++)
+		if (!strcmp(view->plan->rootfs.ops[i].target, target))
+			return true;
+	return false;
+}
+
+/* The default view gives way to whatever the policy puts in its place. */
+static bool add_default(struct view *view, struct mount_op op)
+{
+	if (is_taken(view, op.target) ||
+	    (op.kind != MOUNT_TEXT && view_binds(view, view->granted, op.target)))
+		return false;
+	view_add(view, op);
+	return true;
+}
+
+static void add_system_folder(struct view *view, const char *path)
+{
+	auto_resolved folder;
+
+	if (trust_resolve(&view->untrusted, path, &folder, &(struct sbx_error){ 0 }) < 0 ||
+	    !S_ISDIR(folder.status.st_mode) || !strcmp(folder.path, "/"))
+		return;
+	if (!view_binds(view, view->plan->rootfs.count, folder.path) &&
+	    !is_taken(view, folder.path))
+		view_add_bind(view, &folder, (struct mount_op){ .optional = true });
+	view_add_links(view, &folder);
+}
+
+static void add_text(struct view *view, const char *path, const char *text)
+{
+	if (text)
+		add_default(view, (struct mount_op){ MOUNT_TEXT, path, text, .optional = true });
+}
+
+/* Programs count cores by this file as well as by their affinity. */
+static const char *list_cores(struct view *view)
+{
+	const char *list = NULL;
+
+	for (size_t core = 0; CPU_COUNT(&view->plan->cores) && core < CPU_SETSIZE; core++)
+		if (CPU_ISSET(core, &view->plan->cores))
+			list = arena_printf(view->arena, "%s%s%zu", list ? list : "",
+					    list ? "," : "", core);
+	return list ? arena_printf(view->arena, "%s\n", list) : NULL;
+}
+
+static int add_default_view(struct view *view, const char *gitdir, struct sbx_error *err)
+{
+	const struct plan *plan = view->plan;
+	struct stat status;
+
+	for (size_t i = 0; i < COUNT(fixtures); i++)
+		add_default(view, fixtures[i]);
+	for (size_t i = 0; i < COUNT(system_folders); i++)
+		add_system_folder(view, system_folders[i]);
+	if (access(CORES, R_OK) == 0) {
+		view_add(view,
+			 (struct mount_op){ MOUNT_BIND, CORES, CORES, S_IFDIR, .optional = true });
+		add_text(view, CORES "/online", list_cores(view));
+	}
+	if (add_default(view, (struct mount_op){ MOUNT_PRIVATE, plan->home, .mode = 0700 })) {
+		const char *identity = git_identity(view, gitdir);
+
+		if (identity)
+			add_default(view,
+				    (struct mount_op){
+					    MOUNT_FILE,
+					    arena_printf(view->arena, "%s/.gitconfig", plan->home),
+					    identity });
+	}
+	plan_toolchains(view);
+	/* The host's own entries would give out addresses that the gateway has not checked. */
+	add_text(view, "/etc/hosts",
+		 "127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n127.0.0.1 sbx\n");
+	add_text(view, "/etc/resolv.conf", "nameserver " LINK_GATEWAY_V4 "\n");
+	add_text(view, "/etc/passwd", view->passwd);
+	add_text(view, "/etc/group", view->group);
+	if (plan->egress != EGRESS_DENY && lstat("/etc/resolv.conf", &status) < 0)
+		return fail(err, ENOENT,
+			    "egress needs /etc/resolv.conf to exist; an empty file will do");
+	return 0;
+}
+
+static int cover_list(struct view *view, enum key key, enum mount_kind kind, struct sbx_error *err)
+{
+	for_each_string(path, policy_list(view->plan->policy, key))
+		if (!view->overflowed && view_cover(view, path, kind, err) < 0)
+			return fail_in(err, "%s", policy_keys[key].name);
+	return 0;
+}
+
+static bool is_granted(const struct view *view, const char *path)
+{
+	auto_resolved place;
+
+	if (path_resolve(path, &place) < 0)
+		return false;
+	for (size_t i = 0; i < view->granted; i++) {
+		const struct mount_op *op = &view->plan->rootfs.ops[i];
+
+		if (op->kind == MOUNT_BIND && path_below(place.path, op->source))
+			return true;
+	}
+	return false;
+}
+
+/* A state folder that would show is made now, so that the sandbox cannot make it first. */
+static int hide_state(struct view *view, struct sbx_error *err)
+{
+	auto_buffer folders = { 0 };
+
+	places_list_state(&folders);
+	for_each_string(folder, &folders) {
+		if (!is_granted(view, folder))
+			continue;
+		mkdir(folder, 0700);
+		if (view_cover(view, folder, MOUNT_HIDE, err) < 0)
+			return -1;
+	}
+	return folders.failed ? fail_memory(err) : 0;
+}
+
+/* What decides the next run's confinement must be out of this one's reach. */
+static void seal_own_files(struct view *view)
+{
+	auto_free char *own_policy = policy_default_path();
+
+	for (size_t i = 0; i < COUNT(own_files); i++) {
+		const char *path =
+			arena_printf(view->arena, "%s/%s", view->plan->prefix, own_files[i]);
+
+		if (view_can_write(view, path))
+			view_seal_or_forbid(view, path);
+	}
+	for_each_string(path, &view->plan->policy->files)
+		if (!path_below(path, "/dev/fd") && !path_below(path, "/proc"))
+			view_seal_or_forbid(view, path);
+	if (own_policy)
+		view_seal_or_forbid(view, own_policy);
+}
+
+int plan_layout(struct view *view, struct sbx_error *err)
+{
+	const struct policy *policy = view->plan->policy;
+
+	trust_list(policy, &view->untrusted);
+	if (grant_workspace(view, err) < 0)
+		return fail_in(err, "workspace");
+
+	const char *gitdir = git_grant(view);
+
+	if (grant_list(view, KEY_WRITE, err) < 0 || grant_list(view, KEY_READ, err) < 0)
+		return -1;
+	view->granted = view->plan->rootfs.count;
+	if (add_default_view(view, gitdir, err) < 0)
+		return -1;
+	if (gitdir && !policy->settings[KEY_PROTECT].emptied)
+		git_protect(view, gitdir);
+	seal_own_files(view);
+	if (cover_list(view, KEY_PROTECT, MOUNT_SEAL, err) < 0 ||
+	    cover_list(view, KEY_HIDE, MOUNT_HIDE, err) < 0 || hide_state(view, err) < 0)
+		return -1;
+	return view_finish(view, err);
+}

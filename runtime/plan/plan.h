@@ -1,0 +1,65 @@
+/* A policy, together with what this host can do. Every decision is made here; nothing is started.
+ */
+#pragma once
+
+#include <sched.h>
+
+#include "base/arena.h"
+#include "cgroups/cgroups.h"
+#include "netfilter/rules.h"
+#include "ns/ns.h"
+#include "rootfs/rootfs.h"
+#include "runtime/policy/policy.h"
+#include "seccomp/filter.h"
+
+/* Bits of `enforced` and `unenforced`, in the order of control_names. */
+enum control {
+	CONTROL_NAMESPACES = 1 << 0,
+	CONTROL_SECCOMP = 1 << 1,
+	CONTROL_LANDLOCK = 1 << 2,
+	CONTROL_CGROUP2 = 1 << 3,
+	CONTROL_CGROUP1 = 1 << 4,
+	CONTROL_ALLOWLIST = 1 << 5,
+	CONTROL_MEMORY = 1 << 6,
+	CONTROL_CPUS = 1 << 7,
+};
+
+struct plan {
+	struct arena arena;
+	struct policy *policy;
+	bool persistent;
+	const char *prefix; /* of sbx's own files */
+
+	struct ns_plan ns;
+	struct rootfs_plan rootfs;
+	struct cgroup_plan cgroup;
+	struct filter filter;
+	enum egress egress;
+
+	const char *user, *home;
+	bool maps_owners;         /* a root caller's files are shown as the commands' own */
+	const char *workspace;    /* on the host; NULL for scratch */
+	const char *workspace_at; /* inside */
+	const char *cwd;
+	struct buffer env;
+	struct buffer strays; /* host paths that are set aside if they come to exist */
+
+	uint64_t most_tasks; /* RLIMIT_NPROC; 0 where a cgroup counts them, or nothing does */
+	cpu_set_t cores;     /* empty without a CPU limit */
+	unsigned enforced, unenforced;
+};
+
+/* The policy must outlive the plan. */
+int plan_make(struct plan *plan, struct policy *policy, bool persistent, struct sbx_error *err);
+void plan_free(struct plan *plan);
+
+#define auto_plan CLEANUP(plan_free) struct plan
+
+/* The egress that a policy asks for. */
+enum egress plan_egress(const struct policy *policy);
+
+/*
+ * Opens a file that sbx is to write for the caller, and adds it to the policy's own files, which no
+ * sandbox can change. Follows no link that a sandbox could have planted.
+ */
+int plan_open_output(struct policy *policy, const char *path, int flags, struct sbx_error *err);

@@ -1,0 +1,160 @@
+/* The tools that the caller has installed outside the system folders, shown read-only. */
+#include "runtime/plan/view.h"
+
+#include <fcntl.h>
+#include <libgen.h>
+
+#include "base/text.h"
+
+/* Relative to the home folder. Each holds programs, and none holds its manager's tokens. */
+static const char *const install_trees[] = {
+	".nvm",
+	".volta",
+	".bun/bin",
+	".deno/bin",
+	".npm-global",
+	".pyenv",
+	".rustup",
+	".cargo/bin",
+	".rbenv",
+	".rvm",
+	".asdf",
+	".tool-versions",
+	".sdkman/candidates",
+	".ghcup",
+	".opam",
+	".elan",
+	".nix-profile",
+	"miniconda3",
+	"anaconda3",
+	"miniforge3",
+	".local/lib",
+	".local/pipx",
+	".local/share/pipx",
+	".local/share/uv/python",
+	".local/share/uv/tools",
+	".local/share/mise/installs",
+	".local/share/fnm",
+	".local/share/pnpm/global",
+};
+
+/* Never shown by way of PATH, nor is any folder above them. */
+static const char *const secret_places[] = {
+	".ssh",
+	".gnupg",
+	".aws",
+	".azure",
+	".kube",
+	".docker",
+	".config/gh",
+	".config/gcloud",
+	".cargo/credentials.toml",
+	".local/share/keyrings",
+	".gem/credentials",
+	".m2/settings.xml",
+	".gradle/gradle.properties",
+};
+
+static bool is_secret(const struct view *view, const char *path)
+{
+	const char *home = view->plan->home, *below = path_below(path, home);
+
+	if (path_below(home, path))
+		return true;
+	for (size_t i = 0; below && i < COUNT(secret_places); i++) {
+		const char *inside = text_after(below + 1, secret_places[i]);
+		const char *above = text_after(secret_places[i], below + 1);
+
+		/* Docker Desktop and others keep a bin folder beside their secrets. */
+		if ((above && (!*above || *above == '/')) ||
+		    (inside && *inside == '/' && strcmp(inside, "/bin") != 0))
+			return true;
+	}
+	return false;
+}
+
+static bool hides_default(const struct view *view, const char *path)
+{
+	const struct rootfs_plan *list = &view->plan->rootfs;
+
+	for (size_t i = view->granted; i < list->count; i++)
+		if (list->ops[i].kind != MOUNT_BIND && path_below(list->ops[i].target, path))
+			return true;
+	return path_below(path, "/proc") || path_below(path, "/sys") || path_below(path, "/dev");
+}
+
+static bool is_shown(const struct view *view, const char *path)
+{
+	const struct rootfs_plan *list = &view->plan->rootfs;
+	bool at_home = path_below(path, view->plan->home);
+
+	/* A home that lies in a system folder is private all the same. */
+	for (size_t i = 0; i < list->count; i++)
+		if (list->ops[i].kind == MOUNT_BIND && path_below(path, list->ops[i].target) &&
+		    (!at_home || i < view->granted ||
+		     path_below(list->ops[i].target, view->plan->home)))
+			return true;
+	return false;
+}
+
+static void show(struct view *view, const struct resolved *tree)
+{
+	if (!tree->status.st_mode || is_secret(view, tree->path) || hides_default(view, tree->path))
+		return;
+	if (!is_shown(view, tree->path) && !trust_doubts(&view->untrusted, tree->path))
+		view_add_bind(view, tree,
+			      (struct mount_op){ .optional = true, .owner = OWNER_MAP_IF_ABLE });
+	view_add_links(view, tree);
+}
+
+static void show_in(struct view *view, const char *folder, const char *name)
+{
+	char path[2 * PATH_MAX];
+	struct sbx_error unused;
+	auto_resolved tree;
+
+	stpcpy(stpcpy(stpcpy(path, folder), "/"), name);
+	if (trust_resolve(&view->untrusted, path, &tree, &unused) == 0)
+		show(view, &tree);
+}
+
+/* Programs in PREFIX/bin need what lies beside it. PREFIX/share is not shown: ~/.local has secrets
+ * there. */
+static void show_path_entry(struct view *view, const char *entry)
+{
+	static const char *const siblings[] = { "lib", "lib64", "libexec", "include",
+						"pyvenv.cfg" };
+	struct sbx_error unused;
+	auto_resolved folder;
+
+	if (trust_resolve(&view->untrusted, entry, &folder, &unused) < 0 ||
+	    !S_ISDIR(folder.status.st_mode))
+		return;
+
+	const char *name = strrchr(folder.path, '/') + 1;
+	bool fresh = !is_shown(view, folder.path);
+
+	/* A link on PATH may be from a sandbox of another project: it must lead to programs. */
+	if (folder.links.size && !text_lists("bin sbin .bin shims", name, " "))
+		return;
+	show(view, &folder);
+	if (!fresh || strcmp(name, "bin") != 0 || !strcmp(dirname(folder.path), view->plan->home))
+		return;
+	for (size_t i = 0; i < COUNT(siblings); i++)
+		show_in(view, folder.path, siblings[i]);
+}
+
+void plan_toolchains(struct view *view)
+{
+	const char *path = getenv("PATH");
+	auto_fd home = open(view->plan->home, O_PATH | O_CLOEXEC);
+	char *entries = path ? arena_copy(view->arena, path, strlen(path)) : NULL;
+
+	for (size_t i = 0; home >= 0 && i < COUNT(install_trees); i++)
+		if (faccessat(home, install_trees[i], F_OK, AT_EACCESS) == 0)
+			show_in(view, view->plan->home, install_trees[i]);
+	for (char *entry; (entry = strsep(&entries, ":"));)
+		if (*entry == '/' &&
+		    (!layout_is_system(entry) || path_below(entry, view->plan->home)))
+			show_path_entry(view, entry);
+}

@@ -1,0 +1,100 @@
+/*
+ * Paths through trees that sandboxes write. A link there may have been planted by an earlier run,
+ * to turn the operator's `--read data` into `--read ~/.ssh`, so none is followed.
+ */
+#include "runtime/plan/view.h"
+
+#include <fcntl.h>
+
+#include "base/text.h"
+
+static void add_tree(struct buffer *untrusted, const char *path)
+{
+	auto_resolved tree;
+
+	if (path_resolve(path, &tree) == 0)
+		strings_add(untrusted, tree.path);
+}
+
+void trust_list(const struct policy *policy, struct buffer *untrusted)
+{
+	const struct buffer *writable = policy_list(policy, KEY_WRITE);
+	const char *workspace = policy_text(policy, KEY_WORKSPACE_PATH);
+	char current[PATH_MAX];
+
+	if (policy_number(policy, KEY_WORKSPACE_MODE) != WORKSPACE_SCRATCH) {
+		if (workspace)
+			add_tree(untrusted, workspace);
+		else if (getcwd(current, sizeof(current)))
+			strings_add(untrusted, current);
+	}
+	for_each_string(path, writable) {
+		add_tree(untrusted, path);
+		path = strings_next(writable, path);
+	}
+	if (untrusted->failed)
+		abort();
+}
+
+bool trust_doubts(const struct buffer *untrusted, const char *path)
+{
+	for_each_string(tree, untrusted)
+		if (path_below(path, tree))
+			return true;
+	return false;
+}
+
+int trust_resolve(const struct buffer *untrusted, const char *path, struct resolved *out,
+		  struct sbx_error *err)
+{
+	if (path_resolve(path, out) < 0)
+		return fail_errno(err, "open %s", path);
+	for_each_string(link, &out->links)
+		if (trust_doubts(untrusted, link))
+			return fail(
+				err, ELOOP,
+				"%s is a link that a sandbox could have made; if you mean %s, name that",
+				link, out->path);
+	return 0;
+}
+
+/* Opening such a path again would start at its beginning, over what the command has written. */
+static bool names_descriptor(const char *path, int *fd)
+{
+	const char *number = text_after(path, "/dev/fd/");
+	uint64_t value = !strcmp(path, "/dev/stdout") ? 1 : 2;
+
+	number = number ? number : text_after(path, "/proc/self/fd/");
+	if (number ? !text_to_count(number, strlen(number), INT_MAX, &value)
+		   : !text_lists("/dev/stdout /dev/stderr", path, " "))
+		return false;
+	*fd = (int)value;
+	return true;
+}
+
+int plan_open_output(struct policy *policy, const char *path, int flags, struct sbx_error *err)
+{
+	auto_free char *current = *path == '/' ? NULL : getcwd(NULL, 0);
+	auto_buffer whole = { 0 }, untrusted = { 0 };
+	auto_resolved file = { 0 };
+	int fd;
+
+	buffer_printf(&whole, "%s%s%s", current ? current : "", current ? "/" : "", path);
+	if (whole.failed || (*path != '/' && !current))
+		return fail_errno(err, "find %s", path);
+	if (names_descriptor(path, &fd)) {
+		fd = fcntl(fd, F_DUPFD_CLOEXEC, 3);
+		return fd < 0 ? fail_errno(err, "open %s", path) : fd;
+	}
+	trust_list(policy, &untrusted);
+	if (trust_resolve(&untrusted, whole.data, &file, err) < 0)
+		return -1;
+	if (file.status.st_mode && !S_ISREG(file.status.st_mode) &&
+	    trust_doubts(&untrusted, file.path))
+		return fail(err, EINVAL, "%s is not a regular file", path);
+	fd = path_open_direct(AT_FDCWD, file.path, O_WRONLY | O_CREAT | O_NOCTTY | flags);
+	if (fd < 0)
+		return fail_errno(err, "open %s", path);
+	strings_add(&policy->files, file.path);
+	return fd;
+}

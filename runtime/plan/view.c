@@ -1,0 +1,250 @@
+/* Keeps the list of mounts: where covers go, what must be pinned, and in which order it is done. */
+#include "runtime/plan/view.h"
+
+#include <fcntl.h>
+
+enum {
+	MOST_MOUNTS = 4096
+};
+
+void view_add(struct view *view, struct mount_op op)
+{
+	struct rootfs_plan *list = &view->plan->rootfs;
+
+	op.tree = -1;
+	if (list->count < MOST_MOUNTS)
+		*arena_push(view->arena, list->ops, list->count) = op;
+	else
+		view->overflowed = true;
+}
+
+static const char *keep(struct view *view, const char *text)
+{
+	return arena_copy(view->arena, text, strlen(text));
+}
+
+void view_add_bind(struct view *view, const struct resolved *source, struct mount_op op)
+{
+	op.kind = MOUNT_BIND;
+	op.source = keep(view, source->path);
+	op.target = op.target ? op.target : op.source;
+	op.mode = source->status.st_mode;
+	op.owner = view->plan->maps_owners ? op.owner : OWNER_AS_IS;
+	view_add(view, op);
+}
+
+bool view_binds(const struct view *view, size_t count, const char *target)
+{
+	const struct mount_op *ops = view->plan->rootfs.ops;
+
+	for (size_t i = 0; i < count; i++)
+		if (ops[i].kind == MOUNT_BIND && path_below(target, ops[i].target))
+			return true;
+	return false;
+}
+
+static bool is_free_for_link(const struct view *view, const char *path)
+{
+	const struct rootfs_plan *list = &view->plan->rootfs;
+
+	for (size_t i = 0; i < list->count; i++)
+		if (path_below(list->ops[i].target, path))
+			return false;
+	return !view_binds(view, list->count, path) && !path_below(path, "/proc") &&
+	       !path_below(path, "/dev");
+}
+
+void view_add_links(struct view *view, const struct resolved *source)
+{
+	char text[PATH_MAX];
+
+	for_each_string(link, &source->links) {
+		ssize_t size =
+			is_free_for_link(view, link) ? readlink(link, text, sizeof(text)) : -1;
+
+		if (size > 0)
+			view_add(view,
+				 (struct mount_op){ MOUNT_LINK, keep(view, link),
+						    arena_copy(view->arena, text, (size_t)size) });
+	}
+}
+
+/* What is left of a host path below a bind's source, or NULL if the bind does not show it. */
+static const char *shown_by(const struct mount_op *op, const char *path)
+{
+	return op->kind == MOUNT_BIND ? path_below(path, op->source) : NULL;
+}
+
+bool view_can_write(const struct view *view, const char *path)
+{
+	for (size_t i = 0; i < view->granted; i++)
+		if (view->plan->rootfs.ops[i].writable &&
+		    shown_by(&view->plan->rootfs.ops[i], path))
+			return true;
+	return false;
+}
+
+static void cover_everywhere(struct view *view, const char *path, enum mount_kind kind)
+{
+	const struct rootfs_plan *list = &view->plan->rootfs;
+
+	for (size_t i = 0, count = list->count; i < count; i++) {
+		const struct mount_op *op = &list->ops[i];
+		const char *rest = shown_by(op, path);
+
+		/* What sbx shows unasked goes with a hidden folder above it. */
+		if (kind == MOUNT_HIDE && op->kind == MOUNT_BIND && i >= view->granted &&
+		    path_below(op->source, path))
+			rest = "";
+		if (rest && (kind == MOUNT_HIDE || op->writable))
+			view_add(view,
+				 (struct mount_op){
+					 kind, arena_printf(view->arena, "%s%s", op->target, rest),
+					 .optional = true });
+	}
+}
+
+static void cover_resolved(struct view *view, const struct resolved *place, enum mount_kind kind)
+{
+	for_each_string(link, &place->links)
+		cover_everywhere(view, link, MOUNT_SEAL);
+	cover_everywhere(view, place->path, kind);
+}
+
+int view_cover(struct view *view, const char *path, enum mount_kind kind, struct sbx_error *err)
+{
+	auto_resolved place;
+
+	/* What the caller cannot reach, its commands cannot either. */
+	if (path_resolve(path, &place) < 0)
+		return errno == EACCES && kind == MOUNT_HIDE ? 0 : fail_errno(err, "open %s", path);
+	/* Stopping it from being made would take a placeholder in the work tree. */
+	if (!place.status.st_mode && kind != MOUNT_HIDE)
+		return fail(err, ENOENT, "%s does not exist", path);
+	cover_resolved(view, &place, kind);
+	return 0;
+}
+
+void view_seal_or_forbid(struct view *view, const char *path)
+{
+	auto_resolved place;
+
+	/* A loop of links, or a closed folder: sealing as far as it went keeps it that way. */
+	bool reached = path_resolve(path, &place) == 0;
+
+	if (reached && place.status.st_mode) {
+		cover_resolved(view, &place, MOUNT_SEAL);
+		return;
+	}
+	for_each_string(link, &place.links)
+		cover_everywhere(view, link, MOUNT_SEAL);
+	path_clean(place.path);
+	if (view_can_write(view, place.path)) {
+		strings_add(&view->plan->strays, place.path);
+		/* With its folder pinned, the path cannot be led elsewhere. */
+		*strrchr(place.path, '/') = '\0';
+		cover_everywhere(view, place.path, MOUNT_PIN);
+	}
+}
+
+/* A slash sorts first, so that what lies below a path comes straight after it. */
+static int compare_ops(const void *left, const void *right)
+{
+	const struct mount_op *a = left, *b = right;
+	const unsigned char *x = (const void *)a->target, *y = (const void *)b->target;
+
+	while (*x && *x == *y)
+		x++, y++;
+	if (*x != *y)
+		return (*x == '/' ? 1 : *x << 1) - (*y == '/' ? 1 : *y << 1);
+	/* On one path the strictest goes on top. */
+	if (a->kind != b->kind)
+		return (int)a->kind - (int)b->kind;
+	return b->writable - a->writable;
+}
+
+/* The innermost mount above an op in a sorted list, not counting covers if `solid` is set. */
+static const struct mount_op *enclosing(const struct mount_op *first, const struct mount_op *op,
+					bool solid)
+{
+	for (const struct mount_op *above = op; above-- > first;)
+		if (path_below(op->target, above->target) && !(solid && mount_is_cover(above)))
+			return above;
+	return NULL;
+}
+
+/* A mount point cannot be moved, but a folder above it can, which would free its old path. */
+static void pin_parents(struct view *view)
+{
+	const struct rootfs_plan *list = &view->plan->rootfs;
+
+	for (size_t i = 0, count = list->count; i < count; i++) {
+		const struct mount_op *bind = enclosing(list->ops, &list->ops[i], true);
+		const char *target = list->ops[i].target;
+
+		if (!bind || bind->kind != MOUNT_BIND || !bind->writable)
+			continue;
+
+		const char *pinned = enclosing(list->ops, &list->ops[i], false)->target;
+
+		for (const char *slash = target + strlen(pinned);
+		     *slash && (slash = strchr(slash + 1, '/'));)
+			view_add(view, (struct mount_op){ MOUNT_PIN,
+							  arena_copy(view->arena, target,
+								     (size_t)(slash - target)),
+							  .optional = true });
+	}
+}
+
+/* Whether an op adds nothing to the one that it lies on or in, or gives way to the next. */
+static bool is_needless(const struct mount_op *op, const struct mount_op *above,
+			const struct mount_op *next)
+{
+	bool same = above && !strcmp(above->target, op->target);
+
+	if (!mount_is_cover(op))
+		return false;
+	return (above && above->kind == MOUNT_HIDE) || (same && op->kind == MOUNT_PIN) ||
+	       (next && !strcmp(next->target, op->target));
+}
+
+static int place(struct mount_op *op, const struct mount_op *above, struct sbx_error *err)
+{
+	if (above && above->kind == MOUNT_HIDE && op->kind == MOUNT_BIND)
+		return fail(err, EINVAL, "%s is hidden, yet %s is to be shown inside it",
+			    above->target, op->target);
+	if (above && (above->kind == MOUNT_LINK || above->kind == MOUNT_FILE))
+		return fail(err, EINVAL, "cannot mount on %s: in the sandbox, %s is not a folder",
+			    op->target, above->target);
+	op->make_target = !above || above->kind == MOUNT_PRIVATE || above->kind == MOUNT_PROC;
+	return 0;
+}
+
+int view_finish(struct view *view, struct sbx_error *err)
+{
+	struct rootfs_plan *list = &view->plan->rootfs;
+	size_t kept = 0;
+
+	qsort(list->ops, list->count, sizeof(*list->ops), compare_ops);
+	pin_parents(view);
+	if (view->overflowed)
+		return fail(err, E2BIG, "the sandbox would need more than %d mounts", MOST_MOUNTS);
+	qsort(list->ops, list->count, sizeof(*list->ops), compare_ops);
+	for (size_t i = 0; i < list->count; i++) {
+		struct mount_op *op = &list->ops[kept];
+
+		*op = list->ops[i];
+
+		const struct mount_op *above = enclosing(list->ops, op, false);
+		bool unasked = op->kind != MOUNT_BIND || op->optional;
+
+		if (is_needless(op, above, i + 1 < list->count ? &list->ops[i + 1] : NULL) ||
+		    (unasked && above && above->kind == MOUNT_HIDE))
+			continue;
+		if (place(op, above, err) < 0)
+			return -1;
+		kept++;
+	}
+	list->count = kept;
+	return 0;
+}

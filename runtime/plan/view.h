@@ -1,0 +1,69 @@
+/* The parts of planning, as they see each other. Most of it is working out the mounts. */
+#pragma once
+
+#include "base/path.h"
+#include "runtime/plan/plan.h"
+
+struct view {
+	struct plan *plan;
+	struct arena *arena;
+	size_t granted; /* the first mounts, which the policy asked for */
+	struct buffer
+		untrusted; /* host trees that a sandbox can write, or could in an earlier run */
+	const char *passwd,
+		*group; /* stand-ins for the host's files, or NULL where those will do */
+	bool overflowed;
+};
+
+/* account.c: who commands are, and where their home is. */
+int plan_account(struct view *view, struct sbx_error *err);
+
+/* layout.c: the whole list of mounts. */
+int plan_layout(struct view *view, struct sbx_error *err);
+bool layout_is_system(const char *path);
+
+/* toolchains.c */
+void plan_toolchains(struct view *view);
+
+/* git.c: the repository of a linked worktree; covers on what git runs; ~/.gitconfig or NULL. */
+const char *git_grant(struct view *view);
+void git_protect(struct view *view, const char *gitdir);
+const char *git_identity(struct view *view, const char *gitdir);
+
+/* gitconfig.c: calls back with each "section.name" in lower case, following includes. */
+struct git_reader {
+	struct arena *arena;
+	const char *home, *gitdir;
+	void (*found)(struct git_reader *reader, const char *name, const char *value);
+};
+void git_read_config(struct git_reader *reader, const char *path);
+const char *git_expand_path(const struct git_reader *reader, const char *path, const char *base);
+
+/* trust.c */
+void trust_list(const struct policy *policy, struct buffer *untrusted);
+bool trust_doubts(const struct buffer *untrusted, const char *path);
+/* As path_resolve, but refuses a link that lies in an untrusted tree. */
+int trust_resolve(const struct buffer *untrusted, const char *path, struct resolved *out,
+		  struct sbx_error *err);
+
+/* view.c: adding to the list. */
+void view_add(struct view *view, struct mount_op op);
+void view_add_bind(struct view *view, const struct resolved *source, struct mount_op op);
+
+/* Whether one of the first `count` mounts shows the host's files at this path inside. */
+bool view_binds(const struct view *view, size_t count, const char *target);
+
+/* Makes the links that led to a bind lead there inside too. */
+void view_add_links(struct view *view, const struct resolved *source);
+
+/* Puts a cover on a host path wherever it shows, and seals the links that lead to it. */
+int view_cover(struct view *view, const char *path, enum mount_kind kind, struct sbx_error *err);
+
+/* Seals a host path if it exists, and otherwise has it set aside should it appear. */
+void view_seal_or_forbid(struct view *view, const char *path);
+
+/* Whether a sandbox could write at this host path. */
+bool view_can_write(const struct view *view, const char *path);
+
+/* Pins the folders above each mount, and puts the list in order. */
+int view_finish(struct view *view, struct sbx_error *err);

@@ -1,0 +1,92 @@
+/* The policy's keys. */
+#include "runtime/policy/policy.h"
+
+#include "netfilter/proxy.h"
+#include "seccomp/filter.h"
+
+static int check_env(const char *text, struct sbx_error *err)
+{
+	if (*text == '=')
+		return fail(err, EINVAL, "a variable needs a name");
+	return 0;
+}
+
+static int check_proxy(const char *text, struct sbx_error *err)
+{
+	return strcmp(text, "none") ? proxy_check(text, err) : 0;
+}
+
+static int check_allowed_call(const char *text, struct sbx_error *err)
+{
+	return filter_check_name(text, true, err);
+}
+
+static int check_denied_call(const char *text, struct sbx_error *err)
+{
+	return filter_check_name(text, false, err);
+}
+
+/* clang-format off */
+const struct key_row policy_keys[KEY_COUNT] = {
+	[KEY_WORKSPACE_PATH] = { "workspace.path", "workspace", 'w', VALUE_PATH, .form = "DIR",
+		.help = "the folder to work in; by default the current one" },
+	[KEY_WORKSPACE_MODE] = { "workspace.mode", "workspace-mode", 0, VALUE_CHOICE,
+		.form = "rw|ro|scratch", .fallback = "rw",
+		.help = "writable, read-only, or empty and private" },
+	[KEY_WORKSPACE_AT] = { "workspace.at", NULL, 0, VALUE_PATH, .form = "DIR",
+		.help = "where it appears; by default its host path, or /workspace for scratch" },
+	[KEY_READ] = { "filesystem.read", "read", 0, VALUE_BIND, SHAPE_GRANTS, "PATH",
+		.help = "a host path to show, read-only" },
+	[KEY_WRITE] = { "filesystem.write", "write", 0, VALUE_BIND, SHAPE_GRANTS, "PATH",
+		.help = "a host path to show, writable" },
+	[KEY_HIDE] = { "filesystem.hide", "hide", 0, VALUE_PATH, SHAPE_ADDS, "PATH",
+		.help = "a path that must not be readable" },
+	[KEY_PROTECT] = { "filesystem.protect", "protect", 0, VALUE_PATH, SHAPE_ADDS, "PATH",
+		.help = "a path that stays read-only, as git's hooks and config do" },
+	[KEY_EGRESS] = { "network.egress", "network", 0, VALUE_CHOICE,
+		.form = "deny|allowlist|allow",
+		.help = "deny until there is a rule; allow is every public address" },
+	[KEY_ALLOW] = { "network.allow", "allow", 0, VALUE_TEXT, SHAPE_GRANTS, "RULE",
+		.check = rule_check,
+		.help = "name, *.name, address or CIDR range, then :PORT, :LOW-HIGH or :*" },
+	[KEY_ALLOW_PRIVATE] = { "network.allow_private", "allow-private", 0, VALUE_TEXT,
+		SHAPE_GRANTS, "RANGE", .check = rule_check_private,
+		.help = "a non-public range that allowed names may resolve to" },
+	[KEY_HOST_PORTS] = { "network.host_ports", "host-port", 0, VALUE_TEXT, SHAPE_GRANTS, "PORT",
+		.check = rule_check_port,
+		.help = "a port of the host's loopback that appears on the sandbox's" },
+	[KEY_PUBLISH] = { "network.publish", "publish", 0, VALUE_TEXT, SHAPE_GRANTS,
+		"[HOST_PORT:]PORT", .check = rule_check_publish,
+		.help = "a port of the sandbox that appears on the host's loopback" },
+	[KEY_PROXY] = { "network.proxy", NULL, 0, VALUE_TEXT, .form = "URL", .check = check_proxy,
+		.help = "an upstream proxy, or none; by default the caller's proxy variables" },
+	[KEY_MEMORY] = { "limits.memory", "memory", 0, VALUE_BYTES, .form = "SIZE", .least = 1 << 20,
+		.help = "memory, with swap and private files" },
+	[KEY_CPUS] = { "limits.cpus", "cpus", 0, VALUE_CORES, .form = "CORES", .least = 10,
+		.most = 100000000, .help = "processor time, in cores" },
+	[KEY_PIDS] = { "limits.pids", "pids", 0, VALUE_COUNT, .form = "COUNT", .fallback = "4096",
+		.least = 1, .most = 1 << 22, .help = "processes and threads" },
+	[KEY_DISK] = { "limits.disk", "disk", 0, VALUE_BYTES, .form = "SIZE", .least = 64 << 10,
+		.help = "private files; by default a quarter of the host's memory" },
+	[KEY_CGROUP_PARENT] = { "limits.cgroup_parent", NULL, 0, VALUE_PATH, .form = "DIR",
+		.help = "a delegated cgroup that holds no processes" },
+	[KEY_TIMEOUT] = { "limits.timeout", "timeout", 0, VALUE_TIME, .form = "TIME", .least = 1,
+		.help = "wall time for each command" },
+	[KEY_OUTPUT] = { "limits.output", NULL, 0, VALUE_BYTES, .form = "SIZE", .fallback = "16M",
+		.least = 1, .help = "captured output for each command; the rest is dropped" },
+	[KEY_IDLE] = { "limits.idle", NULL, 0, VALUE_TIME, .form = "TIME", .fallback = "30m",
+		.least = 1, .help = "how long a persistent sandbox lives with nothing to do" },
+	[KEY_LIFETIME] = { "limits.lifetime", NULL, 0, VALUE_TIME, .form = "TIME", .least = 1,
+		.help = "how long a persistent sandbox lives at most" },
+	[KEY_ENV] = { "env", "env", 'e', VALUE_TEXT, SHAPE_ADDS, "NAME[=VALUE]", .check = check_env,
+		.help = "a variable to set; a bare name passes the caller's value" },
+	[KEY_SYSCALLS_ALLOW] = { "syscalls.allow", NULL, 0, VALUE_TEXT, SHAPE_GRANTS, "NAME",
+		.check = check_allowed_call, .help = "a system call to allow" },
+	[KEY_SYSCALLS_DENY] = { "syscalls.deny", NULL, 0, VALUE_TEXT, SHAPE_ADDS, "NAME",
+		.check = check_denied_call, .help = "a system call to refuse" },
+	[KEY_USER] = { "identity.user", "user", 0, VALUE_TEXT, .form = "USER[:GROUP]",
+		.help = "the host user that commands run as, for a root caller" },
+	[KEY_STRICT] = { "strict", NULL, 0, VALUE_BOOL, .form = "true|false", .fallback = "true",
+		.help = "false runs without what cannot be enforced, and lists it" },
+};
+/* clang-format on */

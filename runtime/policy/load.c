@@ -1,0 +1,347 @@
+/* Reads policies from YAML: profiles, `extends`, and each key by its row in the table. */
+#include "runtime/policy/policy.h"
+
+#include <libgen.h>
+
+#include "base/fd.h"
+#include "base/text.h"
+#include "runtime/policy/document.h"
+
+enum {
+	MOST_PROFILES = 256,
+	MOST_EXTENDS = 16
+};
+
+struct reader {
+	struct document *document;
+	const char *base; /* where relative paths start */
+	struct buffer profiles;
+	struct policy *policy;
+	bool seen[KEY_COUNT]; /* in this profile, whether written as `a.b` or nested */
+};
+
+static const yaml_node_t *find_value(const struct buffer *pairs, const char *name)
+{
+	for_each_item(struct pair, pair, pairs)
+		if (!strcmp(pair->name, name))
+			return pair->value;
+	return NULL;
+}
+
+static int blame(const struct reader *reader, enum key key, const yaml_node_t *node,
+		 struct sbx_error *err)
+{
+	error_prefix(err, "%s", policy_keys[key].name);
+	return document_blame(reader->document, node, err);
+}
+
+/* In a path's place, a bare ~ is the home folder and not YAML's null. */
+static bool is_unset(enum key key, const yaml_node_t *node)
+{
+	bool path = policy_keys[key].type == VALUE_PATH || policy_keys[key].type == VALUE_BIND;
+
+	return node_is_null(node) && !(path && node && *node->data.scalar.value == '~');
+}
+
+static int read_bind(struct reader *reader, enum key key, const yaml_node_t *node,
+		     struct sbx_error *err)
+{
+	const char *path = NULL, *at = "";
+	auto_buffer pairs = { 0 };
+
+	if (document_pairs(reader->document, node, &pairs, err) < 0)
+		return -1;
+	for_each_item(struct pair, pair, &pairs) {
+		const char **field = !strcmp(pair->name, "path") ? &path
+				     : !strcmp(pair->name, "at") ? &at
+								 : NULL;
+
+		if (!field)
+			error_set(err, EINVAL, "unknown key '%.200s'; an entry has path and at",
+				  pair->name);
+		if (!field || !(*field = document_text(reader->document, pair->value, err)))
+			return blame(reader, key, pair->key, err);
+	}
+	if (!path)
+		error_set(err, EINVAL, "the entry has no path");
+	if (!path || policy_add_bind(reader->policy, key, path, at, reader->base, err) < 0)
+		return blame(reader, key, node, err);
+	return 0;
+}
+
+static int read_variables(struct reader *reader, const yaml_node_t *node, struct sbx_error *err)
+{
+	auto_buffer pairs = { 0 };
+
+	if (document_pairs(reader->document, node, &pairs, err) < 0)
+		return -1;
+	for_each_item(struct pair, pair, &pairs) {
+		const char *value = document_text(reader->document, pair->value, err);
+		auto_buffer entry = { 0 };
+
+		if (value && (!*pair->name || strchr(pair->name, '='))) {
+			error_set(err, EINVAL, "'%s' is not a variable's name", pair->name);
+			value = NULL;
+		}
+		if (!value)
+			return blame(reader, KEY_ENV, pair->key, err);
+		if (node_is_null(pair->value))
+			buffer_printf(&entry, "%s", pair->name);
+		else
+			buffer_printf(&entry, "%s=%s", pair->name, value);
+		if (entry.failed)
+			return fail_memory(err);
+		if (policy_add(reader->policy, KEY_ENV, entry.data, NULL, err) < 0)
+			return blame(reader, KEY_ENV, pair->key, err);
+	}
+	return 0;
+}
+
+static int read_item(struct reader *reader, enum key key, const yaml_node_t *node,
+		     struct sbx_error *err)
+{
+	if (node->type == YAML_MAPPING_NODE && policy_keys[key].type == VALUE_BIND)
+		return read_bind(reader, key, node, err);
+	if (node->type == YAML_MAPPING_NODE && key == KEY_ENV)
+		return read_variables(reader, node, err);
+
+	const char *text = document_text(reader->document, node, err);
+
+	if (!text || policy_add(reader->policy, key, text, reader->base, err) < 0)
+		return blame(reader, key, node, err);
+	return 0;
+}
+
+static int read_value(struct reader *reader, enum key key, const yaml_node_t *node,
+		      struct sbx_error *err)
+{
+	enum value_shape shape = policy_keys[key].shape;
+	const yaml_node_t *item;
+
+	if (shape != SHAPE_ADDS)
+		policy_unset(reader->policy, key);
+	if (is_unset(key, node))
+		return 0;
+	if (shape == SHAPE_ONE)
+		return read_item(reader, key, node, err);
+	if (!document_item(reader->document, node, 0)) {
+		policy_unset(reader->policy, key);
+		reader->policy->settings[key].emptied = true;
+	}
+	for (size_t i = 0; (item = document_item(reader->document, node, i)); i++)
+		if (!is_unset(key, item) && read_item(reader, key, item, err) < 0)
+			return -1;
+	return 0;
+}
+
+static bool is_section(const char *name)
+{
+	for (int key = 0; key < KEY_COUNT; key++) {
+		const char *rest = text_after(policy_keys[key].name, name);
+
+		if (rest && *rest == '.')
+			return true;
+	}
+	return false;
+}
+
+static int read_named(struct reader *reader, const char *name, const yaml_node_t *place,
+		      const yaml_node_t *value, struct sbx_error *err)
+{
+	auto_buffer pairs = { 0 };
+
+	if (!is_section(name)) {
+		int key = policy_find_key(name, err);
+
+		if (key >= 0 && reader->seen[key])
+			key = fail(err, EINVAL, "the key '%s' is repeated", name);
+		if (key < 0)
+			return place ? document_blame(reader->document, place, err) : -1;
+		reader->seen[key] = true;
+		return read_value(reader, (enum key)key, value, err);
+	}
+	if (!node_is_null(value) && value->type != YAML_MAPPING_NODE) {
+		error_set(err, EINVAL, "%s: expected keys with values, as in `key: value`", name);
+		return document_blame(reader->document, value, err);
+	}
+	if (document_pairs(reader->document, value, &pairs, err) < 0)
+		return -1;
+	for_each_item(struct pair, pair, &pairs) {
+		char whole[256];
+
+		snprintf(whole, sizeof(whole), "%s.%s", name, pair->name);
+		if (read_named(reader, whole, pair->key, pair->value, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static const yaml_node_t *find_profile(const struct reader *reader, const char *name,
+				       struct sbx_error *err)
+{
+	const yaml_node_t *profile = find_value(&reader->profiles, name);
+	auto_buffer names = { 0 };
+
+	if (profile)
+		return profile;
+	for_each_item(struct pair, pair, &reader->profiles)
+		buffer_printf(&names, "%s%.64s", names.size ? ", " : "", pair->name);
+	error_set(err, ENOENT, "no profile is named '%.200s'; the file has %s", name,
+		  names.data ? names.data : "none");
+	return NULL;
+}
+
+/* The profile that a node names. */
+static const yaml_node_t *follow(struct reader *reader, const yaml_node_t *node,
+				 struct sbx_error *err)
+{
+	const char *name = document_text(reader->document, node, err);
+	const yaml_node_t *profile = name ? find_profile(reader, name, err) : NULL;
+
+	if (!profile)
+		document_blame(reader->document, node, err);
+	return profile;
+}
+
+/* As in Compose files, such a key is a place to keep anchors. */
+static bool is_extension(const char *name)
+{
+	return text_after(name, "x-");
+}
+
+static int read_profile(struct reader *reader, const yaml_node_t *node, int depth,
+			struct sbx_error *err)
+{
+	auto_buffer pairs = { 0 };
+
+	if (document_pairs(reader->document, node, &pairs, err) < 0)
+		return -1;
+
+	const yaml_node_t *extends = find_value(&pairs, "extends"), *parent;
+
+	if (extends && depth >= MOST_EXTENDS) {
+		error_set(err, ELOOP, "`extends` goes round in a cycle, or more than 16 deep");
+		return document_blame(reader->document, extends, err);
+	}
+	if (extends && (!(parent = follow(reader, extends, err)) ||
+			read_profile(reader, parent, depth + 1, err) < 0))
+		return -1;
+	memset(reader->seen, 0, sizeof(reader->seen));
+	for_each_item(struct pair, pair, &pairs)
+		if (strcmp(pair->name, "extends") != 0 && !is_extension(pair->name) &&
+		    read_named(reader, pair->name, pair->key, pair->value, err) < 0)
+			return -1;
+	return 0;
+}
+
+/* A mistake in a profile is an error today, not on the day that someone picks it. */
+static int check_profiles(const struct reader *reader, const struct buffer *top,
+			  struct sbx_error *err)
+{
+	for_each_item(struct pair, pair, top) {
+		if (text_lists("profiles default_profile", pair->name, " ") ||
+		    is_extension(pair->name))
+			continue;
+		error_set(err, EINVAL,
+			  "unknown key '%.200s'; beside profiles there is only default_profile",
+			  pair->name);
+		return document_blame(reader->document, pair->key, err);
+	}
+	if (reader->profiles.size > MOST_PROFILES * sizeof(struct pair))
+		return fail(err, E2BIG, "%s: more than 256 profiles", reader->document->name);
+	for_each_item(struct pair, pair, &reader->profiles) {
+		auto_policy scratch = { 0 };
+		struct reader trial = *reader;
+
+		trial.policy = &scratch;
+		if (read_profile(&trial, pair->value, 0, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static int read_file(struct reader *reader, const char *wanted, struct sbx_error *err)
+{
+	const yaml_node_t *root = yaml_document_get_root_node(&reader->document->yaml);
+	auto_buffer top = { 0 };
+
+	if (document_pairs(reader->document, root, &top, err) < 0)
+		return -1;
+
+	const yaml_node_t *profiles = find_value(&top, "profiles"), *chosen = NULL;
+	const yaml_node_t *fallback = find_value(&top, "default_profile");
+
+	if (!profiles && !fallback && (!wanted || !strcmp(wanted, "default")))
+		return read_profile(reader, root, 0, err);
+	if (document_pairs(reader->document, profiles, &reader->profiles, err) < 0 ||
+	    (profiles && check_profiles(reader, &top, err) < 0) ||
+	    (fallback && !(chosen = follow(reader, fallback, err))))
+		return -1;
+	if (wanted || !chosen)
+		chosen = find_profile(reader, wanted ? wanted : "default", err);
+	if (!chosen && !wanted)
+		error_advise(err, "set default_profile, or pick one with --profile");
+	if (!chosen)
+		return fail_in(err, "%s", reader->document->name);
+	return read_profile(reader, chosen, 0, err);
+}
+
+static int load_open_file(struct policy *policy, int fd, const char *path, const char *profile,
+			  struct sbx_error *err)
+{
+	auto_document document = { .name = path };
+	auto_free char *current = *path == '/' ? NULL : getcwd(NULL, 0);
+	auto_buffer whole = { 0 };
+	size_t size;
+	auto_free char *text = fd_read_all(fd, DOCUMENT_MOST_BYTES, &size);
+
+	if (!text && errno == EFBIG)
+		return fail(err, EFBIG, "%s: a policy file may hold at most 1 MiB", path);
+	if (!text || (*path != '/' && !current))
+		return fail_errno(err, "read the policy %s", path);
+	if (document_parse(&document, text, size, err) < 0)
+		return -1;
+	buffer_printf(&whole, "%s%s%s", current ? current : "", current ? "/" : "", path);
+	if (!whole.failed)
+		strings_add(&policy->files, whole.data);
+	if (whole.failed || policy->files.failed)
+		return fail_memory(err);
+
+	struct reader reader = { &document, dirname(whole.data), .policy = policy };
+	int status = read_file(&reader, profile, err);
+
+	buffer_free(&reader.profiles);
+	return status;
+}
+
+int policy_load(struct policy *policy, const char *path, const char *profile, struct sbx_error *err)
+{
+	auto_free char *own = path ? NULL : policy_default_path();
+	auto_fd fd = path || own ? open(path ? path : own, O_RDONLY | O_CLOEXEC | O_NOCTTY) : -1;
+
+	if (fd >= 0)
+		return load_open_file(policy, fd, path ? path : own, profile, err);
+	/* Under su or sudo, HOME may be someone else's, closed to us; a file that we see is ours.
+	 */
+	if (path || (own && errno != ENOENT && errno != ENOTDIR && access(own, F_OK) == 0))
+		return fail_errno(err, "read the policy %s", path ? path : own);
+	if (profile && strcmp(profile, "default") != 0)
+		return fail(
+			err, ENOENT,
+			"no profile is named '%s', as there is no policy file; name one with --policy",
+			profile);
+	return 0;
+}
+
+int policy_set_yaml(struct policy *policy, const char *name, const char *yaml,
+		    struct sbx_error *err)
+{
+	auto_document document = { 0 };
+	struct reader reader = { &document, .policy = policy };
+
+	if (strlen(yaml) > DOCUMENT_MOST_BYTES)
+		return fail(err, E2BIG, "%s: a value may hold at most 1 MiB", name);
+	if (document_parse(&document, yaml, strlen(yaml), err) < 0)
+		return fail_in(err, "%s", name);
+	return read_named(&reader, name, NULL, yaml_document_get_root_node(&document.yaml), err);
+}

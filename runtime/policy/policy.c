@@ -1,0 +1,268 @@
+/* Checks and stores a policy's values. Runs in the caller, which may be a library's host. */
+#include "runtime/policy/policy.h"
+
+#include <inttypes.h>
+#include <strings.h>
+#include <sys/stat.h>
+
+#include "base/path.h"
+#include "base/text.h"
+
+void policy_free(struct policy *policy)
+{
+	for (int key = 0; key < KEY_COUNT; key++)
+		policy_unset(policy, (enum key)key);
+	buffer_free(&policy->files);
+}
+
+void policy_unset(struct policy *policy, enum key key)
+{
+	buffer_free(&policy->settings[key].texts);
+	policy->settings[key] = (struct setting){ 0 };
+}
+
+/* A name may be a misspelt key or section, or a key's last part or flag out of place. */
+static size_t nearness(const char *name, const struct key_row *row, int *shown)
+{
+	const char *dot = strchr(row->name, '.'), *last = strrchr(name, '.');
+	size_t whole = text_distance(name, row->name), apart = SIZE_MAX, section = SIZE_MAX;
+	char first[32];
+
+	snprintf(first, sizeof(first), "%.*s", (int)strcspn(row->name, "."), row->name);
+	if (dot) {
+		apart = text_distance(last ? last + 1 : name, dot + 1) + 1;
+		section = text_distance(name, first);
+	}
+	whole = apart < whole ? apart : whole;
+	*shown = (int)strlen(section < whole ? first : row->name);
+	return section < whole ? section : whole;
+}
+
+int policy_find_key(const char *name, struct sbx_error *err)
+{
+	size_t least = SIZE_MAX;
+	int nearest = 0, nearest_shown = 0, shown;
+
+	for (int key = 0; key < KEY_COUNT; key++)
+		if (!strcmp(policy_keys[key].name, name))
+			return key;
+	for (int key = 0; key < KEY_COUNT; key++) {
+		size_t distance = nearness(name, &policy_keys[key], &shown);
+
+		if (distance < least) {
+			least = distance;
+			nearest = key;
+			nearest_shown = shown;
+		}
+	}
+	return fail(err, EINVAL, "unknown key '%.200s'; the nearest is '%.*s'", name, nearest_shown,
+		    policy_keys[nearest].name);
+}
+
+static bool find_choice(const char *choices, const char *text, uint64_t *index)
+{
+	for (*index = 0; *choices; ++*index) {
+		size_t length = strcspn(choices, "|");
+
+		if (length == strlen(text) && !strncasecmp(choices, text, length))
+			return true;
+		choices += length + (choices[length] != '\0');
+	}
+	return false;
+}
+
+static int to_amount(const struct key_row *row, const char *text, uint64_t *amount,
+		     struct sbx_error *err)
+{
+	if (row->type == VALUE_BYTES)
+		return text_to_bytes(text, amount, err);
+	if (row->type == VALUE_TIME)
+		return text_to_ms(text, amount, err);
+	if (row->type == VALUE_CORES)
+		return text_to_thousandths(text, amount, err);
+	if (!text_to_count(text, strlen(text), UINT64_MAX, amount))
+		return fail(err, EINVAL, "'%s' is not a whole number", text);
+	return 0;
+}
+
+static int to_number(const struct key_row *row, const char *text, uint64_t *number,
+		     struct sbx_error *err)
+{
+	*number = 0;
+	if (row->type == VALUE_CHOICE && !find_choice(row->form, text, number))
+		return fail(err, EINVAL, "'%s' is not one of %s", text, row->form);
+	if (row->type == VALUE_BOOL) {
+		if (!find_choice("false|true|no|yes|off|on", text, number))
+			return fail(err, EINVAL, "'%s' is not true or false", text);
+		*number &= 1;
+	}
+	if (row->type < VALUE_BYTES || !strcasecmp(text, "none"))
+		return 0;
+	if (to_amount(row, text, number, err) < 0)
+		return -1;
+	if (*number == 0)
+		return fail(err, EINVAL, "it must be above zero; for no limit, write none");
+	if (*number < row->least && row->type == VALUE_BYTES)
+		return fail(err, EINVAL, "'%s' is below the least, %s; a bare number is bytes",
+			    text, text_of_bytes(row->least).text);
+	if (*number < row->least || (row->most && *number > row->most))
+		return fail(err, EINVAL, "'%s' is too %s", text,
+			    *number < row->least ? "small" : "large");
+	return 0;
+}
+
+/* ".." stays: where it leads depends on links, which the plan follows with care. */
+static int add_path(struct buffer *list, const char *text, const char *base, struct sbx_error *err)
+{
+	auto_free char *current = NULL;
+
+	if (*text == '~') {
+		base = getenv("HOME");
+		if (text[1] && text[1] != '/')
+			return fail(err, EINVAL, "'%s': only ~ and ~/ name a home folder", text);
+		if (!base || *base != '/')
+			return fail(err, EINVAL, "'%s': HOME is not set", text);
+		text += text[1] ? 2 : 1;
+	} else if (*text != '/' && !base && !(base = current = getcwd(NULL, 0))) {
+		return fail_errno(err, "find the current folder");
+	}
+	if (*text != '/')
+		buffer_printf(list, "%s/", base);
+	strings_add(list, text);
+	return 0;
+}
+
+/* Missing paths may be hidden, but this one was most likely meant to start at the workspace. */
+static int check_hidden(const char *text, const char *base, struct sbx_error *err)
+{
+	char path[2 * PATH_MAX];
+	struct stat status;
+
+	snprintf(path, sizeof(path), "%s/%s", base, text);
+	if (lstat(path, &status) == 0)
+		return 0;
+	return fail(err, ENOENT, "%s does not exist; a relative path starts at the policy's folder",
+		    path);
+}
+
+int policy_add_bind(struct policy *policy, enum key key, const char *path, const char *at,
+		    const char *base, struct sbx_error *err)
+{
+	struct buffer *list = &policy->settings[key].texts;
+	auto_buffer entry = { 0 };
+
+	if (!*path)
+		return fail(err, EINVAL, "the path is empty");
+	if (*at && *at != '/' && *at != '~')
+		return fail(err, EINVAL, "'%s' is not an absolute path", at);
+	if (add_path(&entry, path, base, err) < 0 || (*at && add_path(&entry, at, base, err) < 0))
+		return -1;
+	if (!*at)
+		strings_add(&entry, "");
+	buffer_add(list, entry.data, entry.size);
+	return entry.failed || list->failed ? fail_memory(err) : 0;
+}
+
+int policy_add(struct policy *policy, enum key key, const char *text, const char *base,
+	       struct sbx_error *err)
+{
+	const struct key_row *row = &policy_keys[key];
+	struct setting *setting = &policy->settings[key];
+	bool relative = *text != '/' && *text != '~';
+	auto_buffer entry = { 0 };
+	uint64_t number;
+
+	if (!*text)
+		return fail(err, EINVAL, "the value is empty");
+	if (row->type == VALUE_BIND)
+		return policy_add_bind(policy, key, text, "", base, err);
+	if (key == KEY_WORKSPACE_AT && relative)
+		return fail(err, EINVAL, "'%s' is not an absolute path", text);
+	if (to_number(row, text, &number, err) < 0 || (row->check && row->check(text, err) < 0) ||
+	    (key == KEY_HIDE && base && relative && check_hidden(text, base, err) < 0))
+		return -1;
+	if (row->type != VALUE_PATH)
+		strings_add(&entry, text);
+	else if (add_path(&entry, text, base, err) < 0)
+		return -1;
+	if (row->shape == SHAPE_ONE)
+		policy_unset(policy, key);
+	setting->number = number;
+	buffer_add(&setting->texts, entry.data, entry.size);
+	return entry.failed || setting->texts.failed ? fail_memory(err) : 0;
+}
+
+const char *policy_text(const struct policy *policy, enum key key)
+{
+	return policy_has(policy, key) ? policy_list(policy, key)->data : policy_keys[key].fallback;
+}
+
+uint64_t policy_number(const struct policy *policy, enum key key)
+{
+	uint64_t number = policy->settings[key].number;
+	struct sbx_error unused;
+
+	if (!policy_has(policy, key) && policy_keys[key].fallback)
+		to_number(&policy_keys[key], policy_keys[key].fallback, &number, &unused);
+	return number;
+}
+
+char *policy_default_path(void)
+{
+	const char *config = getenv("XDG_CONFIG_HOME"), *home = getenv("HOME");
+	struct buffer path = { 0 };
+
+	/* The specification says to ignore a relative one, which would start at the workspace. */
+	if (config && *config == '/')
+		buffer_printf(&path, "%s/sbx/policy.yaml", config);
+	else if (home && *home == '/')
+		buffer_printf(&path, "%s/.config/sbx/policy.yaml", home);
+	return path.data;
+}
+
+/* Pairs of a key's name and a value; a bind has a third string. An empty value is []. */
+void policy_pack(const struct policy *policy, struct buffer *list)
+{
+	for_each_string(file, &policy->files)
+		strings_add_all(list, (const char *[]){ "", file, NULL });
+	for (int key = 0; key < KEY_COUNT; key++) {
+		const struct setting *setting = &policy->settings[key];
+
+		if (setting->emptied)
+			strings_add_all(list, (const char *[]){ policy_keys[key].name, "", NULL });
+		for_each_string(text, &setting->texts) {
+			strings_add_all(list,
+					(const char *[]){ policy_keys[key].name, text, NULL });
+			if (policy_keys[key].type == VALUE_BIND)
+				strings_add(list, text = strings_next(&setting->texts, text));
+		}
+	}
+}
+
+int policy_unpack(struct policy *policy, const struct buffer *list, struct sbx_error *err)
+{
+	for (const char *name, *text = NULL; (name = strings_next(list, text));) {
+		if (!(text = strings_next(list, name)))
+			return fail(err, EBADMSG, "received a malformed policy");
+		if (!*name) {
+			strings_add(&policy->files, text);
+			continue;
+		}
+		int key = policy_find_key(name, err), status = 0;
+		const char *path = text;
+
+		if (key < 0)
+			return -1;
+		if (!*text)
+			policy->settings[key].emptied = true;
+		else if (policy_keys[key].type != VALUE_BIND)
+			status = policy_add(policy, (enum key)key, text, NULL, err);
+		else if ((text = strings_next(list, path)))
+			status = policy_add_bind(policy, (enum key)key, path, text, NULL, err);
+		else
+			return fail(err, EBADMSG, "received a malformed policy");
+		if (status < 0)
+			return fail_in(err, "%s", name);
+	}
+	return policy->files.failed ? fail_memory(err) : 0;
+}

@@ -1,0 +1,135 @@
+/*
+ * What was asked for. One table of keys drives YAML, flags, --help and the reference page. Values
+ * are checked as they are set, and paths made absolute; nothing here looks at what the host can do.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+enum key {
+	KEY_WORKSPACE_PATH,
+	KEY_WORKSPACE_MODE,
+	KEY_WORKSPACE_AT,
+	KEY_READ,
+	KEY_WRITE,
+	KEY_HIDE,
+	KEY_PROTECT,
+	KEY_EGRESS,
+	KEY_ALLOW,
+	KEY_ALLOW_PRIVATE,
+	KEY_HOST_PORTS,
+	KEY_PUBLISH,
+	KEY_PROXY,
+	KEY_MEMORY,
+	KEY_CPUS,
+	KEY_PIDS,
+	KEY_DISK,
+	KEY_CGROUP_PARENT,
+	KEY_TIMEOUT,
+	KEY_OUTPUT,
+	KEY_IDLE,
+	KEY_LIFETIME,
+	KEY_ENV,
+	KEY_SYSCALLS_ALLOW,
+	KEY_SYSCALLS_DENY,
+	KEY_USER,
+	KEY_STRICT,
+	KEY_COUNT,
+};
+
+enum workspace_mode {
+	WORKSPACE_RW,
+	WORKSPACE_RO,
+	WORKSPACE_SCRATCH
+};
+
+enum value_type {
+	VALUE_TEXT,
+	VALUE_PATH,
+	VALUE_BIND, /* held as two strings: a path, and where it appears or "" */
+	VALUE_CHOICE,
+	VALUE_BOOL,
+	VALUE_BYTES,
+	VALUE_TIME,  /* milliseconds */
+	VALUE_CORES, /* thousandths */
+	VALUE_COUNT,
+};
+
+enum value_shape {
+	SHAPE_ONE,
+	SHAPE_GRANTS, /* a list that a later profile or --set replaces */
+	SHAPE_ADDS,   /* a list that only grows, so that no restriction is lost by accident */
+};
+
+struct key_row {
+	const char *name, *flag;
+	char letter;
+	enum value_type type;
+	enum value_shape shape;
+	const char *form;     /* of the flag's argument; for a choice, the choices */
+	const char *fallback; /* the default, as a value */
+	uint64_t least, most;
+	int (*check)(const char *text, struct sbx_error *err);
+	const char *help;
+	bool updatable; /* in a running sandbox */
+};
+
+extern const struct key_row policy_keys[KEY_COUNT];
+
+struct setting {
+	struct buffer texts;
+	uint64_t number; /* of a choice, a switch or an amount; 0 for `none` */
+	bool emptied;    /* a list was set to [], which also drops what it holds by default */
+};
+
+struct policy {
+	struct setting settings[KEY_COUNT];
+	struct buffer files; /* that it was read from */
+};
+
+void policy_free(struct policy *policy);
+
+#define auto_policy CLEANUP(policy_free) struct policy
+
+/* The key with this name, or -1 and an error that names the nearest. */
+int policy_find_key(const char *name, struct sbx_error *err);
+
+/* Sets a key, or adds to a list. Relative paths start at `base`, or with NULL the current folder.
+ */
+int policy_add(struct policy *policy, enum key key, const char *text, const char *base,
+	       struct sbx_error *err);
+int policy_add_bind(struct policy *policy, enum key key, const char *path, const char *at,
+		    const char *base, struct sbx_error *err);
+void policy_unset(struct policy *policy, enum key key);
+
+/* Reads a profile from a file, or with NULL from the user's own file if there is one. */
+int policy_load(struct policy *policy, const char *path, const char *profile,
+		struct sbx_error *err);
+
+/* Sets a key, or a section of keys, from YAML text. */
+int policy_set_yaml(struct policy *policy, const char *name, const char *yaml,
+		    struct sbx_error *err);
+
+/* Where the user's own file is looked for, for the caller to free. NULL without a home folder. */
+char *policy_default_path(void);
+
+/* A policy as a list of strings, to cross a socket. */
+void policy_pack(const struct policy *policy, struct buffer *list);
+int policy_unpack(struct policy *policy, const struct buffer *list, struct sbx_error *err);
+
+static inline bool policy_has(const struct policy *policy, enum key key)
+{
+	return policy->settings[key].texts.size > 0;
+}
+
+static inline const struct buffer *policy_list(const struct policy *policy, enum key key)
+{
+	return &policy->settings[key].texts;
+}
+
+/* These give the default where the key is not set: NULL or 0 if there is none. */
+const char *policy_text(const struct policy *policy, enum key key);
+uint64_t policy_number(const struct policy *policy, enum key key);

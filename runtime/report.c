@@ -1,0 +1,144 @@
+/* A result in words and in JSON. Its texts were escaped when they were added. */
+#include "runtime/result.h"
+
+#include <jansson.h>
+
+enum {
+	MOST_LINES = 5
+};
+
+static const char *const ending_names[ENDINGS] = { "exit",   "signal",    "timeout",
+						   "memory", "cancelled", "error" };
+
+/* In the order of enum control. */
+static const char *const control_names[] = { "namespaces", "seccomp",   "landlock", "cgroup2",
+					     "cgroup1",    "allowlist", "memory",   "cpus" };
+
+/* In the words, {t} is the target and {d} the detail. */
+static const struct reason_row {
+	const char *kind, *rule, *words;
+	char value; /* which of the two, if either, the rule would have to list */
+} reasons[REASONS] = {
+	[REFUSED_UNLISTED] = { "network", "network.allow",
+			       "denied network access to {t}; allow it with --allow {t}", 't' },
+	[REFUSED_PRIVATE] = { "network", "network.allow_private",
+			      "denied network access to {t}, which leads to the non-public address {d}; allow that with --allow-private {d}",
+			      'd' },
+	[REFUSED_MALFORMED] = { "network", "network.egress",
+				"closed a connection to {t}: its TLS hello or HTTP request does not clearly name one host; --network allow does not check" },
+	[REFUSED_BY_PROXY] = { "network", "network.proxy",
+			       "the upstream proxy did not connect to {t}: {d}; see network.proxy" },
+	[REFUSED_CONNECTIONS] = { "limit", "network.allow",
+				  "refused a connection to {t}: {d} are open, the most that this sandbox can have" },
+	[REFUSED_NAMES] = { "limit", "network.allow",
+			    "gave {t} no address: the sandbox has used {d} names, the most that it can" },
+	[DENIED_NO_NETWORK] = { "network", "network.allow",
+				"the command tried to use the network, which is off; allow a host with --allow NAME" },
+	[DENIED_NO_GATEWAY] = { "network", "network.egress",
+				"the gateway has ended, so no connection gets through: {d}" },
+	[DENIED_MEMORY] = { "limit", "limits.memory",
+			    "the command went over its memory limit of {d}; raise it with --memory" },
+	[DENIED_PIDS] = { "limit", "limits.pids",
+			  "the command reached its limit of {d} processes; raise it with --pids" },
+	[DENIED_DISK] = { "limit", "limits.disk",
+			  "/tmp and the other private folders are full at {d}; raise that with --disk" },
+	[DENIED_TIMEOUT] = { "limit", "limits.timeout",
+			     "the command timed out after {d}; raise that with --timeout" },
+	[DENIED_OUTPUT] = { "limit", "limits.output",
+			    "output past {d} was dropped; raise that with limits.output" },
+	[DENIED_STRAY] = { "file", "filesystem.protect",
+			   "{t} would decide what the host runs, so it was set aside: {d}" },
+};
+
+static void add_words(const struct denial *denial, struct buffer *lines)
+{
+	for (const char *at = reasons[denial->reason].words; *at; at++)
+		if (*at == '{') {
+			buffer_printf(lines, "%s", at[1] == 't' ? denial->target : denial->detail);
+			at += 2;
+		} else {
+			buffer_add(lines, at, 1);
+		}
+}
+
+void result_explain(const struct result *result, const char *program, struct buffer *lines)
+{
+	uint64_t refusals = 0;
+
+	for_each_item(struct denial, denial, &result->denials) {
+		if (denial->reason < REFUSAL_KINDS && ++refusals > MOST_LINES)
+			continue;
+		buffer_printf(lines, "%s: ", program);
+		add_words(denial, lines);
+		buffer_add(lines, "\n", 1);
+	}
+	if (refusals > MOST_LINES)
+		buffer_printf(lines, "%s: more connections were denied; --result FILE lists them\n",
+			      program);
+	for (size_t i = 0; i < COUNT(control_names); i++)
+		if (result->summary.unenforced >> i & 1)
+			buffer_printf(lines, "%s: ran without %s, which this host cannot enforce\n",
+				      program, control_names[i]);
+}
+
+static json_t *describe_controls(unsigned controls)
+{
+	json_t *names = json_array();
+
+	for (size_t i = 0; i < COUNT(control_names); i++)
+		if (controls >> i & 1)
+			json_array_append_new(names, json_string(control_names[i]));
+	return names;
+}
+
+static json_t *describe_denial(const struct denial *denial)
+{
+	const struct reason_row *row = &reasons[denial->reason];
+	const char *value = !row->value         ? NULL
+			    : row->value == 't' ? denial->target
+						: denial->detail;
+	auto_buffer words = { 0 };
+
+	add_words(denial, &words);
+	return json_pack("{ss ss ss sI ss* ss}", "kind", row->kind, "target", denial->target,
+			 "rule", row->rule, "count", (json_int_t)denial->count, "value", value,
+			 "message", words.data);
+}
+
+json_t *result_describe_activity(const struct result *result)
+{
+	json_t *denials = json_array(), *traffic = json_array(), *published = json_array();
+
+	for_each_item(struct denial, denial, &result->denials)
+		json_array_append_new(denials, describe_denial(denial));
+	for_each_item(struct traffic, item, &result->traffic)
+		json_array_append_new(
+			traffic, json_pack("{ss sI sI sI}", "target", item->target, "connections",
+					   (json_int_t)item->connections, "sent_bytes",
+					   (json_int_t)item->sent_bytes, "received_bytes",
+					   (json_int_t)item->received_bytes));
+	for_each_item(struct forward, ports, &result->published)
+		json_array_append_new(published, json_pack("{si si}", "port", ports->port,
+							   "host_port", ports->host_port));
+	return json_pack("{so so so sI so so}", "enforced",
+			 describe_controls(result->summary.enforced), "unenforced",
+			 describe_controls(result->summary.unenforced), "denials", denials,
+			 "denials_dropped", (json_int_t)result->summary.dropped_denials, "traffic",
+			 traffic, "published", published);
+}
+
+char *result_to_json(const struct result *result)
+{
+	const struct summary *summary = &result->summary;
+	json_auto_t *whole = json_pack(
+		"{ss so so ss* s{sf sf sI}}", "ended", ending_names[summary->ended], "exit_code",
+		summary->exit_code < 0 ? json_null() : json_integer(summary->exit_code), "signal",
+		summary->signal ? json_integer(summary->signal) : json_null(), "error",
+		result->error.data, "usage", "wall_ms", (double)summary->wall_us / 1000, "cpu_ms",
+		(double)summary->cpu_us / 1000, "peak_memory_bytes",
+		(json_int_t)summary->peak_bytes);
+
+	if (json_object_update_new(whole, result_describe_activity(result)) < 0)
+		return NULL;
+	return json_dumps(whole, JSON_INDENT(2) | JSON_REAL_PRECISION(12));
+}

@@ -1,0 +1,79 @@
+/* How a command ended, what it used, and what it was denied. */
+#pragma once
+
+#include "base/buffer.h"
+#include "netfilter/gateway.h"
+
+enum ending {
+	ENDED_EXIT,
+	ENDED_SIGNAL,
+	ENDED_TIMEOUT,
+	ENDED_MEMORY,
+	ENDED_CANCELLED,
+	ENDED_ERROR,
+	ENDINGS,
+};
+
+/* The gateway's refusals come first. */
+enum reason {
+	DENIED_NO_NETWORK = REFUSAL_KINDS,
+	DENIED_NO_GATEWAY,
+	DENIED_MEMORY,
+	DENIED_PIDS,
+	DENIED_DISK,
+	DENIED_TIMEOUT,
+	DENIED_OUTPUT,
+	DENIED_STRAY,
+	REASONS,
+};
+
+enum {
+	MOST_DENIALS = 64
+};
+
+struct denial {
+	uint64_t count;
+	uint32_t reason;
+	char target[DESTINATION_ROOM], detail[196];
+};
+
+struct summary {
+	uint32_t ended;
+	int32_t exit_code, signal; /* -1 and 0 where there is none */
+	uint32_t enforced, unenforced;
+	uint32_t dropped_denials; /* that found the list full */
+	uint64_t wall_us, cpu_us, peak_bytes;
+};
+
+struct result {
+	struct summary summary;
+	struct buffer denials, traffic, published; /* arrays of denial, traffic and forward */
+	struct buffer error; /* why the command did not start, if it did not */
+};
+
+void result_free(struct result *result);
+
+#define auto_result CLEANUP(result_free) struct result
+
+/* Records that sbx itself failed. */
+void result_fail(struct result *result, const struct sbx_error *err);
+
+/* The texts may be hostile. */
+void result_deny(struct result *result, unsigned reason, const char *target, const char *detail,
+		 uint64_t count);
+void result_add_traffic(struct result *result, const struct traffic *traffic);
+
+/* The exit status that stands for it. */
+int result_status(const struct result *result);
+
+/* Appends a line for each thing that a person should be told, with `program: ` in front. */
+void result_explain(const struct result *result, const char *program, struct buffer *lines);
+
+/* For the caller to free; NULL if memory ran out. */
+char *result_to_json(const struct result *result);
+
+/* A new JSON object with all but how it ended: what a whole sandbox has too. */
+struct json_t *result_describe_activity(const struct result *result);
+
+void result_pack(const struct result *result, struct buffer *out);
+int result_unpack(struct result *result, const void *data, size_t size, struct sbx_error *err);

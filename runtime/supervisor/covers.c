@@ -1,0 +1,204 @@
+/*
+ * Keeps covers in place. When the host replaces a file, the kernel drops every mount on it, so the
+ * supervisor watches each cover's folder and has a short-lived helper mount it again.
+ *
+ * The watching is dnotify's. Closing an inotify descriptor waits for a grace period, longer than a
+ * whole run, and a user may have only 128 of them.
+ */
+#include "runtime/supervisor/sandbox.h"
+
+#include <linux/nsfs.h>
+#include <signal.h>
+#include <sys/random.h>
+
+#include "base/fd.h"
+#include "base/path.h"
+#include "base/process.h"
+
+static bool can_fall_off(const struct mount_op *op)
+{
+	return mount_is_cover(op) && !op->make_target && !path_below(op->target, "/sys");
+}
+
+static void close_folders(struct buffer *folders)
+{
+	for_each_item(int, fd, folders)
+		fd_close(fd);
+	buffer_free(folders);
+}
+
+/* Watches the nearest folder above a path that exists, unless that is done already. */
+static int watch_above(struct covers *covers, const char *target, struct buffer *watched,
+		       struct sbx_error *err)
+{
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s", target);
+	for (char *slash; (slash = strrchr(path, '/')) && slash > path;) {
+		*slash = '\0';
+		if (strings_hold(watched, path))
+			return 0;
+
+		int dir = path_open_direct(covers->root.root, path + 1, O_RDONLY | O_DIRECTORY);
+
+		if (dir < 0 && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP))
+			continue;
+		if (dir >= 0)
+			buffer_add(&covers->folders, &dir, sizeof(dir));
+		if (dir < 0 || fcntl(dir, F_NOTIFY, DN_CREATE | DN_MULTISHOT) < 0)
+			return fail_errno(err, "watch %s for changes", path);
+		strings_add(watched, path);
+		break;
+	}
+	return 0;
+}
+
+static int watch_folders(struct sandbox *sandbox, struct sbx_error *err)
+{
+	const struct rootfs_plan *rootfs = &sandbox->plan->rootfs;
+	CLEANUP(close_folders) struct buffer old = sandbox->covers.folders;
+	auto_buffer watched = { 0 };
+
+	sandbox->covers.folders = (struct buffer){ 0 };
+	for (const struct mount_op *op = rootfs->ops; op < rootfs->ops + rootfs->count; op++)
+		if (can_fall_off(op) &&
+		    watch_above(&sandbox->covers, op->target, &watched, err) < 0)
+			return -1;
+	return 0;
+}
+
+static int cover_from_inside(const struct sandbox *sandbox, struct sbx_error *err)
+{
+	const struct covers *covers = &sandbox->covers;
+	const struct ns_plan *ns = &sandbox->plan->ns;
+	auto_fd users = ioctl(covers->mounts, NS_GET_USERNS);
+
+	if (users < 0 || setns(users, CLONE_NEWUSER) < 0 || setns(covers->mounts, CLONE_NEWNS) < 0)
+		return fail_errno(err, "enter the sandbox's namespaces");
+	if (ns_become(ns->uid, ns->gid, err) < 0)
+		return -1;
+	return rootfs_cover_again(&sandbox->plan->rootfs, &covers->root, err);
+}
+
+/* The helper stays outside the pid namespace, where no command can see it. */
+static int cover_again(const struct sandbox *sandbox, struct sbx_error *err)
+{
+	auto_message failure = { 0 };
+	int ends[2];
+
+	if (channel_pair(ends) < 0)
+		return fail_errno(err, "make a channel");
+
+	auto_fd ours = ends[0];
+	pid_t pid = process_fork(0, -1, 0);
+
+	if (pid == 0) {
+		int status = cover_from_inside(sandbox, err);
+
+		if (status < 0)
+			channel_post(ends[1], WITH_BODY(*err));
+		_exit(status < 0);
+	}
+	fd_close(&ends[1]);
+	if (pid < 0)
+		return fail_errno(err, "start a helper");
+	if (process_reap(pid) == 0)
+		return 0;
+	return channel_receive(ours, &failure) > 0 ? message_failure(&failure, err)
+						   : fail(err, EPIPE, "the helper died");
+}
+
+static bool is_any_exposed(const struct sandbox *sandbox)
+{
+	const struct rootfs_plan *rootfs = &sandbox->plan->rootfs;
+
+	for (const struct mount_op *op = rootfs->ops; op < rootfs->ops + rootfs->count; op++)
+		if (can_fall_off(op) && rootfs_is_exposed(&sandbox->covers.root, op))
+			return true;
+	return false;
+}
+
+/* Watch first, and then look: whatever changes in between brings another notice. */
+static int restore(struct sandbox *sandbox, struct sbx_error *err)
+{
+	if (watch_folders(sandbox, err) < 0)
+		return -1;
+	if (is_any_exposed(sandbox) && cover_again(sandbox, err) < 0)
+		return fail_in(err, "a protected file was replaced and cannot be covered again");
+	return 0;
+}
+
+static void notice_change(struct watch *watch)
+{
+	struct sandbox *sandbox = CONTAINER_OF(watch, struct sandbox, covers.notices);
+	struct sbx_error err;
+
+	signals_next(watch);
+	if (sandbox->lost)
+		return;
+	if (restore(sandbox, &err) < 0)
+		sandbox_lose(sandbox, &err);
+	covers_set_strays_aside(sandbox);
+}
+
+int covers_watch(struct sandbox *sandbox, struct message *root, struct sbx_error *err)
+{
+	struct covers *covers = &sandbox->covers;
+
+	if (root->fd_count != 3)
+		return fail(err, EBADMSG, "init did not hand over its root");
+	covers->root = (struct rootfs){ fd_take(&root->fds[0]), fd_take(&root->fds[1]) };
+	covers->mounts = fd_take(&root->fds[2]);
+	covers->notices = watch_of(sandbox->loop, -1, notice_change);
+	if (signals_watch(&covers->notices, (const int[]){ SIGIO, 0 }) < 0)
+		return fail_errno(err, "watch for changes");
+	return restore(sandbox, err);
+}
+
+/* The folder is pinned, but its owner, and so a command, may have closed it to stop this. */
+static int rename_in(const char *folder, const char *from, const char *to)
+{
+	auto_fd dir = path_open_direct(AT_FDCWD, folder, O_PATH | O_DIRECTORY);
+	struct stat status;
+	char self[32];
+
+	if (dir < 0 || renameat(dir, from, dir, to) == 0)
+		return dir < 0 ? -1 : 0;
+	snprintf(self, sizeof(self), "/proc/self/fd/%d", dir);
+	if (errno != EACCES || fstat(dir, &status) < 0 || chmod(self, status.st_mode | S_IRWXU) < 0)
+		return -1;
+	return renameat(dir, from, dir, to);
+}
+
+void covers_set_strays_aside(struct sandbox *sandbox)
+{
+	char folder[PATH_MAX], aside[NAME_MAX + 1];
+	struct stat status;
+	uint32_t salt = 0;
+
+	for_each_string(path, &sandbox->plan->strays) {
+		const char *name = strrchr(path, '/') + 1;
+
+		if (lstat(path, &status) < 0 && errno != EACCES)
+			continue;
+		/* A name that could be guessed could be taken beforehand. */
+		if (getrandom(&salt, sizeof(salt), 0) < 0)
+			salt++;
+		snprintf(folder, sizeof(folder), "%.*s", (int)(name - path), path);
+		snprintf(aside, sizeof(aside), "%.200s.sbx-%08x", name, salt);
+		if (rename_in(folder, name, aside) == 0)
+			sandbox_deny(sandbox, DENIED_STRAY, path, aside);
+		else if (errno != ENOENT)
+			sandbox_deny(sandbox, DENIED_STRAY, path,
+				     "that failed, so check it yourself");
+	}
+}
+
+void covers_close(struct covers *covers)
+{
+	close_folders(&covers->folders);
+	watch_close(&covers->notices);
+	fd_close(&covers->root.root);
+	fd_close(&covers->root.store);
+	fd_close(&covers->mounts);
+}

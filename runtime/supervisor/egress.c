@@ -1,0 +1,226 @@
+/* Starts the gateway, and listens to it. It parses hostile bytes, so nothing it says is trusted. */
+#include "runtime/supervisor/sandbox.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/socket.h>
+
+#include "base/fd.h"
+#include "base/process.h"
+#include "netfilter/proxy.h"
+
+enum {
+	ANSWER_MS = 10000
+};
+
+/* As curl and wget do, lower case first. */
+static const char *variable(const char *lower, const char *upper)
+{
+	const char *value = getenv(lower);
+
+	value = value && *value ? value : getenv(upper);
+	return value ? value : "";
+}
+
+static int describe_proxies(const struct plan *plan, struct buffer *start, struct sbx_error *err)
+{
+	const char *named =
+		plan->egress == EGRESS_DENY ? "none" : policy_text(plan->policy, KEY_PROXY);
+	const char *secure = variable("https_proxy", "HTTPS_PROXY");
+	const char *plain = variable("http_proxy", "HTTP_PROXY");
+
+	if (named)
+		secure = plain = strcmp(named, "none") ? named : "";
+	if (proxy_check(secure, err) < 0)
+		return fail_in(err, "HTTPS_PROXY");
+	if (proxy_check(plain, err) < 0)
+		return fail_in(err, "HTTP_PROXY");
+	strings_add_all(start,
+			(const char *[]){ secure, plain, variable("no_proxy", "NO_PROXY"), NULL });
+	return start->failed ? fail_memory(err) : 0;
+}
+
+/* All that can be known to fail is found now, before the command runs. */
+int egress_prepare(struct sandbox *sandbox, struct sbx_error *err)
+{
+	struct egress_state *egress = &sandbox->egress;
+	struct plan *plan = sandbox->plan;
+	struct gateway_start start = { plan->ns.host_uid, plan->ns.host_gid };
+
+	if (egress->program >= 0 ||
+	    (plan->egress == EGRESS_DENY && !policy_has(plan->policy, KEY_HOST_PORTS) &&
+	     !policy_has(plan->policy, KEY_PUBLISH)))
+		return 0;
+
+	const char *path = arena_printf(&plan->arena, "%s/libexec/sbx/sbx-gateway", plan->prefix);
+
+	if (access(path, X_OK) < 0 || (egress->program = open(path, O_PATH | O_CLOEXEC)) < 0)
+		return fail_errno(err, "find the gateway at %s", path);
+	buffer_add(&egress->start, &start, sizeof(start));
+	return describe_proxies(plan, &egress->start, err);
+}
+
+static void end_gateway(struct egress_state *egress)
+{
+	watch_close(&egress->channel);
+	if (egress->pid > 0) {
+		kill(egress->pid, SIGKILL);
+		process_reap(egress->pid);
+	}
+	egress->pid = -1;
+}
+
+static void lose_gateway(struct sandbox *sandbox, const char *why)
+{
+	struct egress_state *egress = &sandbox->egress;
+
+	error_set(&egress->failure, EPIPE, "%s", why);
+	end_gateway(egress);
+	ports_hand_over(sandbox);
+	sandbox_deny(sandbox, DENIED_NO_GATEWAY, "gateway", egress->failure.message);
+}
+
+static void add_traffic(struct sandbox *sandbox, const struct message *message)
+{
+	struct buffer all = message_strings(message, 0);
+	struct task *task;
+
+	for_each_item(struct traffic, traffic, &all) {
+		result_add_traffic(&sandbox->total, traffic);
+		LIST_FOREACH(task, &sandbox->tasks, siblings)
+			result_add_traffic(&task->result, traffic);
+	}
+}
+
+/* Returns the type of what it heard, or 0 if the gateway is gone. */
+static uint32_t hear(struct sandbox *sandbox)
+{
+	auto_message message = { 0 };
+	struct sbx_error err = { .message = "it died" };
+
+	if (channel_receive(sandbox->egress.channel.fd, &message) <= 0 ||
+	    message.type == GATEWAY_FAILED) {
+		if (message.type)
+			message_failure(&message, &err);
+		lose_gateway(sandbox, err.message);
+		return 0;
+	}
+	const struct gateway_refusal *refusal = message_body(&message, struct gateway_refusal);
+
+	if (message.type == GATEWAY_REFUSAL && refusal && refusal->why < REFUSAL_KINDS)
+		sandbox_deny(sandbox, refusal->why, refusal->target, refusal->detail);
+	else if (message.type == GATEWAY_TRAFFIC)
+		add_traffic(sandbox, &message);
+	return message.type;
+}
+
+static void hear_gateway(struct watch *watch)
+{
+	hear(CONTAINER_OF(watch, struct sandbox, egress.channel));
+}
+
+/* Its own session keeps the terminal's signals from it; it gets no variable of the caller's. */
+static _Noreturn void become_gateway(int program, int channel)
+{
+	program = fcntl(program, F_DUPFD_CLOEXEC, GATEWAY_CHANNEL + 1);
+	if (setsid() > 0 && fd_silence_standard() == 0 && dup2(channel, GATEWAY_CHANNEL) >= 0 &&
+	    fcntl(GATEWAY_CHANNEL, F_SETFD, 0) == 0 &&
+	    close_range(GATEWAY_CHANNEL + 1, ~0U, CLOSE_RANGE_CLOEXEC) == 0)
+		fexecve(program, (char *[]){ "sbx-gateway", NULL }, (char *[]){ NULL });
+	_exit(1);
+}
+
+static int spawn_gateway(struct sandbox *sandbox)
+{
+	struct egress_state *egress = &sandbox->egress;
+	struct timeval patience = { .tv_sec = ANSWER_MS / 1000 };
+	int ends[2], vending[2];
+
+	if (channel_pair(ends) < 0)
+		return -1;
+	egress->channel = watch_of(sandbox->loop, ends[0], hear_gateway);
+	egress->pid = process_fork(0, -1, 0);
+	if (egress->pid == 0)
+		become_gateway(egress->program, ends[1]);
+	fd_close(&ends[1]);
+	if (egress->pid < 0 || watch_set(&egress->channel, EPOLLIN) < 0 ||
+	    setsockopt(ends[0], SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) < 0 ||
+	    channel_pair(vending) < 0)
+		return -1;
+	/* Should any of these fail, the gateway has ended, and that will be heard. */
+	channel_post(ends[0], GATEWAY_START, .data = egress->start.data, egress->start.size);
+	channel_post(ends[0], GATEWAY_SOCKETS, .fds = { vending[0] }, 1);
+	channel_post(sandbox->channel.fd, INIT_VEND, .fds = { vending[1] }, 1);
+	fd_close(&vending[0]);
+	fd_close(&vending[1]);
+	return 0;
+}
+
+void egress_send_rules(struct sandbox *sandbox)
+{
+	const struct policy *policy = sandbox->plan->policy;
+	const struct buffer *allow = policy_list(policy, KEY_ALLOW);
+	const struct buffer *private = policy_list(policy, KEY_ALLOW_PRIVATE);
+	auto_buffer list = { 0 };
+
+	if (sandbox->egress.pid <= 0)
+		return;
+	buffer_add(&list, allow->data, allow->size);
+	strings_add(&list, "");
+	buffer_add(&list, private->data, private->size);
+	/* A gateway with the old rules must not go on. */
+	if (list.failed || (channel_post(sandbox->egress.channel.fd, GATEWAY_RULES,
+					 plan_egress(policy), list.data, list.size) < 0 &&
+			    errno != EPIPE))
+		lose_gateway(sandbox, "it could not be given its rules");
+}
+
+void egress_wake(struct sandbox *sandbox)
+{
+	if (spawn_gateway(sandbox) < 0) {
+		lose_gateway(sandbox, strerror(errno));
+		return;
+	}
+	egress_send_rules(sandbox);
+	ports_hand_over(sandbox);
+}
+
+static bool await_traffic(struct sandbox *sandbox)
+{
+	uint64_t deadline_us = clock_now_us() + ANSWER_MS * 1000ULL;
+
+	for (uint64_t now_us; (now_us = clock_now_us()) < deadline_us;) {
+		struct pollfd answer = { sandbox->egress.channel.fd, POLLIN, 0 };
+
+		if (poll(&answer, 1, (int)((deadline_us - now_us) / 1000) + 1) <= 0)
+			continue;
+
+		uint32_t type = hear(sandbox);
+
+		if (type == 0 || type == GATEWAY_TRAFFIC)
+			return true;
+	}
+	return false;
+}
+
+void egress_collect(struct sandbox *sandbox, bool finishing)
+{
+	struct egress_state *egress = &sandbox->egress;
+
+	/* The command may have written and gone before its knock was noticed. */
+	if (finishing && !egress->pid && ports_are_knocked(sandbox))
+		egress_wake(sandbox);
+	if (egress->pid <= 0)
+		return;
+	channel_post(egress->channel.fd, GATEWAY_REPORT, finishing);
+	if (!await_traffic(sandbox))
+		lose_gateway(sandbox, "it stopped answering");
+}
+
+void egress_stop(struct sandbox *sandbox)
+{
+	end_gateway(&sandbox->egress);
+	ports_close(sandbox);
+	fd_close(&sandbox->egress.program);
+	buffer_free(&sandbox->egress.start);
+}

@@ -1,0 +1,149 @@
+/*
+ * The gateway's listeners. The supervisor holds them until the first packet arrives, and only then
+ * starts the gateway: most commands never use their network, and an idle sandbox should cost
+ * nothing.
+ */
+#include "runtime/supervisor/sandbox.h"
+
+#include <poll.h>
+
+#include "netfilter/link.h"
+
+static void answer_knock(struct watch *knock)
+{
+	egress_wake(CONTAINER_OF(knock, struct port, knock)->sandbox);
+}
+
+/* Without a gateway the socket is just closed, which refuses whoever comes. */
+static void hand_over(struct port *port)
+{
+	if (port->knock.fd >= 0)
+		channel_post(port->sandbox->egress.channel.fd, GATEWAY_LISTEN,
+			     WITH_BODY(port->listener), .fds = { port->knock.fd }, 1);
+	watch_close(&port->knock);
+}
+
+int ports_add(struct sandbox *sandbox, struct gateway_listener listener, int *socket,
+	      struct sbx_error *err)
+{
+	struct port *port = malloc(sizeof(*port));
+
+	if (!port)
+		return fail_memory(err);
+	*port = (struct port){ .sandbox = sandbox,
+			       .listener = listener,
+			       .knock = watch_of(sandbox->loop, fd_take(socket), answer_knock) };
+	LIST_INSERT_HEAD(&sandbox->egress.ports, port, siblings);
+	if (sandbox->egress.pid)
+		hand_over(port);
+	else if (watch_set(&port->knock, EPOLLIN) < 0)
+		return fail_errno(err, "watch a listener");
+	return 0;
+}
+
+static void remove_port(struct port *port)
+{
+	watch_close(&port->knock);
+	LIST_REMOVE(port, siblings);
+	free(port);
+}
+
+static bool is_asked_by(const struct forward *have, const struct forward *asked)
+{
+	return have->port == asked->port &&
+	       (!asked->host_port || have->host_port == asked->host_port);
+}
+
+static bool is_wanted(const struct policy *policy, const struct forward *have)
+{
+	struct forward asked;
+
+	for_each_string(text, policy_list(policy, KEY_PUBLISH))
+		if (forward_parse(text, &asked) && is_asked_by(have, &asked))
+			return true;
+	return false;
+}
+
+static bool is_published(const struct sandbox *sandbox, const struct forward *asked)
+{
+	for_each_item(struct forward, have, &sandbox->total.published)
+		if (is_asked_by(have, asked))
+			return true;
+	return false;
+}
+
+static int publish(struct sandbox *sandbox, struct forward ports, struct sbx_error *err)
+{
+	auto_fd v4 = link_listen_on_loopback(AF_INET, &ports.host_port);
+	/* Clients try ::1 first for "localhost". A host may have no IPv6, but not a stranger there.
+	 */
+	auto_fd v6 = v4 < 0 ? -1 : link_listen_on_loopback(AF_INET6, &ports.host_port);
+	struct gateway_listener listener = { LISTEN_PUBLISHED, ports };
+
+	if (v4 < 0 || (v6 < 0 && errno == EADDRINUSE)) {
+		error_set_errno(err, "publish on the host's port %u", ports.host_port);
+		return fail_advise(err, "choose another, or let sbx pick one with --publish 0:%u",
+				   ports.port);
+	}
+	if (ports_add(sandbox, listener, &v4, err) < 0 ||
+	    (v6 >= 0 && ports_add(sandbox, listener, &v6, err) < 0))
+		return -1;
+	buffer_add(&sandbox->total.published, &ports, sizeof(ports));
+	return 0;
+}
+
+/* Makes what is published agree with the policy. */
+int ports_publish(struct sandbox *sandbox, struct sbx_error *err)
+{
+	const struct policy *policy = sandbox->plan->policy;
+	struct forward asked;
+
+	buffer_free(&sandbox->total.published);
+	for (struct port *port = LIST_FIRST(&sandbox->egress.ports), *next; port; port = next) {
+		const struct forward *have = &port->listener.ports;
+
+		next = LIST_NEXT(port, siblings);
+		if (port->listener.kind != LISTEN_PUBLISHED || is_published(sandbox, have))
+			continue;
+		if (is_wanted(policy, have)) {
+			buffer_add(&sandbox->total.published, have, sizeof(*have));
+			continue;
+		}
+		channel_post(sandbox->egress.channel.fd, GATEWAY_UNLISTEN,
+			     WITH_BODY(port->listener));
+		remove_port(port);
+	}
+	/* Once the gateway has answered, it has let go of those ports. */
+	egress_collect(sandbox, false);
+	for_each_string(text, policy_list(policy, KEY_PUBLISH))
+		if (forward_parse(text, &asked) && !is_published(sandbox, &asked) &&
+		    publish(sandbox, asked, err) < 0)
+			return -1;
+	return 0;
+}
+
+bool ports_are_knocked(const struct sandbox *sandbox)
+{
+	const struct port *port;
+
+	LIST_FOREACH(port, &sandbox->egress.ports, siblings)
+		if (poll(&(struct pollfd){ port->knock.fd, POLLIN, 0 }, 1, 0) > 0)
+			return true;
+	return false;
+}
+
+void ports_hand_over(struct sandbox *sandbox)
+{
+	struct port *port;
+
+	LIST_FOREACH(port, &sandbox->egress.ports, siblings)
+		hand_over(port);
+}
+
+void ports_close(struct sandbox *sandbox)
+{
+	for (struct port *port = LIST_FIRST(&sandbox->egress.ports), *next; port; port = next) {
+		next = LIST_NEXT(port, siblings);
+		remove_port(port);
+	}
+}

@@ -1,0 +1,115 @@
+/*
+ * A running sandbox and its commands, as the supervisor holds them: on the host, single-threaded,
+ * and driven by one event loop. sbx-run is a supervisor with one task.
+ */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "base/loop.h"
+#include "runtime/command.h"
+#include "runtime/init/init.h"
+#include "runtime/result.h"
+
+enum {
+	SANDBOX_ID_LENGTH = 12
+};
+
+struct task {
+	LIST_ENTRY(task) siblings;
+	struct sandbox *sandbox; /* NULL unless it is running */
+	uint32_t id;
+	struct cgroup cgroup;
+	struct watch clock;
+	uint64_t started_us, timeout_ms, refused_forks_before;
+	enum ending killed_for; /* ENDED_EXIT until it is killed */
+	struct result result;
+	/* Set by whoever starts it. After `ended`, the task is the starter's again. */
+	void (*opened_terminal)(struct task *task, int master);
+	void (*ended)(struct task *task);
+};
+
+struct covers {
+	struct rootfs root;
+	int mounts;            /* the mount namespace */
+	struct buffer folders; /* the descriptors of those that are watched */
+	struct watch notices;
+};
+
+struct port {
+	LIST_ENTRY(port) siblings;
+	struct sandbox *sandbox;
+	struct gateway_listener listener;
+	struct watch knock; /* holds the socket until the gateway has it */
+};
+
+struct egress_state {
+	int program; /* the gateway's file */
+	pid_t pid;   /* 0 until something needs it; -1 once it has ended */
+	struct watch channel;
+	struct buffer start; /* its first message */
+	LIST_HEAD(, port) ports;
+	struct sbx_error failure;
+};
+
+struct sandbox {
+	struct plan *plan;
+	int loop;
+	char id[SANDBOX_ID_LENGTH + 1];
+	pid_t init;
+	struct watch channel; /* to init */
+	struct cgroup cgroup;
+	struct buffer spent_cgroups; /* of commands that ended but left jobs running */
+	struct watch memory, memory_again;
+	int memory_checks_left;
+	struct covers covers;
+	struct egress_state egress;
+	LIST_HEAD(, task) tasks;
+	size_t task_count;
+	uint32_t last_task;
+	bool paused, lost;
+	struct sbx_error loss; /* why it is lost */
+	struct result total;   /* what all its commands have been denied, and their traffic */
+};
+
+/* sandbox.c. However the start goes, sandbox_stop is due. */
+int sandbox_start(struct sandbox *sandbox, struct plan *plan, int loop, struct sbx_error *err);
+void sandbox_stop(struct sandbox *sandbox);
+void sandbox_pause(struct sandbox *sandbox, bool paused);
+
+/* Kills everything in it, and ends each task with this error. */
+void sandbox_lose(struct sandbox *sandbox, const struct sbx_error *why);
+
+/* Records a denial for the sandbox and for every task that is running. */
+void sandbox_deny(struct sandbox *sandbox, unsigned reason, const char *target, const char *detail);
+
+/* task.c. The request's pipes stay the caller's to close. */
+int task_start(struct sandbox *sandbox, struct task *task, const struct message *request,
+	       struct sbx_error *err);
+void task_signal(struct task *task, int number);
+void task_kill(struct task *task, enum ending why);
+void task_hear(struct sandbox *sandbox, struct message *message);
+void task_abandon(struct task *task, const struct sbx_error *why);
+int tasks_watch_memory(struct sandbox *sandbox, struct sbx_error *err);
+
+/* covers.c */
+int covers_watch(struct sandbox *sandbox, struct message *root, struct sbx_error *err);
+void covers_set_strays_aside(struct sandbox *sandbox);
+void covers_close(struct covers *covers);
+
+/* ports.c: the listeners that the gateway serves. */
+int ports_add(struct sandbox *sandbox, struct gateway_listener listener, int *socket,
+	      struct sbx_error *err);
+int ports_publish(struct sandbox *sandbox, struct sbx_error *err);
+bool ports_are_knocked(const struct sandbox *sandbox);
+void ports_hand_over(struct sandbox *sandbox);
+void ports_close(struct sandbox *sandbox);
+
+/* egress.c: the gateway process. */
+int egress_prepare(struct sandbox *sandbox, struct sbx_error *err);
+void egress_wake(struct sandbox *sandbox);
+void egress_send_rules(struct sandbox *sandbox);
+
+/* Brings denials and traffic up to date. `finishing` first lets what was sent reach its peer. */
+void egress_collect(struct sandbox *sandbox, bool finishing);
+void egress_stop(struct sandbox *sandbox);

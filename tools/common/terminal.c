@@ -1,0 +1,233 @@
+/*
+ * The caller's terminal is never handed to a command, which could go on using it afterwards.
+ *
+ * With the terminal to ourselves it goes raw, and the sandbox's terminal does all the work. In a
+ * pipeline, a pager may want it too: then the caller's terminal goes on editing and echoing lines,
+ * the sandbox's passes them on untouched (EXTPROC), and we follow the command if it changes modes.
+ */
+#include "tools/common/terminal.h"
+
+#include <signal.h>
+
+#include "base/fd.h"
+#include "base/process.h"
+#include "runtime/client/streams.h"
+
+enum {
+	TICK_MS = 100,
+	MOST_BUFFERED_BYTES = 128 << 10
+};
+
+#define FOLLOWED (ICANON | ECHO | ISIG)
+
+static bool is_in_front(void)
+{
+	pid_t front = tcgetpgrp(STDIN_FILENO);
+
+	/* Job control applies to the controlling terminal alone. */
+	return front < 0 || front == getpgrp();
+}
+
+static bool are_same_modes(const struct termios *left, const struct termios *right)
+{
+	return left->c_lflag == right->c_lflag && left->c_oflag == right->c_oflag &&
+	       left->c_iflag == right->c_iflag;
+}
+
+/* Reads pairs of modes, ours and the caller's, until we are gone. A shell may have been quicker. */
+static _Noreturn void guard(int pipe)
+{
+	struct termios modes[2], now;
+	bool told = false;
+
+	setsid();
+	close(STDOUT_FILENO);
+	close(STDERR_FILENO);
+	fd_close_others(&pipe, 1);
+	while (read(pipe, modes, sizeof(modes)) == sizeof(modes))
+		told = true;
+	if (told && tcgetattr(STDIN_FILENO, &now) == 0 && are_same_modes(&now, &modes[0]))
+		tcsetattr(STDIN_FILENO, TCSANOW, &modes[1]);
+	_exit(0);
+}
+
+static void tell_guardian(struct terminal *terminal)
+{
+	struct termios modes[] = { terminal->set, terminal->saved };
+	int ends[2];
+
+	if (terminal->guardian < 0 && pipe2(ends, O_CLOEXEC) == 0) {
+		if (process_fork(0, -1, 0) == 0)
+			guard(ends[0]);
+		close(ends[0]);
+		terminal->guardian = ends[1];
+	}
+	fd_write_all(terminal->guardian, modes, sizeof(modes));
+}
+
+static void set_modes(struct terminal *terminal, const struct termios *modes)
+{
+	if (terminal->changed && are_same_modes(modes, &terminal->set))
+		return;
+	terminal->set = *modes;
+	tell_guardian(terminal);
+	terminal->changed = tcsetattr(STDIN_FILENO, TCSANOW, modes) == 0;
+}
+
+void terminal_release(struct terminal *terminal)
+{
+	if (terminal->changed)
+		tcsetattr(STDIN_FILENO, TCSANOW, &terminal->saved);
+	terminal->changed = false;
+}
+
+/* Sets the modes that the moment calls for. Returns whether what is typed now is ours. */
+static bool claim(struct terminal *terminal)
+{
+	struct termios modes = terminal->saved, inner, now;
+
+	if (!is_in_front())
+		return false;
+	/* Started in the background, we saw the modes of the shell's line editor. */
+	if (terminal->started_behind && tcgetattr(STDIN_FILENO, &terminal->saved) == 0)
+		modes = terminal->saved;
+	terminal->started_behind = false;
+	if (terminal->whole) {
+		cfmakeraw(&modes);
+		set_modes(terminal, &modes);
+		return true;
+	}
+	if (tcgetattr(terminal->master, &inner) == 0 &&
+	    ((inner.c_lflag ^ modes.c_lflag) & FOLLOWED)) {
+		modes.c_lflag = inner.c_lflag & ~(tcflag_t)EXTPROC;
+		modes.c_iflag = inner.c_iflag;
+		memcpy(modes.c_cc, inner.c_cc, sizeof(modes.c_cc));
+		set_modes(terminal, &modes);
+		return true;
+	}
+	terminal_release(terminal);
+	return tcgetattr(STDIN_FILENO, &now) == 0 && !((now.c_lflag ^ modes.c_lflag) & ICANON);
+}
+
+/* Returns whether the sandbox's terminal had room for all that was typed. */
+static bool type_held(struct terminal *terminal)
+{
+	struct buffer *held = &terminal->typed;
+	ssize_t sent = held->size ? write(terminal->master, held->data, held->size) : 0;
+
+	if (sent > 0)
+		memmove(held->data, held->data + sent, held->size -= (size_t)sent);
+	return held->size == 0;
+}
+
+void terminal_update(struct terminal *terminal)
+{
+	if (terminal->keys.fd < 0)
+		return;
+
+	bool ours = claim(terminal), room = type_held(terminal);
+
+	watch_set(&terminal->keys, ours && room ? EPOLLIN : 0);
+	timer_set(&terminal->tick, !room ? 1 : ours && terminal->whole ? 0 : TICK_MS);
+}
+
+static void tick(struct watch *watch)
+{
+	terminal_update(CONTAINER_OF(watch, struct terminal, tick));
+}
+
+static void pass_keys(struct watch *watch)
+{
+	struct terminal *terminal = CONTAINER_OF(watch, struct terminal, keys);
+	char keys[4096];
+	bool ours = claim(terminal);
+	ssize_t got = ours ? read(watch->fd, keys, sizeof(keys)) : -1;
+
+	if (got > 0)
+		buffer_add(&terminal->typed, keys, (size_t)got);
+	if (got == 0)
+		buffer_add(&terminal->typed, &terminal->saved.c_cc[VEOF], 1);
+	terminal_update(terminal);
+	/* It has hung up. */
+	if (got <= 0 && !isatty(watch->fd)) {
+		watch_close(watch);
+		watch_close(&terminal->tick);
+	}
+}
+
+struct terminal terminal_none(int loop)
+{
+	return (struct terminal){ .loop = loop,
+				  .master = -1,
+				  .screen = -1,
+				  .guardian = -1,
+				  .keys = watch_of(loop, -1, pass_keys),
+				  .tick = watch_of(loop, -1, tick),
+				  .output = relay_none() };
+}
+
+void terminal_open(struct terminal *terminal, struct command_header *header)
+{
+	for (const int *fd = (const int[]){ 1, 2, 0, -1 }; *fd >= 0; fd++) {
+		if (!isatty(*fd) ||
+		    (terminal->screen >= 0 && *fd && !streams_are_same(*fd, terminal->screen)))
+			continue;
+		header->streams[*fd] = STREAM_TERMINAL;
+		terminal->screen = terminal->screen < 0 ? *fd : terminal->screen;
+	}
+	if (terminal->screen < 0)
+		return;
+	terminal->reads = header->streams[0] == STREAM_TERMINAL;
+	terminal->whole = terminal->reads && terminal->screen == STDOUT_FILENO;
+	ioctl(terminal->screen, TIOCGWINSZ, &header->size);
+	header->has_modes =
+		tcgetattr(terminal->reads ? STDIN_FILENO : terminal->screen, &terminal->saved) == 0;
+	header->modes = terminal->saved;
+	terminal->started_behind = terminal->reads && !is_in_front();
+	if (terminal->started_behind) {
+		header->modes.c_lflag |= FOLLOWED;
+		header->modes.c_iflag |= ICRNL;
+	}
+	if (!terminal->whole) {
+		header->modes.c_lflag |= EXTPROC;
+		header->modes.c_oflag &= ~(tcflag_t)OPOST;
+	}
+}
+
+void terminal_attach(struct terminal *terminal, int master)
+{
+	terminal->master = master;
+	relay_start(&terminal->output, terminal->loop, fcntl(master, F_DUPFD_CLOEXEC, 3),
+		    streams_reopen_terminal(terminal->screen));
+	if (terminal->reads) {
+		terminal->keys.fd = streams_reopen_terminal(STDIN_FILENO);
+		terminal_update(terminal);
+	}
+}
+
+void terminal_resize(const struct terminal *terminal)
+{
+	struct winsize size;
+
+	if (terminal->master >= 0 && ioctl(terminal->screen, TIOCGWINSZ, &size) == 0)
+		ioctl(terminal->master, TIOCSWINSZ, &size);
+}
+
+void terminal_finish(struct terminal *terminal)
+{
+	watch_close(&terminal->keys);
+	watch_close(&terminal->tick);
+	if (!terminal->output.done)
+		relay_drain(&terminal->output, MOST_BUFFERED_BYTES);
+}
+
+void terminal_close(struct terminal *terminal)
+{
+	watch_close(&terminal->keys);
+	watch_close(&terminal->tick);
+	relay_close(&terminal->output);
+	terminal_release(terminal);
+	buffer_free(&terminal->typed);
+	fd_close(&terminal->master);
+	fd_close(&terminal->guardian);
+}

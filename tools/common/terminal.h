@@ -1,0 +1,38 @@
+/* Relays between the caller's terminal and the one that a command has in the sandbox. */
+#pragma once
+
+#include "base/relay.h"
+#include "runtime/command.h"
+
+struct terminal {
+	int loop;
+	int master;   /* -1 until the sandbox has made it */
+	int screen;   /* the caller's descriptor that output goes to; -1 for no terminal */
+	bool reads;   /* standard input is the terminal */
+	bool whole;   /* and so is standard output: no pipeline shares it */
+	bool changed; /* the caller's terminal has our modes */
+	bool started_behind;
+	struct termios saved, set;
+	struct buffer typed; /* that the sandbox's terminal had no room for */
+	int guardian;        /* a pipe to the process that restores the modes if we are killed */
+	struct watch keys, tick;
+	struct relay output;
+};
+
+struct terminal terminal_none(int loop);
+
+/* Marks which streams are terminals, and describes the one that the command is to get. */
+void terminal_open(struct terminal *terminal, struct command_header *header);
+
+/* Takes the master side, and starts relaying. */
+void terminal_attach(struct terminal *terminal, int master);
+
+void terminal_resize(const struct terminal *terminal);
+
+/* Gives the caller's terminal its modes back, until terminal_update finds us in front of it. */
+void terminal_release(struct terminal *terminal);
+void terminal_update(struct terminal *terminal);
+
+/* The command has ended: output that is on its way is still delivered. */
+void terminal_finish(struct terminal *terminal);
+void terminal_close(struct terminal *terminal);
