@@ -19,6 +19,7 @@ MANY_FILES = 200_000
 
 
 def bubblewrap(caller, workspace, protected=()):
+    """Keep this in step with `sbx-run cat /proc/self/mountinfo`."""
     argv = ["/usr/bin/bwrap", "--unshare-all", "--die-with-parent", "--new-session"]
     for path in ("/usr", "/etc", "/opt", "/bin", "/sbin", "/lib", "/lib32", "/lib64",
                  "/sys/devices/system/cpu"):
@@ -26,8 +27,12 @@ def bubblewrap(caller, workspace, protected=()):
             argv += ["--symlink", os.readlink(path), path]
         elif os.path.exists(path):
             argv += ["--ro-bind", path, path]
-    argv += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--tmpfs", caller.home,
-             "--bind", workspace, workspace]
+    for name in ("group", "hosts", "passwd", "resolv.conf"):
+        argv += ["--ro-bind", f"/etc/{name}", f"/etc/{name}"]
+    argv += ["--proc", "/proc", "--dev", "/dev"]
+    for path in ("/dev/shm", "/tmp", "/var/tmp", caller.home):
+        argv += ["--tmpfs", path]
+    argv += ["--bind", workspace, workspace]
     for option, path in protected:
         argv += [option, workspace / path, workspace / path]
     return [*argv, "--chdir", workspace]
