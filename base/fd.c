@@ -135,12 +135,12 @@ int fd_silence_standard(void)
 	return 0;
 }
 
-void fd_raise_limit(void)
+size_t fd_raise_limit(void)
 {
-	struct rlimit limit;
+	struct rlimit limit = { 0 };
 
-	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-		limit.rlim_cur = limit.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &limit);
-	}
+	getrlimit(RLIMIT_NOFILE, &limit);
+	limit.rlim_cur = limit.rlim_max;
+	setrlimit(RLIMIT_NOFILE, &limit);
+	return (size_t)sysconf(_SC_OPEN_MAX);
 }

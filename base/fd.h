@@ -35,5 +35,5 @@ int fd_fill_standard(void);
 /* Points 0, 1 and 2 at /dev/null. */
 int fd_silence_standard(void);
 
-/* Raises the soft limit on descriptors to the hard one. */
-void fd_raise_limit(void);
+/* Raises the soft limit on descriptors to the hard one, and returns it. */
+size_t fd_raise_limit(void);

@@ -9,3 +9,9 @@ runtime = static_library('runtime',
   'supervisor/task.c',
   include_directories: top)
 layers = [runtime, ns, cgroups, filter, rootfs, netfilter, base]
+
+helpers = [
+  executable('sbx-gateway', 'gateway.c', include_directories: top, link_with: [gateway, layers],
+    dependencies: [gateway_libraries, start_libraries],
+    install: true, install_dir: 'libexec/sbx'),
+]

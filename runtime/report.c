@@ -17,13 +17,12 @@ static const char *const control_names[] = { "namespaces", "seccomp",   "landloc
 /* In the words, {t} is the target and {d} the detail. */
 static const struct reason_row {
 	const char *kind, *rule, *words;
-	char value; /* which of the two, if either, the rule would have to list */
+
 } reasons[REASONS] = {
 	[REFUSED_UNLISTED] = { "network", "network.allow",
-			       "denied network access to {t}; allow it with --allow {t}", 't' },
+			       "denied network access to {t}; allow it with --allow {t}" },
 	[REFUSED_PRIVATE] = { "network", "network.allow_private",
-			      "denied network access to {t}, which leads to the non-public address {d}; allow that with --allow-private {d}",
-			      'd' },
+			      "denied network access to {t}, which leads to the non-public address {d}; allow that with --allow-private {d}" },
 	[REFUSED_MALFORMED] = { "network", "network.egress",
 				"closed a connection to {t}: its TLS hello or HTTP request does not clearly name one host; --network allow does not check" },
 	[REFUSED_BY_PROXY] = { "network", "network.proxy",
@@ -31,7 +30,7 @@ static const struct reason_row {
 	[REFUSED_CONNECTIONS] = { "limit", "network.allow",
 				  "refused a connection to {t}: {d} are open, the most that this sandbox can have" },
 	[REFUSED_NAMES] = { "limit", "network.allow",
-			    "gave {t} no address: the sandbox has used {d} names, the most that it can" },
+			    "gave {t} no address: the sandbox has used as many names as it can" },
 	[DENIED_NO_NETWORK] = { "network", "network.allow",
 				"the command tried to use the network, which is off; allow a host with --allow NAME" },
 	[DENIED_NO_GATEWAY] = { "network", "network.egress",
@@ -63,7 +62,7 @@ static void add_words(const struct denial *denial, struct buffer *lines)
 
 void result_explain(const struct result *result, const char *program, struct buffer *lines)
 {
-	uint64_t refusals = 0;
+	uint64_t refusals = 0, failures = 0;
 
 	for_each_item(struct denial, denial, &result->denials) {
 		if (denial->reason < REFUSAL_KINDS && ++refusals > MOST_LINES)
@@ -72,6 +71,11 @@ void result_explain(const struct result *result, const char *program, struct buf
 		add_words(denial, lines);
 		buffer_add(lines, "\n", 1);
 	}
+	/* The command saw only a reset, so it cannot have said why. */
+	for_each_item(struct traffic, traffic, &result->traffic)
+		if (traffic->failures && result_status(result) != 0 && failures++ < MOST_LINES)
+			buffer_printf(lines, "%s: could not reach %s: %s\n", program,
+				      traffic->target, traffic->failure);
 	if (refusals > MOST_LINES)
 		buffer_printf(lines, "%s: more connections were denied; --result FILE lists them\n",
 			      program);
@@ -94,15 +98,10 @@ static json_t *describe_controls(unsigned controls)
 static json_t *describe_denial(const struct denial *denial)
 {
 	const struct reason_row *row = &reasons[denial->reason];
-	const char *value = !row->value         ? NULL
-			    : row->value == 't' ? denial->target
-						: denial->detail;
-	auto_buffer words = { 0 };
 
-	add_words(denial, &words);
-	return json_pack("{ss ss ss sI ss* ss}", "kind", row->kind, "target", denial->target,
-			 "rule", row->rule, "count", (json_int_t)denial->count, "value", value,
-			 "message", words.data);
+	return json_pack("{ss ss ss sI ss*}", "kind", row->kind, "target", denial->target, "rule",
+			 row->rule, "count", (json_int_t)denial->count, "detail",
+			 *denial->detail ? denial->detail : NULL);
 }
 
 json_t *result_describe_activity(const struct result *result)
@@ -113,10 +112,12 @@ json_t *result_describe_activity(const struct result *result)
 		json_array_append_new(denials, describe_denial(denial));
 	for_each_item(struct traffic, item, &result->traffic)
 		json_array_append_new(
-			traffic, json_pack("{ss sI sI sI}", "target", item->target, "connections",
-					   (json_int_t)item->connections, "sent_bytes",
-					   (json_int_t)item->sent_bytes, "received_bytes",
-					   (json_int_t)item->received_bytes));
+			traffic, json_pack("{ss sI sI sI sI ss*}", "target", item->target,
+					   "connections", (json_int_t)item->connections,
+					   "sent_bytes", (json_int_t)item->sent_bytes,
+					   "received_bytes", (json_int_t)item->received_bytes,
+					   "failures", (json_int_t)item->failures, "last_failure",
+					   item->failures ? item->failure : NULL));
 	for_each_item(struct forward, ports, &result->published)
 		json_array_append_new(published, json_pack("{si si}", "port", ports->port,
 							   "host_port", ports->host_port));

@@ -57,6 +57,7 @@ void result_add_traffic(struct result *result, const struct traffic *traffic)
 	struct traffic added = *traffic, *known;
 
 	COPY_SAFELY(added.target, traffic->target);
+	COPY_SAFELY(added.failure, traffic->failure);
 	known = find_traffic(result, added.target);
 	if (!known && result->traffic.size >= GATEWAY_MOST_DESTINATIONS * sizeof(added)) {
 		snprintf(added.target, sizeof(added.target), "*");
@@ -67,6 +68,9 @@ void result_add_traffic(struct result *result, const struct traffic *traffic)
 		return;
 	}
 	known->connections += added.connections;
+	known->failures += added.failures;
+	if (added.failures)
+		memcpy(known->failure, added.failure, sizeof(added.failure));
 	known->sent_bytes += added.sent_bytes;
 	known->received_bytes += added.received_bytes;
 }

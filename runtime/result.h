@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "netfilter/gateway.h"
+#include "netfilter/gateway/protocol.h"
 
 enum ending {
 	ENDED_EXIT,

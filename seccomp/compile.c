@@ -8,8 +8,10 @@
  */
 #include "seccomp/filter.h"
 
+#include <linux/netlink.h>
 #include <linux/seccomp.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 
 #include "base/fd.h"
 #include "base/text.h"
@@ -158,14 +160,24 @@ int filter_compile(const struct filter_plan *plan, struct filter *filter, struct
 	return join((scmp_filter_ctx[]){ guards, list }, 2, filter, err);
 }
 
-int filter_compile_only(const char *const *names, struct filter *filter, struct sbx_error *err)
+/* It is in the host's network namespace, where a Unix socket could reach the host's services. */
+int filter_compile_gateway(struct filter *filter, struct sbx_error *err)
 {
+	static const scmp_datum_t families[] = { AF_INET, AF_INET6, AF_NETLINK };
 	auto_context list = context_open(SCMP_ACT_ERRNO(EPERM));
 
 	if (!list)
 		return fail(err, ENOTSUP, "cannot set up libseccomp");
-	for (; *names; names++)
-		if (add_rule(list, SCMP_ACT_ALLOW, *names, 0, NULL, err) < 0)
+	if (add_stock(list, SCMP_ACT_ALLOW, filter_for_gateway, &(struct filter_plan){ 0 }, err) <
+	    0)
+		return -1;
+	for (size_t i = 0; i < COUNT(families); i++) {
+		struct scmp_arg_cmp tests[] = { { 0, SCMP_CMP_EQ, families[i] },
+						{ 2, SCMP_CMP_EQ, NETLINK_ROUTE } };
+
+		if (add_rule(list, SCMP_ACT_ALLOW, "socket", families[i] == AF_NETLINK ? 2 : 1,
+			     tests, err) < 0)
 			return -1;
+	}
 	return join(&list, 1, filter, err);
 }

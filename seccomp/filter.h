@@ -28,6 +28,7 @@ struct filter {
 
 /* Indexed by refuse_setid. */
 extern const struct filter filter_stock[2];
+extern const struct filter filter_gateway;
 
 /* The number of a system call on this architecture; negative if it has none. */
 int filter_number(const char *name);
@@ -37,8 +38,7 @@ int filter_check_name(const char *name, bool allowing, struct sbx_error *err);
 
 int filter_compile(const struct filter_plan *plan, struct filter *filter, struct sbx_error *err);
 
-/* A filter that allows these calls, a list that ends with NULL, and gives EPERM for all others. */
-int filter_compile_only(const char *const *names, struct filter *filter, struct sbx_error *err);
+int filter_compile_gateway(struct filter *filter, struct sbx_error *err);
 
 /* The stock filter if that will do, and otherwise a compiled one. */
 int filter_choose(const struct filter_plan *plan, struct filter *filter, struct sbx_error *err);

@@ -1,31 +1,31 @@
 /* Runs when sbx is built: prints the stock filters as C. */
 #include "seccomp/filter.h"
 
-static int print_filter(const char *name, const struct filter_plan *plan)
+static void print_code(const char *name, struct filter *filter)
 {
-	CLEANUP(filter_free) struct filter filter = { 0 };
-	struct sbx_error err;
-
-	if (filter_compile(plan, &filter, &err) < 0) {
-		fprintf(stderr, "%s\n", err.message);
-		return -1;
-	}
 	printf("static const struct sock_filter %s[] = {\n", name);
-	for (const struct sock_filter *at = filter.code; at < filter.code + filter.length; at++)
+	for (const struct sock_filter *at = filter->code; at < filter->code + filter->length; at++)
 		printf("\t{ %#x, %u, %u, %#x },\n", at->code, at->jt, at->jf, at->k);
 	puts("};");
-	return 0;
+	filter_free(filter);
 }
 
 int main(void)
 {
-	puts("#include \"seccomp/filter.h\"");
-	if (print_filter("plain", &(struct filter_plan){ 0 }) < 0 ||
-	    print_filter("no_setid", &(struct filter_plan){ .refuse_setid = true }) < 0)
+	struct filter plain, no_setid, gateway;
+	struct sbx_error err;
+
+	if (filter_compile(&(struct filter_plan){ 0 }, &plain, &err) < 0 ||
+	    filter_compile(&(struct filter_plan){ .refuse_setid = true }, &no_setid, &err) < 0 ||
+	    filter_compile_gateway(&gateway, &err) < 0) {
+		fprintf(stderr, "%s\n", err.message);
 		return 1;
-	puts("const struct filter filter_stock[] = {\n"
-	     "\t{ plain, COUNT(plain), NULL },\n"
-	     "\t{ no_setid, COUNT(no_setid), NULL },\n"
-	     "};");
+	}
+	puts("#include \"seccomp/filter.h\"");
+	print_code("plain", &plain);
+	print_code("no_setid", &no_setid);
+	print_code("gateway", &gateway);
+	puts("const struct filter filter_stock[] = { { plain, COUNT(plain) }, { no_setid, COUNT(no_setid) } };");
+	puts("const struct filter filter_gateway = { gateway, COUNT(gateway) };");
 	return fflush(stdout) != 0;
 }

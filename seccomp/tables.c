@@ -76,6 +76,14 @@ const char filter_needed[] =
 	"epoll_ctl epoll_wait epoll_pwait sendmsg recvmsg pread64 brk mmap munmap mremap clone execve "
 	"exit exit_group wait4 waitid kill setsid prlimit64 rt_sigprocmask";
 
+const char filter_for_gateway[] =
+	"read write readv writev pread64 close dup fcntl ioctl lseek openat newfstatat fstat pipe2 "
+	"splice accept accept4 bind connect shutdown getsockname getpeername getsockopt setsockopt "
+	"sendto sendmsg recvfrom recvmsg epoll_create1 epoll_ctl epoll_wait epoll_pwait epoll_pwait2 "
+	"poll ppoll brk mmap munmap mremap madvise futex clock_gettime gettimeofday getrandom getpid "
+	"getuid geteuid getgid getegid uname sysinfo memfd_create rt_sigreturn "
+	"restart_syscall exit exit_group";
+
 const struct recent_call filter_recent[] = {
 #ifdef __x86_64__
 	{ "uretprobe", 335 },     { "uprobe", 336 },

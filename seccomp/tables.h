@@ -13,6 +13,9 @@ extern const char filter_refused[];
 /* What init needs once the filter is on, and so a policy cannot deny. */
 extern const char filter_needed[];
 
+/* All that the gateway may call, beside `socket`. */
+extern const char filter_for_gateway[];
+
 /* Refuses a call whose arguments pass every test. */
 struct guard {
 	const char *name;

@@ -5,4 +5,4 @@ programs = [
   executable('sbx-run', 'sbx-run.c', include_directories: top, link_with: [tool_parts, layers],
     dependencies: start_libraries, link_args: start_link_args, install: true),
 ]
-helpers = programs
+

@@ -226,7 +226,7 @@ static void finish(struct task *task, const struct exit_report *report)
 		usage.refused_forks += cgroup_read_usage(&sandbox->cgroup).refused_forks;
 	note_limits(task, report, usage.refused_forks);
 	sandbox->total.summary.cpu_us += summary->cpu_us;
-	egress_collect(sandbox, !plan->persistent);
+	egress_collect(sandbox, !plan->persistent && task->killed_for == ENDED_EXIT);
 	conclude(task);
 }
 

@@ -69,4 +69,6 @@ struct gateway_refusal {
 struct traffic {
 	char target[DESTINATION_ROOM];
 	uint64_t connections, sent_bytes, received_bytes;
+	uint64_t failures; /* allowed, but not reached */
+	char failure[64];  /* the last reason */
 };

@@ -1,0 +1,341 @@
+/*
+ * Reaches the other end of a connection. A name's answers are checked here, and only an address
+ * that passed is dialled. Attempts overlap, as in RFC 8305: the first to connect wins.
+ */
+#include "netfilter/gateway/gateway.h"
+
+#include <netinet/tcp.h>
+#include <poll.h>
+
+enum {
+	NEXT_ATTEMPT_MS = 250,
+	DIAL_MS = 30000,
+	/* Behind a proxy, the host may have no name server that answers. */
+	PROXIED_LOOKUP_MS = 2000,
+	INIT_ANSWER_MS = 1000,
+};
+
+struct attempt {
+	struct dial *dial;
+	struct address address;
+	struct event event;
+	int fd;
+};
+
+struct dial {
+	LIST_ENTRY(dial) siblings;
+	struct connection *connection;
+	const struct proxy *proxy; /* NULL to go directly */
+	struct name *awaited;      /* while it is in that name's list */
+	enum {
+		FINDING_TARGET,
+		FINDING_PROXY,
+		CONNECTING,
+		TUNNELLING
+	} stage;
+	uint16_t port;
+	struct attempt attempts[MOST_ANSWERS];
+	size_t count, started, open;
+	int error;
+	struct event clock;
+};
+
+static void close_attempt(struct attempt *attempt)
+{
+	if (attempt->fd < 0)
+		return;
+	event_del(&attempt->event);
+	fd_close(&attempt->fd);
+	attempt->dial->open--;
+}
+
+static void stop_waiting(struct dial *dial)
+{
+	if (dial->awaited)
+		LIST_REMOVE(dial, siblings);
+	dial->awaited = NULL;
+}
+
+void dial_cancel(struct connection *connection)
+{
+	struct dial *dial = connection->dial;
+
+	if (!dial)
+		return;
+	stop_waiting(dial);
+	for (size_t i = 0; i < dial->started; i++)
+		close_attempt(&dial->attempts[i]);
+	event_del(&dial->clock);
+	free(dial);
+	connection->dial = NULL;
+}
+
+static void set_clock(struct dial *dial, int ms)
+{
+	struct timeval delay = { ms / 1000, (long)(ms % 1000) * 1000 };
+
+	evtimer_add(&dial->clock, &delay);
+}
+
+static void give_up(struct dial *dial, const char *why)
+{
+	if (dial->proxy)
+		connection_refuse(dial->connection, REFUSED_BY_PROXY, why);
+	else
+		connection_fail(dial->connection, why);
+}
+
+static void hand_over(struct attempt *attempt)
+{
+	struct connection *connection = attempt->dial->connection;
+
+	event_del(&attempt->event);
+	connection->reached = attempt->address;
+	connection->proxied = attempt->dial->proxy;
+	connection_established(connection, fd_take(&attempt->fd));
+}
+
+static void hear_proxy(int fd, UNUSED short what, void *argument)
+{
+	struct attempt *attempt = argument;
+	char problem[64];
+	int status = tunnel_hear(fd, problem, sizeof(problem));
+
+	if (status > 0)
+		hand_over(attempt);
+	else if (status < 0)
+		give_up(attempt->dial, problem);
+}
+
+static void win(struct attempt *attempt)
+{
+	struct dial *dial = attempt->dial;
+	struct connection *connection = dial->connection;
+
+	if (!dial->proxy) {
+		if (connection->name && attempt != dial->attempts)
+			name_prefer(connection->name, &attempt->address);
+		hand_over(attempt);
+		return;
+	}
+	for (size_t i = 0; i < dial->started; i++)
+		if (&dial->attempts[i] != attempt)
+			close_attempt(&dial->attempts[i]);
+	dial->stage = TUNNELLING;
+	set_clock(dial, DIAL_MS);
+	event_del(&attempt->event);
+	event_assign(&attempt->event, connection->gateway->base, attempt->fd,
+		     EV_READ | EV_ET | EV_PERSIST, hear_proxy, attempt);
+	if (!tunnel_ask(dial->proxy, connection, attempt->fd) ||
+	    event_add(&attempt->event, NULL) < 0)
+		give_up(dial, strerror(errno));
+}
+
+/* A socket for a published port must be the sandbox's. Init is not trusted to answer. */
+static int ask_init_for_socket(struct gateway *gateway, int family)
+{
+	auto_message answer = { 0 };
+
+	if (channel_post(gateway->sockets, .id = (uint32_t)family) < 0 ||
+	    poll(&(struct pollfd){ gateway->sockets, POLLIN, 0 }, 1, INIT_ANSWER_MS) <= 0 ||
+	    channel_receive(gateway->sockets, &answer) <= 0 || !answer.fd_count) {
+		errno = EIO;
+		return -1;
+	}
+	return fd_take(&answer.fds[0]);
+}
+
+static int open_socket(const struct connection *connection, int family)
+{
+	struct linger reset = { .l_onoff = 1 };
+	auto_fd fd = connection->origin.kind == LISTEN_PUBLISHED
+			     ? ask_init_for_socket(connection->gateway, family)
+			     : socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+	if (fd < 0 || setsockopt(fd, SOL_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)) < 0 ||
+	    setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset)) < 0)
+		return -1;
+	return fd_take(&fd);
+}
+
+/* 0, EINPROGRESS, or why it failed. */
+static int try_connect(const struct attempt *attempt)
+{
+	union socket_address peer;
+	socklen_t size = address_to_socket(&attempt->address, attempt->dial->port, &peer);
+
+	if (connect(attempt->fd, &peer.any, size) == 0)
+		return 0;
+	if (errno != EINPROGRESS)
+		return errno;
+	/* A peer on this machine has answered already: that saves a turn of the loop. */
+	return getpeername(attempt->fd, &peer.any, &size) == 0 ? 0 : EINPROGRESS;
+}
+
+static void try_next(struct dial *dial);
+
+/* A peer that accepts, speaks and resets at once has connected all the same. */
+static void attempt_ready(int fd, UNUSED short what, void *argument)
+{
+	struct attempt *attempt = argument;
+	int error = recv(fd, &(char){ 0 }, 1, MSG_PEEK) >= 0 || errno == EAGAIN ? 0 : errno;
+
+	if (!error) {
+		win(attempt);
+		return;
+	}
+	attempt->dial->error = error;
+	close_attempt(attempt);
+	try_next(attempt->dial);
+}
+
+static void try_next(struct dial *dial)
+{
+	while (dial->started < dial->count) {
+		struct attempt *attempt = &dial->attempts[dial->started++];
+
+		attempt->fd = open_socket(dial->connection,
+					  address_is_v4(&attempt->address) ? AF_INET : AF_INET6);
+		if (attempt->fd < 0) {
+			dial->error = dial->error ? dial->error : errno;
+			continue;
+		}
+		dial->open++;
+		event_assign(&attempt->event, dial->connection->gateway->base, attempt->fd,
+			     EV_WRITE, attempt_ready, attempt);
+
+		int error = try_connect(attempt);
+
+		if (!error)
+			return win(attempt);
+		if (error == EINPROGRESS && event_add(&attempt->event, NULL) == 0)
+			return set_clock(dial,
+					 dial->started < dial->count ? NEXT_ATTEMPT_MS : DIAL_MS);
+		dial->error = dial->error ? dial->error : error;
+		close_attempt(attempt);
+	}
+	if (!dial->open)
+		give_up(dial, strerror(dial->error));
+}
+
+static void add_address(struct dial *dial, const struct address *address)
+{
+	dial->attempts[dial->count++] = (struct attempt){ dial, *address, .fd = -1 };
+}
+
+static void connect_to(struct dial *dial, uint16_t port)
+{
+	dial->stage = CONNECTING;
+	dial->port = port;
+	try_next(dial);
+}
+
+/* Goes on in dial_resume, at once if the answers are at hand. */
+static void await_name(struct dial *dial, struct name *name, int patience_ms)
+{
+	dial->awaited = name;
+	LIST_INSERT_HEAD(&name->waiting, dial, siblings);
+	if (name_is_fresh(name)) {
+		dial_resume(dial);
+		return;
+	}
+	set_clock(dial, patience_ms);
+	name_resolve(name);
+}
+
+/* The proxy is the operator's choice, so its own address is not checked. */
+static void reach_proxy(struct dial *dial)
+{
+	const struct host *host = &dial->proxy->host;
+	struct name *name =
+		*host->name ? names_intern(dial->connection->gateway, host->name) : NULL;
+
+	dial->stage = FINDING_PROXY;
+	dial->count = 0;
+	if (name) {
+		await_name(dial, name, DIAL_MS);
+	} else if (*host->name) {
+		connection_refuse(dial->connection, REFUSED_NAMES, "");
+	} else {
+		add_address(dial, &host->address);
+		connect_to(dial, dial->proxy->port);
+	}
+}
+
+void dial_resume(struct dial *dial)
+{
+	struct connection *connection = dial->connection;
+	const struct gateway *gateway = connection->gateway;
+	const struct name *name = dial->awaited;
+	const struct address *barred = NULL;
+	bool checking = dial->stage == FINDING_TARGET;
+
+	stop_waiting(dial);
+	for (const struct address *at = name->answers;
+	     at && at < name->answers + name->answer_count; at++)
+		if (!checking || rules_allow_answer(&gateway->rules, at, gateway_owns(gateway, at)))
+			add_address(dial, at);
+		else if (!barred || (address_is_v4(at) && !address_is_v4(barred)))
+			barred = at;
+	/* A proxy picks its own address, so there one bad answer is enough. */
+	if (barred && (!dial->count || dial->proxy))
+		connection_refuse(connection, REFUSED_PRIVATE, address_format(barred).text);
+	else if (checking && dial->proxy)
+		reach_proxy(dial);
+	else if (!dial->count)
+		give_up(dial, name->failure);
+	else
+		connect_to(dial, checking ? connection->port : dial->proxy->port);
+}
+
+static void time_out(UNUSED int fd, UNUSED short what, void *argument)
+{
+	struct dial *dial = argument;
+
+	stop_waiting(dial);
+	if (dial->stage == FINDING_TARGET && dial->proxy)
+		reach_proxy(dial);
+	else if (dial->stage == CONNECTING && dial->started < dial->count)
+		try_next(dial);
+	else
+		give_up(dial, strerror(ETIMEDOUT));
+}
+
+static const struct proxy *choose_proxy(const struct connection *connection)
+{
+	const struct gateway *gateway = connection->gateway;
+	const struct proxy *proxy =
+		connection->port == 80 ? &gateway->plain_proxy : &gateway->secure_proxy;
+
+	if (!proxy->port)
+		return NULL;
+
+	struct host host = connection_host(connection);
+
+	return proxy_is_bypassed(gateway->bypassed, &host, connection->port) ? NULL : proxy;
+}
+
+void dial_start(struct connection *connection)
+{
+	static const struct address loopbacks[] = { { { [10] = 0xff, 0xff, 127, 0, 0, 1 } },
+						    { { [15] = 1 } } };
+	struct dial *dial = connection->dial = calloc(1, sizeof(*dial));
+
+	if (!dial)
+		return connection_fail(connection, strerror(ENOMEM));
+	dial->connection = connection;
+	evtimer_assign(&dial->clock, connection->gateway->base, time_out, dial);
+	if (connection->origin.kind != LISTEN_EGRESS) {
+		add_address(dial, &loopbacks[0]);
+		add_address(dial, &loopbacks[1]);
+		return connect_to(dial, connection->port);
+	}
+	dial->proxy = choose_proxy(connection);
+	if (connection->name)
+		return await_name(dial, connection->name,
+				  dial->proxy ? PROXIED_LOOKUP_MS : DIAL_MS);
+	if (dial->proxy)
+		return reach_proxy(dial);
+	add_address(dial, &connection->address);
+	connect_to(dial, connection->port);
+}

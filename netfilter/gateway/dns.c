@@ -1,0 +1,75 @@
+/* Reads a query and writes its answer, with libresolv. */
+#include "netfilter/gateway/dns.h"
+
+#include <resolv.h>
+#include <string.h>
+
+#include "base/text.h"
+
+/* Stand-ins never change, but the rules behind them may. */
+enum {
+	ANSWER_TTL_S = 60,
+	FLAG_ANSWER = 0x80,
+	FLAG_OPCODE = 0x78,
+	FLAG_RECURSE = 0x01
+};
+
+int dns_read_question(const unsigned char *query, size_t size, struct question *question)
+{
+	char text[NS_MAXDNAME];
+
+	*question = (struct question){ 0 };
+	if (size < NS_HFIXEDSZ || (query[2] & FLAG_ANSWER))
+		return -1;
+	if (query[2] & FLAG_OPCODE)
+		return ns_r_notimpl;
+
+	/* With the name as the whole message, a compression pointer has nowhere to lead. */
+	const unsigned char *name = query + NS_HFIXEDSZ, *end = query + size;
+	int length = ns_get16(query + 4) == 1 ? dn_expand(name, end, name, text, sizeof(text)) : -1;
+
+	if (length < 0 || end - name < length + NS_QFIXEDSZ || name[length - 1] != 0)
+		return ns_r_formerr;
+	question->end = NS_HFIXEDSZ + (size_t)length + NS_QFIXEDSZ;
+	question->type = (uint16_t)ns_get16(name + length);
+	if (ns_get16(name + length + 2) != ns_c_in)
+		return ns_r_refused;
+	/* A dot or a control inside a label comes out with a backslash, which no host name has. */
+	return hostname_parse(text, strlen(text), question->name) ? ns_r_noerror : ns_r_nxdomain;
+}
+
+bool dns_read_reverse(const char *name, struct address *address)
+{
+	address_parse("0.0.0.0", 7, address);
+	for (size_t i = 0; i < 4; i++) {
+		size_t length = strcspn(name, ".");
+		uint64_t byte;
+
+		if (!name[length] || !text_to_count(name, length, UINT8_MAX, &byte))
+			return false;
+		address->bytes[15 - i] = (uint8_t)byte;
+		name += length + 1;
+	}
+	return !strcmp(name, "in-addr.arpa");
+}
+
+size_t dns_write_answer(const unsigned char *query, const struct question *question, int code,
+			const void *data, size_t data_size, unsigned char answer[DNS_MOST_BYTES])
+{
+	unsigned char *end = mempcpy(answer, query, question->end ? question->end : NS_HFIXEDSZ);
+
+	answer[2] = FLAG_ANSWER | (query[2] & (FLAG_OPCODE | FLAG_RECURSE));
+	answer[3] = (unsigned char)(0x80 | code); /* recursion is available */
+	memset(answer + 4, 0, NS_HFIXEDSZ - 4);
+	ns_put16(question->end != 0, answer + 4);
+	if (!data)
+		return (size_t)(end - answer);
+	ns_put16(1, answer + 6);
+	ns_put16(NS_CMPRSFLGS << 8 | NS_HFIXEDSZ, end);
+	ns_put16(question->type, end + 2);
+	ns_put16(ns_c_in, end + 4);
+	ns_put32(ANSWER_TTL_S, end + 6);
+	ns_put16((unsigned)data_size, end + 10);
+	end = mempcpy(end + 12, data, data_size);
+	return (size_t)(end - answer);
+}

@@ -1,0 +1,27 @@
+/* DNS messages. Pure functions of hostile input. */
+#pragma once
+
+#include <arpa/nameser.h>
+
+#include "netfilter/address.h"
+
+enum {
+	DNS_MOST_BYTES = 1024
+};
+
+struct question {
+	uint16_t type;
+	char name[HOSTNAME_ROOM];
+	size_t end; /* where it ends in the query; 0 if there is none to repeat */
+};
+
+/* Returns ns_r_noerror, the code to answer with instead, or -1 for what deserves no answer. */
+int dns_read_question(const unsigned char *query, size_t size, struct question *question);
+
+/* The address that a name under in-addr.arpa stands for. */
+bool dns_read_reverse(const char *name, struct address *address);
+
+/* Writes the answer, with one record of the question's type unless `data` is NULL. Gives its size.
+ */
+size_t dns_write_answer(const unsigned char *query, const struct question *question, int code,
+			const void *data, size_t data_size, unsigned char answer[DNS_MOST_BYTES]);

@@ -1,0 +1,54 @@
+/* Asks an upstream proxy for a tunnel with CONNECT (RFC 9110), and reads its answer. */
+#include "netfilter/gateway/gateway.h"
+
+#include <poll.h>
+#include <resolv.h>
+
+#include "base/text.h"
+
+enum {
+	MOST_ANSWER_BYTES = 8192
+};
+
+bool tunnel_ask(const struct proxy *proxy, const struct connection *connection, int fd)
+{
+	struct host host = connection_host(connection);
+	struct host_text name = host_format(&host);
+	char encoded[2 * PROXY_MOST_CREDENTIALS];
+	auto_buffer request = { 0 };
+
+	buffer_printf(&request, "CONNECT %s:%u HTTP/1.1\r\nHost: %s:%u\r\n", name.text,
+		      connection->port, name.text, connection->port);
+	if (*proxy->credentials &&
+	    b64_ntop((const unsigned char *)proxy->credentials, strlen(proxy->credentials), encoded,
+		     sizeof(encoded)) > 0)
+		buffer_printf(&request, "Proxy-Authorization: Basic %s\r\n", encoded);
+	buffer_printf(&request, "\r\n");
+	/* A new socket always has room for this much. */
+	return !request.failed &&
+	       send(fd, request.data, request.size, MSG_NOSIGNAL) == (ssize_t)request.size;
+}
+
+/* What follows the answer is the server's, so it is looked at first and only then taken. */
+int tunnel_hear(int fd, char *problem, size_t room)
+{
+	char answer[MOST_ANSWER_BYTES + 1] = "";
+	ssize_t got = recv(fd, answer, MOST_ANSWER_BYTES, MSG_PEEK);
+	const char *end = strstr(answer, "\r\n\r\n");
+	uint64_t status;
+
+	if (got < 0 && errno == EAGAIN)
+		return 0;
+	if (!end && got > 0 && got < MOST_ANSWER_BYTES &&
+	    poll(&(struct pollfd){ fd, POLLRDHUP, 0 }, 1, 0) == 0)
+		return 0;
+	/* Its own words are not repeated: they might hold the password. */
+	if (!end || !text_after(answer, "HTTP/1.") || !text_to_count(answer + 9, 3, 999, &status))
+		snprintf(problem, room, "it gave no HTTP answer");
+	else if (status / 100 != 2)
+		snprintf(problem, room, "it answered %u%s", (unsigned)status,
+			 status == 407 ? ", and wants another user name or password" : "");
+	else
+		return recv(fd, answer, (size_t)(end - answer) + 4, 0) > 0 ? 1 : 0;
+	return -1;
+}
