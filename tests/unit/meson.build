@@ -1,0 +1,11 @@
+unit_sources = [
+  'test_filter.c',
+  'test_path.c',
+  'test_text.c',
+]
+
+test('unit', executable('unit', unit_sources,
+  include_directories: top, link_with: [gateway, layers],
+  dependencies: [dependency('criterion', include_type: 'system'), gateway_libraries, start_libraries],
+  c_args: ['-Wno-conversion', '-Wno-sign-conversion', '-Wno-shadow', '-Wno-missing-prototypes',
+           '-Wno-format-nonliteral', '-DSOURCE_FOLDER="@0@"'.format(meson.current_source_dir())]))
