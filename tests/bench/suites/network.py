@@ -3,6 +3,7 @@
 import os
 import resource
 import subprocess
+from pathlib import Path
 
 from bench.rig import ALLOW_PRIVATE, interleave
 from bench.table import Row
@@ -53,6 +54,8 @@ def start_servers(rig):
     host.start(rig.build("sink"), str(SINK_PORT))
     for port in (WEB_PORT, SINK_PORT):
         host.wait_for_port(port)
+    # Closed connections would fill this private namespace's ports, and slow later rows tenfold.
+    Path("/proc/sys/net/ipv4/tcp_max_tw_buckets").write_text("1000")
     # pasta copies the interface that has the default route. The test host forwards nothing.
     machine.ip("route", "replace", "default", "via", testhost.ADDRESS)
 
