@@ -2,6 +2,11 @@ unit_sources = [
   'test_filter.c',
   'test_path.c',
   'test_text.c',
+  'test_address.c',
+  'test_dns.c',
+  'test_inspect.c',
+  'test_proxy.c',
+  'test_rules.c',
 ]
 
 test('unit', executable('unit', unit_sources,
