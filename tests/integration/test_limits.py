@@ -86,6 +86,30 @@ def test_runtimes_that_reserve_address_space_run_under_a_memory_limit(caller, ar
     assert cgroups.own().backend in run.result["enforced"]
 
 
+# Each makes far more garbage than the limit, and keeps little.
+LITTER = {
+    "node": ("litter.js", """
+        const kept = [];
+        for (let i = 0; i < 8000; i++) kept[i % 300] = new Array(10000).fill(i);
+        console.log("done");"""),
+    "java": ("Litter.java", """
+        class Litter {
+            static Object kept;
+            public static void main(String[] args) {
+                for (int i = 0; i < 80000; i++) kept = new byte[10000];
+                System.out.println("done");
+            }
+        }"""),
+}
+
+
+@pytest.mark.callers("user")
+@pytest.mark.parametrize("runtime", LITTER)
+def test_runtimes_collect_garbage_within_the_memory_limit(caller, runtime):
+    program = caller.write(*LITTER[runtime])
+    assert run_limited(caller, "--memory", "256M", runtime, program).ok() == "done"
+
+
 @pytest.mark.parametrize("tasks, flags", [
     ("forks", []),
     ("forks", ["--memory", "256M"]),
