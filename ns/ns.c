@@ -180,9 +180,13 @@ int ns_drop_privilege(uint64_t keep, struct sbx_error *err)
 	cap_t kept = cap_init();
 	int status = kept ? 0 : -1;
 
-	for (cap_value_t capability = 0; status == 0 && capability < cap_max_bits(); capability++) {
-		status = cap_drop_bound(capability);
-		if (status == 0 && (keep >> capability & 1))
+	/* EINVAL: past the last one that this kernel has. */
+	for (cap_value_t capability = 0; status == 0 && capability < 64; capability++) {
+		if (cap_drop_bound(capability) < 0) {
+			status = errno == EINVAL && capability > CAP_SYS_ADMIN ? 0 : -1;
+			break;
+		}
+		if (keep >> capability & 1)
 			status = cap_set_flag(kept, CAP_PERMITTED, 1, &capability, CAP_SET) |
 				 cap_set_flag(kept, CAP_EFFECTIVE, 1, &capability, CAP_SET);
 	}

@@ -30,7 +30,7 @@ static void attach_terminal(struct task *task, int master)
 
 static void finish(struct task *task)
 {
-	console_finish(&CONTAINER_OF(task, struct run, task)->console);
+	console_finish(&CONTAINER_OF(task, struct run, task)->console, &task->result);
 }
 
 static void announce_ports(const struct run *run)

@@ -31,7 +31,8 @@ static int copy_of(int fd)
 static bool let_command_reopen(int pipe, int stream, const struct stat *status)
 {
 	if (geteuid() != 0)
-		return status->st_uid == geteuid();
+		return status->st_uid == geteuid() &&
+		       (status->st_mode & (stream ? S_IWUSR : S_IRUSR));
 	return fchmod(pipe, (status->st_mode & 0777) | (stream ? S_IWOTH : S_IROTH)) == 0;
 }
 

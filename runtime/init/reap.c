@@ -47,7 +47,8 @@ void init_report_exit(struct init *init, struct child *child)
 		child->report.unrouted = total > init->unrouted ? total - init->unrouted : 0;
 		init->unrouted = total;
 	}
-	channel_post(init->channel, INIT_EXITED, child->id, WITH_BODY(child->report));
+	if (channel_post(init->channel, INIT_EXITED, child->id, WITH_BODY(child->report)) < 0)
+		_exit(1);
 	init->killing -= child->killed_at_us != 0;
 	*child = (struct child){ 0 };
 }

@@ -8,15 +8,24 @@
 #include <pwd.h>
 #include <sys/fsuid.h>
 
+#include "base/fd.h"
 #include "base/text.h"
 
 #define FALLBACK_NAME "sandbox"
 #define FALLBACK_HOME "/home/" FALLBACK_NAME
 
+/* On a real file, libc's readers ask the kernel for their position at every line. */
+static FILE *open_table(const char *path, char **text)
+{
+	*text = file_read(AT_FDCWD, path, 64 << 20);
+	return *text && **text ? fmemopen(*text, strlen(*text), "r") : NULL;
+}
+
 /* By name, or without one by id. The entry lasts until the next call. */
 static const struct passwd *find_user(const char *name, uid_t uid)
 {
-	auto_file file = fopen("/etc/passwd", "re");
+	auto_free char *text = NULL;
+	auto_file file = open_table("/etc/passwd", &text);
 	const struct passwd *entry;
 
 	while (file && (entry = fgetpwent(file)))
@@ -27,7 +36,8 @@ static const struct passwd *find_user(const char *name, uid_t uid)
 
 static const struct group *find_group(const char *name, gid_t gid)
 {
-	auto_file file = fopen("/etc/group", "re");
+	auto_free char *text = NULL;
+	auto_file file = open_table("/etc/group", &text);
 	const struct group *entry;
 
 	while (file && (entry = fgetgrent(file)))
@@ -39,7 +49,8 @@ static const struct group *find_group(const char *name, gid_t gid)
 static void add_groups(struct view *view, const char *user)
 {
 	struct ns_plan *ns = &view->plan->ns;
-	auto_file file = fopen("/etc/group", "re");
+	auto_free char *text = NULL;
+	auto_file file = open_table("/etc/group", &text);
 
 	for (const struct group *entry; file && (entry = fgetgrent(file));)
 		for (char **member = entry->gr_mem; *member; member++)

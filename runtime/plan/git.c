@@ -16,13 +16,26 @@ enum {
 
 struct findings {
 	struct git_reader reader;
-	struct view *view;
 	const char *worktree, *name, *email;
 };
 
 static const char *join(struct view *view, const char *folder, const char *name)
 {
 	return arena_printf(view->arena, "%s/%s", folder, name);
+}
+
+static bool holds(struct view *view, const char *folder, const char *name)
+{
+	const char *path = join(view, folder, name);
+
+	return view_found(view, faccessat(AT_FDCWD, path, F_OK, AT_EACCESS), path);
+}
+
+static bool is_folder(struct view *view, const char *path)
+{
+	struct stat status;
+
+	return view_found(view, stat(path, &status), path) && S_ISDIR(status.st_mode);
 }
 
 static const char *parent_of(struct view *view, const char *path)
@@ -39,12 +52,12 @@ static void note_settings(struct git_reader *reader, const char *name, const cha
 							     : NULL;
 
 	if (slot)
-		*slot = arena_copy(reader->arena, value, strlen(value));
+		*slot = arena_copy(reader->view->arena, value, strlen(value));
 }
 
 static void seal_settings(struct git_reader *reader, const char *name, const char *value)
 {
-	struct view *view = CONTAINER_OF(reader, struct findings, reader)->view;
+	struct view *view = reader->view;
 
 	if (*value && (!strcmp(name, "include.path") || !strcmp(name, "core.hookspath")))
 		view_seal_or_forbid(view, git_expand_path(reader, value, view->plan->workspace));
@@ -52,14 +65,12 @@ static void seal_settings(struct git_reader *reader, const char *name, const cha
 
 static struct findings findings_of(struct view *view, const char *gitdir, bool sealing)
 {
-	return (struct findings){ { view->arena, view->plan->home, gitdir,
-				    sealing ? seal_settings : note_settings },
-				  .view = view };
+	return (struct findings){ { view, gitdir, sealing ? seal_settings : note_settings } };
 }
 
 static void read_global_config(struct findings *findings)
 {
-	struct view *view = findings->view;
+	struct view *view = findings->reader.view;
 	const char *named = getenv("GIT_CONFIG_GLOBAL"), *config = getenv("XDG_CONFIG_HOME");
 
 	if (named && *named == '/') {
@@ -99,8 +110,7 @@ static const char *common_folder(struct view *view, const char *gitdir)
 {
 	const char *parent = parent_of(view, gitdir);
 
-	if (!strcmp(strrchr(parent, '/'), "/worktrees") &&
-	    access(join(view, gitdir, "objects"), F_OK) < 0)
+	if (!strcmp(strrchr(parent, '/'), "/worktrees") && !holds(view, gitdir, "objects"))
 		return parent_of(view, parent);
 	return gitdir;
 }
@@ -111,8 +121,7 @@ static bool points_back(struct view *view, const char *gitdir, const char *commo
 	const char *workspace = view->plan->workspace;
 	struct findings findings = findings_of(view, gitdir, false);
 
-	if (trust_doubts(&view->untrusted, gitdir) ||
-	    access(join(view, common, "objects"), F_OK) < 0)
+	if (trust_doubts(&view->untrusted, gitdir) || !holds(view, common, "objects"))
 		return false;
 	if (common != gitdir)
 		return leads_to(view, read_pointer(view, join(view, gitdir, "gitdir"), ""),
@@ -131,7 +140,7 @@ const char *git_grant(struct view *view)
 	auto_resolved repository = { 0 };
 	struct stat status;
 
-	if (!entry || lstat(entry, &status) < 0)
+	if (!entry || !view_found(view, lstat(entry, &status), entry))
 		return NULL;
 
 	const char *named = S_ISREG(status.st_mode) ? read_pointer(view, entry, "gitdir: ") : NULL;
@@ -165,9 +174,11 @@ static void protect_worktree(struct view *view, const char *folder, UNUSED int d
 static void each_folder(struct view *view, const char *parent,
 			void (*protect)(struct view *, const char *, int), int depth)
 {
-	auto_dir dir = depth < MOST_MODULE_DEPTH ? dir_open(AT_FDCWD, parent) : NULL;
+	auto_dir dir = dir_open(AT_FDCWD, parent);
 
-	for (struct dirent *entry; dir && !view->overflowed && (entry = dir_next(dir));)
+	if (!view_found(view, dir ? 0 : -1, parent) || depth >= MOST_MODULE_DEPTH)
+		return;
+	for (struct dirent *entry; !view->failure.code && (entry = dir_next(dir));)
 		if (entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN)
 			protect(view, join(view, parent, entry->d_name), depth + 1);
 }
@@ -175,8 +186,7 @@ static void each_folder(struct view *view, const char *parent,
 /* A submodule's name may hold slashes, so its repository may lie a few folders down. */
 static void protect_module(struct view *view, const char *folder, int depth)
 {
-	if (access(join(view, folder, "config"), F_OK) == 0 &&
-	    access(join(view, folder, "objects"), F_OK) == 0)
+	if (holds(view, folder, "config") && holds(view, folder, "HEAD"))
 		protect_repository(view, folder, depth);
 	else
 		each_folder(view, folder, protect_module, depth);
@@ -192,7 +202,8 @@ static void protect_repository(struct view *view, const char *folder, int depth)
 	 */
 	auto_resolved place;
 
-	if (path_resolve(folder, &place) == 0 && view_can_write(view, place.path))
+	if (view_found(view, path_resolve(folder, &place), folder) &&
+	    view_can_write(view, place.path))
 		strings_add(&view->plan->strays, join(view, place.path, "commondir"));
 	each_folder(view, join(view, folder, "worktrees"), protect_worktree, depth);
 	each_folder(view, join(view, folder, "modules"), protect_module, depth);
@@ -203,13 +214,12 @@ void git_protect(struct view *view, const char *gitdir)
 	const char *entry = join(view, view->plan->workspace, ".git");
 	const char *common = common_folder(view, gitdir);
 	struct findings findings = findings_of(view, gitdir, true);
-	struct stat status;
 
 	if (!view->plan->rootfs.ops[0].writable)
 		return;
-	if (stat(entry, &status) < 0 || !S_ISDIR(status.st_mode))
+	if (!is_folder(view, entry))
 		view_seal_or_forbid(view, entry);
-	if (stat(common, &status) < 0 || !S_ISDIR(status.st_mode))
+	if (!is_folder(view, common))
 		return;
 	protect_repository(view, common, 0);
 	if (common != gitdir)

@@ -16,8 +16,9 @@ enum {
 const char *git_expand_path(const struct git_reader *reader, const char *path, const char *base)
 {
 	if (text_after(path, "~/"))
-		return arena_printf(reader->arena, "%s%s", reader->home, path + 1);
-	return *path == '/' ? path : arena_printf(reader->arena, "%s/%s", base, path);
+		return arena_printf(reader->view->arena, "%s%s", reader->view->plan->home,
+				    path + 1);
+	return *path == '/' ? path : arena_printf(reader->view->arena, "%s/%s", base, path);
 }
 
 /* Decodes a value where it stands, and returns where the next line starts. */
@@ -57,8 +58,8 @@ static bool condition_holds(const struct git_reader *reader, const char *conditi
 	if (!pattern || !*pattern || !reader->gitdir)
 		return false;
 	if (text_after(pattern, "./"))
-		pattern = arena_printf(reader->arena, "%s%s", base, pattern + 1);
-	pattern = arena_printf(reader->arena, "%s%s", git_expand_path(reader, pattern, "*"),
+		pattern = arena_printf(reader->view->arena, "%s%s", base, pattern + 1);
+	pattern = arena_printf(reader->view->arena, "%s%s", git_expand_path(reader, pattern, "*"),
 			       pattern[strlen(pattern) - 1] == '/' ? "*" : "");
 	return fnmatch(pattern, reader->gitdir, folded ? FNM_CASEFOLD : 0) == 0;
 }
@@ -90,10 +91,12 @@ static void read_file(struct git_reader *reader, const char *path, int *files_le
 	struct section section = { "", "" };
 	char name[96];
 
-	if (!text)
+	/* What is no regular file, or far too large, holds no settings. */
+	if (*files_left < 0 || (!text && (errno == EINVAL || errno == EFBIG || errno == ENXIO)) ||
+	    !view_found(reader->view, text ? 0 : -1, path))
 		return;
 
-	const char *base = dirname(arena_copy(reader->arena, path, strlen(path)));
+	const char *base = dirname(arena_copy(reader->view->arena, path, strlen(path)));
 
 	for (char *at = text + (text_after(text, "\xef\xbb\xbf") ? 3 : 0);
 	     *(at += strspn(at, " \t\r\n"));) {

@@ -150,7 +150,8 @@ static int grant_list(struct view *view, enum key key, struct sbx_error *err)
 {
 	const struct buffer *list = policy_list(view->plan->policy, key);
 
-	for (const char *path, *at = NULL; !view->overflowed && (path = strings_next(list, at));) {
+	for (const char *path, *at = NULL;
+	     !view->failure.code && (path = strings_next(list, at));) {
 		at = strings_next(list, path);
 		if (grant(view, path, at, (struct mount_op){ .writable = key == KEY_WRITE }, err) <
 		    0)
@@ -248,16 +249,16 @@ static int add_default_view(struct view *view, const char *gitdir, struct sbx_er
 static int cover_list(struct view *view, enum key key, enum mount_kind kind, struct sbx_error *err)
 {
 	for_each_string(path, policy_list(view->plan->policy, key))
-		if (!view->overflowed && view_cover(view, path, kind, err) < 0)
+		if (!view->failure.code && view_cover(view, path, kind, err) < 0)
 			return fail_in(err, "%s", policy_keys[key].name);
 	return 0;
 }
 
-static bool is_granted(const struct view *view, const char *path)
+static bool is_granted(struct view *view, const char *path)
 {
 	auto_resolved place;
 
-	if (path_resolve(path, &place) < 0)
+	if (!view_found(view, path_resolve(path, &place), path))
 		return false;
 	for (size_t i = 0; i < view->granted; i++) {
 		const struct mount_op *op = &view->plan->rootfs.ops[i];
@@ -307,7 +308,8 @@ int plan_layout(struct view *view, struct sbx_error *err)
 {
 	const struct policy *policy = view->plan->policy;
 
-	trust_list(policy, &view->untrusted);
+	if (trust_list(policy, &view->untrusted, err) < 0)
+		return -1;
 	if (grant_workspace(view, err) < 0)
 		return fail_in(err, "workspace");
 

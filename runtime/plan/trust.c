@@ -8,32 +8,35 @@
 
 #include "base/text.h"
 
-static void add_tree(struct buffer *untrusted, const char *path)
+static int add_tree(struct buffer *untrusted, const char *path, struct sbx_error *err)
 {
 	auto_resolved tree;
 
-	if (path_resolve(path, &tree) == 0)
-		strings_add(untrusted, tree.path);
+	if (path_resolve(path, &tree) < 0)
+		return fail_errno(err, "open %s", path);
+	strings_add(untrusted, tree.path);
+	return 0;
 }
 
-void trust_list(const struct policy *policy, struct buffer *untrusted)
+int trust_list(const struct policy *policy, struct buffer *untrusted, struct sbx_error *err)
 {
 	const struct buffer *writable = policy_list(policy, KEY_WRITE);
 	const char *workspace = policy_text(policy, KEY_WORKSPACE_PATH);
+	bool bound = policy_number(policy, KEY_WORKSPACE_MODE) != WORKSPACE_SCRATCH;
 	char current[PATH_MAX];
 
-	if (policy_number(policy, KEY_WORKSPACE_MODE) != WORKSPACE_SCRATCH) {
-		if (workspace)
-			add_tree(untrusted, workspace);
-		else if (getcwd(current, sizeof(current)))
-			strings_add(untrusted, current);
-	}
+	if (bound && workspace && add_tree(untrusted, workspace, err) < 0)
+		return -1;
+	if (bound && !workspace && !getcwd(current, sizeof(current)))
+		return fail_errno(err, "find the current folder");
+	if (bound && !workspace)
+		strings_add(untrusted, current);
 	for_each_string(path, writable) {
-		add_tree(untrusted, path);
+		if (add_tree(untrusted, path, err) < 0)
+			return -1;
 		path = strings_next(writable, path);
 	}
-	if (untrusted->failed)
-		abort();
+	return untrusted->failed ? fail_memory(err) : 0;
 }
 
 bool trust_doubts(const struct buffer *untrusted, const char *path)
@@ -86,8 +89,8 @@ int plan_open_output(struct policy *policy, const char *path, int flags, struct 
 		fd = fcntl(fd, F_DUPFD_CLOEXEC, 3);
 		return fd < 0 ? fail_errno(err, "open %s", path) : fd;
 	}
-	trust_list(policy, &untrusted);
-	if (trust_resolve(&untrusted, whole.data, &file, err) < 0)
+	if (trust_list(policy, &untrusted, err) < 0 ||
+	    trust_resolve(&untrusted, whole.data, &file, err) < 0)
 		return -1;
 	if (file.status.st_mode && !S_ISREG(file.status.st_mode) &&
 	    trust_doubts(&untrusted, file.path))

@@ -7,6 +7,15 @@ enum {
 	MOST_MOUNTS = 4096
 };
 
+bool view_found(struct view *view, int status, const char *path)
+{
+	/* What the caller cannot reach, its commands cannot either. */
+	if (status < 0 && errno != ENOENT && errno != ENOTDIR && errno != ELOOP &&
+	    errno != EACCES && errno != ENAMETOOLONG)
+		error_set_errno(&view->failure, "look at %s", path);
+	return status >= 0;
+}
+
 void view_add(struct view *view, struct mount_op op)
 {
 	struct rootfs_plan *list = &view->plan->rootfs;
@@ -15,7 +24,8 @@ void view_add(struct view *view, struct mount_op op)
 	if (list->count < MOST_MOUNTS)
 		*arena_push(view->arena, list->ops, list->count) = op;
 	else
-		view->overflowed = true;
+		error_set(&view->failure, E2BIG, "the sandbox would need more than %d mounts",
+			  MOST_MOUNTS);
 }
 
 static const char *keep(struct view *view, const char *text)
@@ -92,9 +102,7 @@ static void cover_everywhere(struct view *view, const char *path, enum mount_kin
 		const struct mount_op *op = &list->ops[i];
 		const char *rest = shown_by(op, path);
 
-		/* What sbx shows unasked goes with a hidden folder above it. */
-		if (kind == MOUNT_HIDE && op->kind == MOUNT_BIND && i >= view->granted &&
-		    path_below(op->source, path))
+		if (kind == MOUNT_HIDE && op->kind == MOUNT_BIND && path_below(op->source, path))
 			rest = "";
 		if (rest && (kind == MOUNT_HIDE || op->writable))
 			view_add(view,
@@ -115,12 +123,15 @@ int view_cover(struct view *view, const char *path, enum mount_kind kind, struct
 {
 	auto_resolved place;
 
-	/* What the caller cannot reach, its commands cannot either. */
 	if (path_resolve(path, &place) < 0)
 		return errno == EACCES && kind == MOUNT_HIDE ? 0 : fail_errno(err, "open %s", path);
 	/* Stopping it from being made would take a placeholder in the work tree. */
 	if (!place.status.st_mode && kind != MOUNT_HIDE)
 		return fail(err, ENOENT, "%s does not exist", path);
+	if (kind == MOUNT_HIDE && view->plan->workspace &&
+	    path_below(view->plan->workspace, place.path))
+		return fail(err, EINVAL, "%s holds the workspace; hide paths in it or beside it",
+			    place.path);
 	cover_resolved(view, &place, kind);
 	return 0;
 }
@@ -130,7 +141,7 @@ void view_seal_or_forbid(struct view *view, const char *path)
 	auto_resolved place;
 
 	/* A loop of links, or a closed folder: sealing as far as it went keeps it that way. */
-	bool reached = path_resolve(path, &place) == 0;
+	bool reached = view_found(view, path_resolve(path, &place), path);
 
 	if (reached && place.status.st_mode) {
 		cover_resolved(view, &place, MOUNT_SEAL);
@@ -202,17 +213,14 @@ static bool is_needless(const struct mount_op *op, const struct mount_op *above,
 {
 	bool same = above && !strcmp(above->target, op->target);
 
-	if (!mount_is_cover(op))
-		return false;
-	return (above && above->kind == MOUNT_HIDE) || (same && op->kind == MOUNT_PIN) ||
-	       (next && !strcmp(next->target, op->target));
+	if (above && above->kind == MOUNT_HIDE)
+		return true;
+	return mount_is_cover(op) &&
+	       ((same && op->kind == MOUNT_PIN) || (next && !strcmp(next->target, op->target)));
 }
 
 static int place(struct mount_op *op, const struct mount_op *above, struct sbx_error *err)
 {
-	if (above && above->kind == MOUNT_HIDE && op->kind == MOUNT_BIND)
-		return fail(err, EINVAL, "%s is hidden, yet %s is to be shown inside it",
-			    above->target, op->target);
 	if (above && (above->kind == MOUNT_LINK || above->kind == MOUNT_FILE))
 		return fail(err, EINVAL, "cannot mount on %s: in the sandbox, %s is not a folder",
 			    op->target, above->target);
@@ -227,8 +235,8 @@ int view_finish(struct view *view, struct sbx_error *err)
 
 	qsort(list->ops, list->count, sizeof(*list->ops), compare_ops);
 	pin_parents(view);
-	if (view->overflowed)
-		return fail(err, E2BIG, "the sandbox would need more than %d mounts", MOST_MOUNTS);
+	if (view->failure.code)
+		return fail(err, view->failure.code, "%s", view->failure.message);
 	qsort(list->ops, list->count, sizeof(*list->ops), compare_ops);
 	for (size_t i = 0; i < list->count; i++) {
 		struct mount_op *op = &list->ops[kept];
@@ -236,10 +244,8 @@ int view_finish(struct view *view, struct sbx_error *err)
 		*op = list->ops[i];
 
 		const struct mount_op *above = enclosing(list->ops, op, false);
-		bool unasked = op->kind != MOUNT_BIND || op->optional;
 
-		if (is_needless(op, above, i + 1 < list->count ? &list->ops[i + 1] : NULL) ||
-		    (unasked && above && above->kind == MOUNT_HIDE))
+		if (is_needless(op, above, i + 1 < list->count ? &list->ops[i + 1] : NULL))
 			continue;
 		if (place(op, above, err) < 0)
 			return -1;

@@ -11,8 +11,8 @@ struct view {
 	struct buffer
 		untrusted; /* host trees that a sandbox can write, or could in an earlier run */
 	const char *passwd,
-		*group; /* stand-ins for the host's files, or NULL where those will do */
-	bool overflowed;
+		*group;           /* stand-ins for the host's files, or NULL where those will do */
+	struct sbx_error failure; /* the first, from steps that otherwise just go on */
 };
 
 /* account.c: who commands are, and where their home is. */
@@ -32,21 +32,25 @@ const char *git_identity(struct view *view, const char *gitdir);
 
 /* gitconfig.c: calls back with each "section.name" in lower case, following includes. */
 struct git_reader {
-	struct arena *arena;
-	const char *home, *gitdir;
+	struct view *view;
+	const char *gitdir;
 	void (*found)(struct git_reader *reader, const char *name, const char *value);
 };
 void git_read_config(struct git_reader *reader, const char *path);
 const char *git_expand_path(const struct git_reader *reader, const char *path, const char *base);
 
 /* trust.c */
-void trust_list(const struct policy *policy, struct buffer *untrusted);
+int trust_list(const struct policy *policy, struct buffer *untrusted, struct sbx_error *err);
 bool trust_doubts(const struct buffer *untrusted, const char *path);
 /* As path_resolve, but refuses a link that lies in an untrusted tree. */
 int trust_resolve(const struct buffer *untrusted, const char *path, struct resolved *out,
 		  struct sbx_error *err);
 
-/* view.c: adding to the list. */
+/*
+ * view.c. Takes the status of a look at a path, and says whether it is there. A failure other than
+ * its absence stops the start: what cannot be seen cannot be protected.
+ */
+bool view_found(struct view *view, int status, const char *path);
 void view_add(struct view *view, struct mount_op op);
 void view_add_bind(struct view *view, const struct resolved *source, struct mount_op op);
 

@@ -6,15 +6,27 @@
 #include "base/fd.h"
 #include "runtime/init/init.h"
 
+enum {
+	STALLED_MS = 1000
+};
+
 /* The clock is ours, so the command must not run on while we are stopped. */
 static void suspend(struct console *console)
 {
+	sigset_t stop;
+
+	sigemptyset(&stop);
+	sigaddset(&stop, SIGTSTP);
 	if (console->pause)
 		console->pause(console, true);
 	terminal_release(&console->terminal);
-	raise(SIGSTOP);
+	/* Not SIGSTOP: where no shell could resume us, the kernel lets this one pass. */
+	raise(SIGTSTP);
+	sigprocmask(SIG_UNBLOCK, &stop, NULL);
+	sigprocmask(SIG_BLOCK, &stop, NULL);
 	if (console->pause)
 		console->pause(console, false);
+	terminal_update(&console->terminal);
 }
 
 static void take_signal(struct watch *watch)
@@ -95,9 +107,10 @@ void console_sent(struct message *request)
 		fd_close(&request->fds[--request->fd_count]);
 }
 
-void console_finish(struct console *console)
+void console_finish(struct console *console, const struct result *result)
 {
 	console->ended = true;
+	console->timed_out = result->summary.ended == ENDED_TIMEOUT;
 	streams_finish(&console->streams);
 	terminal_finish(&console->terminal);
 }
@@ -105,9 +118,15 @@ void console_finish(struct console *console)
 int console_wait(struct console *console, struct sbx_error *err)
 {
 	while (!console->interrupted && !(console->ended && streams_are_done(&console->streams) &&
-					  console->terminal.output.done))
-		if (loop_step(console->loop, -1) < 0)
+					  console->terminal.output.done)) {
+		/* A reader that has stalled may well be why the time ran out. */
+		int handled = loop_step(console->loop, console->timed_out ? STALLED_MS : -1);
+
+		if (handled < 0)
 			return fail_errno(err, "wait for the command");
+		if (!handled && console->timed_out)
+			break;
+	}
 	if (console->interrupted)
 		return fail(err, EINTR,
 			    "interrupted before all of the command's output was delivered");

@@ -11,7 +11,7 @@ struct console {
 	struct terminal terminal;
 	struct watch signals;
 	struct buffer request;
-	bool ended, interrupted;
+	bool ended, timed_out, interrupted;
 	/* Set by the tool. */
 	void (*forward)(struct console *console, int signal);
 	void (*pause)(struct console *console, bool paused);
@@ -27,7 +27,7 @@ int console_request(struct console *console, uint64_t timeout_ms, const char *cw
 void console_sent(struct message *request);
 
 /* To be called from the loop when the command has ended. */
-void console_finish(struct console *console);
+void console_finish(struct console *console, const struct result *result);
 
 /* Runs the loop until the command has ended and its output is delivered. */
 int console_wait(struct console *console, struct sbx_error *err);

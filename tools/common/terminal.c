@@ -136,6 +136,28 @@ static void tick(struct watch *watch)
 	terminal_update(CONTAINER_OF(watch, struct terminal, tick));
 }
 
+/*
+ * The kernel drops Ctrl-Z for a session's first process, which has no shell above it in the
+ * sandbox. If that one is in front and would have stopped, it is the caller's shell that must get
+ * its turn.
+ */
+static bool means_suspend(const struct terminal *terminal, const char *keys, size_t count)
+{
+	pid_t leader = tcgetsid(terminal->master);
+	struct termios inner;
+	char path[32];
+
+	if (count != 1 || tcgetattr(terminal->master, &inner) < 0 || !(inner.c_lflag & ISIG) ||
+	    !*keys || (cc_t)*keys != inner.c_cc[VSUSP] || tcgetpgrp(terminal->master) != leader)
+		return false;
+	snprintf(path, sizeof(path), "/proc/%d/status", leader);
+
+	auto_free char *status = file_read(AT_FDCWD, path, 1 << 16);
+	const char *ignored = status ? strstr(status, "\nSigIgn:") : NULL;
+
+	return ignored && !(strtoull(ignored + 8, NULL, 16) >> (SIGTSTP - 1) & 1);
+}
+
 static void pass_keys(struct watch *watch)
 {
 	struct terminal *terminal = CONTAINER_OF(watch, struct terminal, keys);
@@ -143,7 +165,9 @@ static void pass_keys(struct watch *watch)
 	bool ours = claim(terminal);
 	ssize_t got = ours ? read(watch->fd, keys, sizeof(keys)) : -1;
 
-	if (got > 0)
+	if (got > 0 && means_suspend(terminal, keys, (size_t)got))
+		kill(0, SIGTSTP);
+	else if (got > 0)
 		buffer_add(&terminal->typed, keys, (size_t)got);
 	if (got == 0)
 		buffer_add(&terminal->typed, &terminal->saved.c_cc[VEOF], 1);
