@@ -1,6 +1,6 @@
 project('sbx', 'c', version: '0.1.0', meson_version: '>=1.0',
         default_options: ['c_std=gnu17', 'warning_level=2', 'buildtype=debugoptimized',
-                          'b_pie=true', 'libdir=lib'])
+                          'b_pie=true', 'libdir=lib', 'pkgconfig.relocatable=true'])
 
 cc = meson.get_compiler('c')
 sanitized = get_option('b_sanitize') != 'none'
@@ -19,11 +19,13 @@ add_project_link_arguments('-Wl,-z,relro,-z,now', '-Wl,--gc-sections', language:
 configure_file(output: 'version.h',
                configuration: {'SBX_VERSION': '"@0@"'.format(meson.project_version())})
 
-top = include_directories('.')
+top = include_directories('.', 'base') # sbx.h has sbx-error.h beside it once installed
 threads = dependency('threads')
 seccomp = dependency('libseccomp')
+shared_libraries = [threads]
 start_libraries = [threads]
 foreach name : ['libseccomp', 'libcap', 'yaml-0.1', 'jansson']
+  shared_libraries += dependency(name)
   start_libraries += dependency(name, static: static)
 endforeach
 start_link_args = static ? ['-static-pie'] : []

@@ -143,10 +143,15 @@ int channel_receive(int channel, struct message *message)
 	return 1;
 }
 
+void message_close_fds(struct message *message)
+{
+	while (message->fd_count)
+		fd_close(&message->fds[--message->fd_count]);
+}
+
 void message_release(struct message *message)
 {
-	for (size_t i = 0; i < message->fd_count; i++)
-		fd_close(&message->fds[i]);
+	message_close_fds(message);
 	free((void *)message->data);
 	*message = (struct message){ 0 };
 }

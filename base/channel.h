@@ -35,6 +35,9 @@ int channel_send(int channel, const struct message *message);
 /* 1 with a message, 0 at the end, -1 with errno: EBADMSG for a packet that is not a message. */
 int channel_receive(int channel, struct message *message);
 
+/* Closes the descriptors of a message that has been sent. */
+void message_close_fds(struct message *message);
+
 /* Frees a received message, and closes the descriptors that were not taken from it. */
 void message_release(struct message *message);
 

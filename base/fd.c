@@ -1,15 +1,27 @@
 /* Descriptor plumbing shared by every process. */
 #include "base/fd.h"
 
+#include <poll.h>
+#include <stdbool.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+/* After a call that failed: whether to make it again. Someone else may have set O_NONBLOCK. */
+static bool await_again(int fd, short events)
+{
+	if (errno == EAGAIN)
+		return poll(&(struct pollfd){ fd, events, 0 }, 1, -1) > 0 || errno == EINTR;
+	return errno == EINTR;
+}
+
 int fd_write_all(int fd, const void *data, size_t size)
 {
 	for (const char *next = data; size > 0;) {
-		ssize_t written = TEMP_FAILURE_RETRY(write(fd, next, size));
+		ssize_t written = write(fd, next, size);
 
+		if (written < 0 && await_again(fd, POLLOUT))
+			continue;
 		if (written < 0)
 			return -1;
 		next += written;
@@ -48,6 +60,32 @@ char *fd_read_all(int fd, size_t limit, size_t *size)
 	if (used > limit)
 		errno = EFBIG;
 	return NULL;
+}
+
+int fd_copy(int from, int to, uint64_t most)
+{
+	enum {
+		BLOCK_BYTES = 256 << 10,
+		RANGE_BYTES = 1 << 30
+	};
+	ssize_t moved;
+
+	/* Within one file system the kernel copies, or even shares. What it will not is done below.
+	 */
+	while (most && (moved = copy_file_range(from, NULL, to, NULL,
+						most < RANGE_BYTES ? most : RANGE_BYTES, 0)) > 0)
+		most -= (size_t)moved;
+
+	auto_free char *block = most ? malloc(BLOCK_BYTES) : NULL;
+
+	for (; most; most -= (size_t)moved) {
+		moved = block ? read(from, block, most < BLOCK_BYTES ? most : BLOCK_BYTES) : -1;
+		if (moved < 0 && await_again(from, POLLIN))
+			moved = 0;
+		else if (moved <= 0 || fd_write_all(to, block, (size_t)moved) < 0)
+			return moved ? -1 : 0;
+	}
+	return 0;
 }
 
 char *file_read(int dir, const char *path, size_t limit)

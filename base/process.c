@@ -46,3 +46,30 @@ void process_reset_signals(void)
 	sigemptyset(&none);
 	sigprocmask(SIG_SETMASK, &none, NULL);
 }
+
+static sigset_t only_sigpipe(void)
+{
+	sigset_t set;
+
+	sigemptyset(&set);
+	sigaddset(&set, SIGPIPE);
+	return set;
+}
+
+struct sigpipe_hold sigpipe_hold(bool needed)
+{
+	sigset_t set = only_sigpipe(), before;
+
+	return (struct sigpipe_hold){ needed && pthread_sigmask(SIG_BLOCK, &set, &before) == 0 &&
+				      !sigismember(&before, SIGPIPE) };
+}
+
+void sigpipe_release(struct sigpipe_hold *hold)
+{
+	sigset_t set = only_sigpipe();
+
+	if (hold->held) {
+		sigtimedwait(&set, NULL, &(struct timespec){ 0 });
+		pthread_sigmask(SIG_UNBLOCK, &set, NULL);
+	}
+}

@@ -1,7 +1,8 @@
-/* Starting processes in ways that libc has no call for. For single-threaded callers only. */
+/* Processes and signals, where libc has no call for it. The forks are for one thread only. */
 #pragma once
 
 #include <linux/sched.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
@@ -19,3 +20,10 @@ int process_reap(pid_t pid);
 
 /* Gives every signal its default action, and blocks none. */
 void process_reset_signals(void);
+
+/* Keeps SIGPIPE from this thread for a while, without touching the handler. Safe in a library. */
+struct sigpipe_hold {
+	bool held; /* by us: it was not blocked before */
+};
+struct sigpipe_hold sigpipe_hold(bool needed);
+void sigpipe_release(struct sigpipe_hold *hold);

@@ -74,12 +74,12 @@ static ssize_t write_held(struct relay *relay)
 
 static ssize_t read_some(struct relay *relay, size_t most)
 {
-	bool keep = relay->capture && relay->capture_room;
+	bool keep = relay->capture && *relay->capture_room;
 	struct buffer *into = keep ? relay->capture : &relay->held;
 	size_t size = relay->widened ? WIDE_BYTES / 4 : PIPE_BYTES;
 
 	size = most < size ? most : size;
-	size = keep && relay->capture_room < size ? relay->capture_room : size;
+	size = keep && *relay->capture_room < size ? *relay->capture_room : size;
 
 	char *room = buffer_reserve(into, size);
 	ssize_t got = !room                ? -1
@@ -93,7 +93,7 @@ static ssize_t read_some(struct relay *relay, size_t most)
 	else if (got > 0)
 		relay->dropped += (uint64_t)got;
 	if (got > 0 && keep)
-		relay->capture_room -= (size_t)got;
+		*relay->capture_room -= (size_t)got;
 	return got;
 }
 
@@ -184,12 +184,12 @@ int relay_start(struct relay *relay, int loop, int from, int to)
 }
 
 int relay_start_capture(struct relay *relay, int loop, int from, struct buffer *capture,
-			size_t most)
+			size_t *room)
 {
 	int status = relay_start(relay, loop, from, -1);
 
 	relay->capture = capture;
-	relay->capture_room = most;
+	relay->capture_room = room;
 	return status;
 }
 

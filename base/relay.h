@@ -8,7 +8,7 @@ struct relay {
 	struct watch from,
 		to; /* it owns both; `to` is -1 to capture, or with no capture to discard */
 	struct buffer *capture;
-	size_t capture_room; /* past this, bytes are counted and dropped */
+	size_t *capture_room; /* which relays may share; past it, bytes are counted and dropped */
 	uint64_t dropped;
 	struct buffer held; /* read, and not yet written */
 	size_t written;     /* of those */
@@ -22,7 +22,7 @@ struct relay {
 /* Takes both descriptors. A terminal among them should be non-blocking; others need not be. */
 int relay_start(struct relay *relay, int loop, int from, int to);
 int relay_start_capture(struct relay *relay, int loop, int from, struct buffer *capture,
-			size_t most);
+			size_t *room);
 
 /* Moves what it can now. The loop does this whenever there is something to do. */
 void relay_pump(struct relay *relay);

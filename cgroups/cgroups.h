@@ -78,3 +78,6 @@ void cgroup_close(struct cgroup *group);
 
 /* Removes what supervisors that died have left beside this sandbox's group. */
 void cgroup_sweep(const struct cgroup *sandbox);
+
+/* Removes one such group by its path, once the last of its processes has gone. */
+void cgroup_remove_stale(const char *path);

@@ -352,3 +352,13 @@ void cgroup_sweep(const struct cgroup *sandbox)
 		}
 	}
 }
+
+void cgroup_remove_stale(const char *path)
+{
+	const char *name = strrchr(path, '/');
+
+	for (int waited_ms = 0;
+	     name && is_ours(name + 1) && !remove_tree(AT_FDCWD, path, 2) && waited_ms < 1000;
+	     waited_ms++)
+		usleep(1000);
+}

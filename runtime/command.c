@@ -1,6 +1,8 @@
 /* Packs and checks requests to run a command. */
 #include "runtime/command.h"
 
+#include "base/text.h"
+
 int command_pack(struct buffer *out, struct command_header header, const char *cwd,
 		 const char *const *argv, const char *const *env, struct sbx_error *err)
 {
@@ -46,4 +48,21 @@ const struct command_header *command_check(const struct message *request, size_t
 		*pipe_count += header->streams[i] == STREAM_PIPE;
 	}
 	return *pipe_count <= request->fd_count ? header : NULL;
+}
+
+char *command_describe(const struct message *request)
+{
+	const struct command_header *header = request->data;
+	struct buffer strings = message_strings(request, sizeof(*header));
+	const char *word = strings_next(&strings, NULL);
+	char line[256], *end = line;
+
+	for (uint32_t i = 0; i < header->argument_count && end < line + sizeof(line) - 8; i++) {
+		word = strings_next(&strings, word);
+		if (i > 0)
+			*end++ = ' ';
+		text_escape(end, sizeof(line) - (size_t)(end - line), word, strlen(word));
+		end += strlen(end);
+	}
+	return strdup(line);
 }

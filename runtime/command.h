@@ -11,6 +11,8 @@ enum {
 	COMMAND_MOST_VARIABLES = 4096,
 };
 
+#define COMMAND_NO_TIMEOUT (1ULL << 52) /* this or more overrides the policy's */
+
 enum stream_kind {
 	STREAM_NULL,
 	STREAM_PIPE, /* the message's next descriptor */
@@ -34,3 +36,6 @@ int command_pack(struct buffer *out, struct command_header header, const char *c
 
 /* The header of a well-formed request, or NULL. Counts its pipes. */
 const struct command_header *command_check(const struct message *request, size_t *pipe_count);
+
+/* The start of a well-formed request's command line, safe to show, for the caller to free. */
+char *command_describe(const struct message *request);

@@ -1,16 +1,34 @@
 runtime = static_library('runtime',
-  'command.c', 'places.c', 'report.c', 'result.c',
+  'command.c', 'places.c', 'report.c', 'result.c', 'state.c',
   'client/streams.c',
-  'init/confine.c', 'init/init.c', 'init/reap.c', 'init/spawn.c',
+  'init/confine.c', 'init/files.c', 'init/init.c', 'init/reap.c', 'init/spawn.c',
   'plan/account.c', 'plan/git.c', 'plan/gitconfig.c', 'plan/layout.c', 'plan/plan.c',
   'plan/toolchains.c', 'plan/trust.c', 'plan/view.c',
-  'policy/document.c', 'policy/keys.c', 'policy/load.c', 'policy/policy.c',
+  'policy/describe.c', 'policy/document.c', 'policy/keys.c', 'policy/load.c', 'policy/policy.c',
+  'server/clients.c', 'server/jobs.c', 'server/manage.c', 'server/probe.c',
   'supervisor/covers.c', 'supervisor/egress.c', 'supervisor/ports.c', 'supervisor/sandbox.c',
   'supervisor/task.c',
   include_directories: top)
 layers = [runtime, ns, cgroups, filter, rootfs, netfilter, base]
 
+client = static_library('client',
+  'client/command.c', 'client/connection.c', 'client/files.c', 'client/policy.c',
+  'client/request.c', 'client/result.c', 'client/sandbox.c', 'client/task.c',
+  include_directories: top)
+client_in_program = files('client/locate_program.c')
+
+libsbx = shared_library('sbx', 'client/locate_library.c', version: meson.project_version(),
+  include_directories: top, link_whole: client, link_with: layers, dependencies: shared_libraries,
+  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'libsbx.map',
+  link_depends: 'libsbx.map', install: true)
+install_headers('include/sbx.h', '../base/sbx-error.h')
+import('pkgconfig').generate(name: 'sbx', description: 'Sandboxes for code that nobody has read',
+  libraries: ['-L${libdir}', '-lsbx'])
+
 helpers = [
+  executable('sbx-supervisor', 'server/main.c', include_directories: top, link_with: layers,
+    dependencies: start_libraries, link_args: start_link_args,
+    install: true, install_dir: 'libexec/sbx'),
   executable('sbx-gateway', 'gateway.c', include_directories: top, link_with: [gateway, layers],
     dependencies: [gateway_libraries, start_libraries],
     install: true, install_dir: 'libexec/sbx'),

@@ -85,7 +85,7 @@ void result_explain(const struct result *result, const char *program, struct buf
 				      program, control_names[i]);
 }
 
-static json_t *describe_controls(unsigned controls)
+json_t *result_describe_controls(unsigned controls)
 {
 	json_t *names = json_array();
 
@@ -122,8 +122,8 @@ json_t *result_describe_activity(const struct result *result)
 		json_array_append_new(published, json_pack("{si si}", "port", ports->port,
 							   "host_port", ports->host_port));
 	return json_pack("{so so so sI so so}", "enforced",
-			 describe_controls(result->summary.enforced), "unenforced",
-			 describe_controls(result->summary.unenforced), "denials", denials,
+			 result_describe_controls(result->summary.enforced), "unenforced",
+			 result_describe_controls(result->summary.unenforced), "denials", denials,
 			 "denials_dropped", (json_int_t)result->summary.dropped_denials, "traffic",
 			 traffic, "published", published);
 }

@@ -75,6 +75,12 @@ void result_add_traffic(struct result *result, const struct traffic *traffic)
 	known->received_bytes += added.received_bytes;
 }
 
+void result_note_dropped(struct result *result, uint64_t bytes, uint64_t limit)
+{
+	if (bytes)
+		result_deny(result, DENIED_OUTPUT, "output", text_of_bytes(limit).text, bytes);
+}
+
 int result_status(const struct result *result)
 {
 	if (result->summary.ended == ENDED_TIMEOUT)

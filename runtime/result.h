@@ -63,6 +63,9 @@ void result_deny(struct result *result, unsigned reason, const char *target, con
 		 uint64_t count);
 void result_add_traffic(struct result *result, const struct traffic *traffic);
 
+/* Records that captured output went past its limit, if any was dropped. */
+void result_note_dropped(struct result *result, uint64_t bytes, uint64_t limit);
+
 /* The exit status that stands for it. */
 int result_status(const struct result *result);
 
@@ -74,6 +77,9 @@ char *result_to_json(const struct result *result);
 
 /* A new JSON object with all but how it ended: what a whole sandbox has too. */
 struct json_t *result_describe_activity(const struct result *result);
+
+/* A new JSON array of the names of these controls. */
+struct json_t *result_describe_controls(unsigned controls);
 
 void result_pack(const struct result *result, struct buffer *out);
 int result_unpack(struct result *result, const void *data, size_t size, struct sbx_error *err);

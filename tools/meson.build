@@ -1,8 +1,14 @@
-tool_parts = static_library('tools', 'common/console.c', 'common/options.c', 'common/terminal.c',
+tool_parts = static_library('tools', 'common/console.c', 'common/options.c', 'common/remote.c',
+  'common/terminal.c',
   include_directories: top)
 
 programs = [
   executable('sbx-run', 'sbx-run.c', include_directories: top, link_with: [tool_parts, layers],
+    dependencies: start_libraries, link_args: start_link_args, install: true),
+  executable('sbx-ctl', client_in_program,
+    'sbx-ctl/commands.c', 'sbx-ctl/copy.c', 'sbx-ctl/explain.c', 'sbx-ctl/main.c',
+    'sbx-ctl/sandboxes.c',
+    include_directories: top, link_with: [tool_parts, client, layers],
     dependencies: start_libraries, link_args: start_link_args, install: true),
 ]
 

@@ -20,7 +20,8 @@ static void forward_signal(struct console *console, int number)
 
 static void pause_sandbox(struct console *console, bool paused)
 {
-	sandbox_pause(&CONTAINER_OF(console, struct run, console)->sandbox, paused);
+	sandbox_pause(&CONTAINER_OF(console, struct run, console)->sandbox, paused,
+		      &(struct sbx_error){ 0 });
 }
 
 static void attach_terminal(struct task *task, int master)
@@ -43,7 +44,7 @@ static void announce_ports(const struct run *run)
 
 static int supervise(struct run *run, struct plan *plan, char **argv, struct sbx_error *err)
 {
-	CLEANUP(console_sent) struct message request = { 0 };
+	CLEANUP(message_close_fds) struct message request = { 0 };
 
 	if (sandbox_start(&run->sandbox, plan, run->console.loop, err) < 0)
 		return -1;
@@ -52,7 +53,7 @@ static int supervise(struct run *run, struct plan *plan, char **argv, struct sbx
 			    err) < 0 ||
 	    task_start(&run->sandbox, &run->task, &request, err) < 0)
 		return -1;
-	console_sent(&request);
+	message_close_fds(&request);
 	return console_wait(&run->console, err);
 }
 

@@ -36,8 +36,7 @@ static bool let_command_reopen(int pipe, int stream, const struct stat *status)
 	return fchmod(pipe, (status->st_mode & 0777) | (stream ? S_IWOTH : S_IROTH)) == 0;
 }
 
-/* Returns our end. */
-static int make_pipe(struct streams *streams, int stream, struct sbx_error *err)
+int streams_make_pipe(struct streams *streams, int stream, struct sbx_error *err)
 {
 	int ends[2];
 
@@ -97,7 +96,7 @@ int streams_connect(struct streams *streams, int stream, int fd, struct sbx_erro
 		streams->ends[stream] = fd_take(&theirs);
 		return 0;
 	}
-	int ours = make_pipe(streams, stream, err);
+	int ours = streams_make_pipe(streams, stream, err);
 
 	if (ours < 0)
 		return -1;
@@ -128,14 +127,14 @@ int streams_merge(struct streams *streams, struct sbx_error *err)
 	return 0;
 }
 
-int streams_capture(struct streams *streams, int stream, struct buffer *into, size_t most,
+int streams_capture(struct streams *streams, int stream, struct buffer *into, size_t *room,
 		    struct sbx_error *err)
 {
-	int ours = make_pipe(streams, stream, err);
+	int ours = streams_make_pipe(streams, stream, err);
 
 	if (ours < 0)
 		return -1;
-	if (relay_start_capture(&streams->relays[stream], streams->loop, ours, into, most) < 0)
+	if (relay_start_capture(&streams->relays[stream], streams->loop, ours, into, room) < 0)
 		return fail_errno(err, "capture output");
 	return 0;
 }
@@ -163,6 +162,14 @@ static size_t unread_bytes(int pipe)
 	return pipe >= 0 && ioctl(pipe, FIONREAD, &count) == 0 ? (size_t)count : 0;
 }
 
+void streams_drain(struct relay *output, bool lasting)
+{
+	output->keeps_source = lasting;
+	/* One more, to learn whether anyone still holds the pipe. */
+	if (!output->done)
+		relay_drain(output, unread_bytes(output->from.fd) + 1);
+}
+
 void streams_finish(struct streams *streams)
 {
 	struct relay *input = &streams->relays[0];
@@ -174,12 +181,8 @@ void streams_finish(struct streams *streams)
 			       input->written),
 		      SEEK_CUR);
 	relay_close(input);
-	for (struct relay *relay = input + 1; relay <= input + 2; relay++) {
-		relay->keeps_source = streams->lasting;
-		/* One more, to learn whether anyone still holds the pipe. */
-		if (!relay->done)
-			relay_drain(relay, unread_bytes(relay->from.fd) + 1);
-	}
+	streams_drain(&streams->relays[1], streams->lasting);
+	streams_drain(&streams->relays[2], streams->lasting);
 }
 
 bool streams_are_done(const struct streams *streams)

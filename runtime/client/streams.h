@@ -25,8 +25,11 @@ int streams_connect(struct streams *streams, int stream, int fd, struct sbx_erro
 /* Sends stream 2 where stream 1 goes, through the same pipe, so that their order is kept. */
 int streams_merge(struct streams *streams, struct sbx_error *err);
 
-int streams_capture(struct streams *streams, int stream, struct buffer *into, size_t most,
+int streams_capture(struct streams *streams, int stream, struct buffer *into, size_t *room,
 		    struct sbx_error *err);
+
+/* Gives a stream a new pipe, and returns the other end, non-blocking. */
+int streams_make_pipe(struct streams *streams, int stream, struct sbx_error *err);
 
 /* Feeds stream 0 from memory. */
 int streams_feed(struct streams *streams, const void *data, size_t size, struct sbx_error *err);
@@ -36,6 +39,9 @@ void streams_attach(struct streams *streams, struct message *request);
 
 /* The command has ended: what it wrote is still to be delivered, and nothing after that. */
 void streams_finish(struct streams *streams);
+/* The same for one relay. If `lasting` and a job still holds its pipe, that stays open in `from`.
+ */
+void streams_drain(struct relay *output, bool lasting);
 bool streams_are_done(const struct streams *streams);
 
 /* Fails if output was lost on its way to the caller. */

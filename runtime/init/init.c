@@ -28,7 +28,8 @@ static void start_command(struct init *init, struct message *request)
 /* What a terminal would send goes to the whole process group, as it would from there. */
 static void signal_command(const struct child *child, int number)
 {
-	bool to_group = number == SIGINT || number == SIGQUIT || number == SIGHUP;
+	bool to_group = number == SIGINT || number == SIGQUIT || number == SIGHUP ||
+			number == SIGSTOP || number == SIGCONT;
 
 	if (child->pid > 0 && (!to_group || kill(-child->pid, number) < 0))
 		kill(child->pid, number);
@@ -68,6 +69,12 @@ static void serve(struct watch *watch)
 		init_kill(init, child);
 	} else if (request.type == INIT_SIGNAL_ALL && number) {
 		kill(-1, *number);
+		channel_post(init->channel, INIT_DONE);
+	} else if (request.type == INIT_END) {
+		init_end_everything(init);
+		channel_post(init->channel, INIT_DONE);
+	} else if (request.type == INIT_FILE) {
+		init_serve_file(init, &request);
 	} else if (request.type == INIT_VEND && request.fd_count) {
 		watch_close(&init->vending);
 		init->vending.fd = fd_take(&request.fds[0]);

@@ -11,6 +11,8 @@ enum init_message {
 	INIT_KILL,       /* a command, with all its descendants */
 	INIT_SIGNAL_ALL, /* an int */
 	INIT_VEND,       /* a channel, on which to hand the gateway sockets for published ports */
+	INIT_FILE,       /* as CONTROL_FILE */
+	INIT_END,        /* everything but init */
 	/* From init, in this order as it starts. The supervisor believes none of it blindly. */
 	INIT_ROOT,      /* the root, the store and the mount namespace */
 	INIT_HOST_PORT, /* listeners on the sandbox's loopback; the id is the port */
@@ -20,6 +22,7 @@ enum init_message {
 	INIT_TERMINAL,     /* the master side of a command's terminal */
 	INIT_SPAWN_FAILED, /* an sbx_error; INIT_EXITED follows */
 	INIT_EXITED,       /* an exit_report */
+	INIT_DONE,         /* with INIT_SIGNAL_ALL or INIT_END */
 };
 
 enum {

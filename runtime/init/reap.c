@@ -105,7 +105,7 @@ static pid_t reap_one(struct init *init, int flags, struct child **ended)
 	return info.si_pid;
 }
 
-static void end_everything(struct init *init)
+void init_end_everything(struct init *init)
 {
 	struct child *ended;
 
@@ -156,7 +156,7 @@ void init_reap(struct init *init)
 	/* Bounded, so that endless orphans cannot keep init from its channel. */
 	for (int round = 0; reap_one(init, WNOHANG, &ended) > 0; round++) {
 		if (ended && !init->plan->persistent)
-			end_everything(init);
+			init_end_everything(init);
 		if (ended && !ended->killed_at_us)
 			init_report_exit(init, ended);
 		if (round == 4096) {

@@ -36,7 +36,11 @@ int init_confine(struct init *init, struct sbx_error *err);
 /* spawn.c: returns the command's pid. */
 pid_t init_spawn(struct init *init, const struct message *request, struct sbx_error *err);
 
+/* files.c */
+void init_serve_file(const struct init *init, struct message *request);
+
 /* reap.c */
+void init_end_everything(struct init *init);
 void init_reap(struct init *init);
 void init_kill(struct init *init, struct child *child);
 void init_report_exit(struct init *init, struct child *child);

@@ -47,7 +47,8 @@ static const struct mount_op fixtures[] = {
 };
 
 /* Relative to the prefix. */
-static const char *const own_files[] = { "bin/sbx-run", "libexec/sbx" };
+static const char *const own_files[] = { "bin/sbx-run", "bin/sbx-ctl", "libexec/sbx",
+					 "lib/libsbx.so.0" };
 
 bool layout_is_system(const char *path)
 {

@@ -116,6 +116,9 @@ int policy_set_yaml(struct policy *policy, const char *name, const char *yaml,
 /* Where the user's own file is looked for, for the caller to free. NULL without a home folder. */
 char *policy_default_path(void);
 
+/* A new JSON object of the keys that have a value. */
+struct json_t *policy_describe(const struct policy *policy);
+
 /* A policy as a list of strings, to cross a socket. */
 void policy_pack(const struct policy *policy, struct buffer *list);
 int policy_unpack(struct policy *policy, const struct buffer *list, struct sbx_error *err);

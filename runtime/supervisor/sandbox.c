@@ -1,6 +1,7 @@
 /* Starts and stops a sandbox. Runs in the supervisor, which trusts its caller but not init. */
 #include "runtime/supervisor/sandbox.h"
 
+#include <poll.h>
 #include <signal.h>
 #include <sys/random.h>
 #include <sys/stat.h>
@@ -214,13 +215,37 @@ void sandbox_deny(struct sandbox *sandbox, unsigned reason, const char *target, 
 		result_deny(&task->result, reason, target, detail, 1);
 }
 
-void sandbox_pause(struct sandbox *sandbox, bool paused)
+/* Has init do something, and goes on hearing it until it says that it has. */
+static bool have_init_do(struct sandbox *sandbox, const struct message *request, int patience_ms)
+{
+	uint64_t deadline_us = clock_now_us() + (uint64_t)patience_ms * 1000;
+	struct sbx_error unused;
+
+	if (channel_send(sandbox->channel.fd, request) < 0)
+		return false;
+	while (clock_now_us() < deadline_us) {
+		auto_message message = { 0 };
+
+		if (poll(&(struct pollfd){ sandbox->channel.fd, POLLIN, 0 }, 1, patience_ms) <= 0)
+			continue;
+		if (receive(sandbox, &message, &unused) < 0)
+			return false;
+		if (message.type == INIT_DONE)
+			return true;
+		task_hear(sandbox, &message);
+	}
+	return false;
+}
+
+int sandbox_pause(struct sandbox *sandbox, bool paused, struct sbx_error *err)
 {
 	int number = paused ? SIGSTOP : SIGCONT;
 
-	if (sandbox->paused != paused && !cgroup_freeze(&sandbox->cgroup, paused))
-		channel_post(sandbox->channel.fd, INIT_SIGNAL_ALL, WITH_BODY(number));
+	if (sandbox->paused != paused && !cgroup_freeze(&sandbox->cgroup, paused) &&
+	    !have_init_do(sandbox, &(struct message){ INIT_SIGNAL_ALL, WITH_BODY(number) }, 10000))
+		return fail(err, EPIPE, "the sandbox's init does not answer");
 	sandbox->paused = paused;
+	return 0;
 }
 
 /* A process leaves its cgroup a moment after it has been reaped. */
@@ -233,11 +258,17 @@ static void remove_cgroup(struct cgroup *cgroup)
 
 void sandbox_stop(struct sandbox *sandbox)
 {
+	bool holds_cgroup = sandbox->cgroup.init >= 0;
+	bool emptied = !sandbox->plan->persistent && !sandbox->task_count;
+
+	egress_stop(sandbox);
+	/* Once init is alone, it need not be waited for, unless its cgroup is to be removed. */
+	if (!emptied && sandbox->channel.events && !holds_cgroup &&
+	    have_init_do(sandbox, &(struct message){ INIT_END }, 200))
+		sandbox->init = 0;
 	/* Let go of the mounts first, so that it is init that pays for taking them down. */
 	covers_close(&sandbox->covers);
-	egress_stop(sandbox);
-	/* After a one-off command, init is alone and need not be waited for. */
-	if (sandbox->plan->persistent || sandbox->task_count || sandbox->cgroup.init >= 0) {
+	if (!emptied || holds_cgroup) {
 		sandbox_lose(sandbox, &(struct sbx_error){ ECANCELED, "the sandbox was ended" });
 		covers_set_strays_aside(sandbox);
 	}

@@ -8,12 +8,9 @@
 
 #include "base/loop.h"
 #include "runtime/command.h"
+#include "runtime/control.h"
 #include "runtime/init/init.h"
 #include "runtime/result.h"
-
-enum {
-	SANDBOX_ID_LENGTH = 12
-};
 
 struct task {
 	LIST_ENTRY(task) siblings;
@@ -75,7 +72,7 @@ struct sandbox {
 /* sandbox.c. However the start goes, sandbox_stop is due. */
 int sandbox_start(struct sandbox *sandbox, struct plan *plan, int loop, struct sbx_error *err);
 void sandbox_stop(struct sandbox *sandbox);
-void sandbox_pause(struct sandbox *sandbox, bool paused);
+int sandbox_pause(struct sandbox *sandbox, bool paused, struct sbx_error *err);
 
 /* Kills everything in it, and ends each task with this error. */
 void sandbox_lose(struct sandbox *sandbox, const struct sbx_error *why);

@@ -70,7 +70,7 @@ static int launch(struct sandbox *sandbox, struct task *task, const struct messa
 	}
 	task->timeout_ms =
 		header->timeout_ms ? header->timeout_ms : policy_number(plan->policy, KEY_TIMEOUT);
-	if (timer_set(&task->clock, task->timeout_ms) < 0)
+	if (task->timeout_ms < COMMAND_NO_TIMEOUT && timer_set(&task->clock, task->timeout_ms) < 0)
 		return fail_errno(err, "set the timeout");
 	task->started_us = clock_now_us();
 	return send_spawn(sandbox, task, request, pipe_count, err);

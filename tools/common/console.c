@@ -101,12 +101,6 @@ int console_request(struct console *console, uint64_t timeout_ms, const char *cw
 	return 0;
 }
 
-void console_sent(struct message *request)
-{
-	while (request->fd_count)
-		fd_close(&request->fds[--request->fd_count]);
-}
-
 void console_finish(struct console *console, const struct result *result)
 {
 	console->ended = true;

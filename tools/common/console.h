@@ -20,11 +20,10 @@ struct console {
 /* However this goes, console_close is due. */
 int console_open(struct console *console, int loop, bool lasting, struct sbx_error *err);
 
-/* Makes the request for a command. It holds the command's pipes until console_sent. */
+/* Makes the request for a command. It holds the command's pipes, to be closed once it is sent. */
 int console_request(struct console *console, uint64_t timeout_ms, const char *cwd,
 		    const char *const *argv, const char *const *env, struct message *request,
 		    struct sbx_error *err);
-void console_sent(struct message *request);
 
 /* To be called from the loop when the command has ended. */
 void console_finish(struct console *console, const struct result *result);

@@ -1,0 +1,10 @@
+/* JSON strings from bytes that need not be UTF-8, such as paths. */
+#pragma once
+
+#include <jansson.h>
+
+/* Text that is not UTF-8 is escaped, as for a terminal. */
+json_t *json_of_bytes(const char *bytes, size_t size);
+
+/* NULL gives null. */
+json_t *json_of_text(const char *text);

@@ -1,0 +1,29 @@
+/* How the shared library finds its supervisor: in the nearest libexec above the library itself. */
+#include "runtime/client/client.h"
+
+#include <dlfcn.h>
+
+enum {
+	MOST_LEVELS = 3
+}; /* as from PREFIX/lib/x86_64-linux-gnu */
+
+int client_find_supervisor(char path[PATH_MAX], struct sbx_error *err)
+{
+	static const char anchor;
+	char origin[PATH_MAX], folder[PATH_MAX];
+	Dl_info library;
+	void *handle;
+
+	/* The loader noted the folder when it loaded us, before the host could change its own. */
+	if (!dladdr1(&anchor, &library, &handle, RTLD_DL_LINKMAP) ||
+	    dlinfo(handle, RTLD_DI_ORIGIN, origin) < 0 || !realpath(origin, folder))
+		return fail(err, ENOENT, "cannot find the folder that holds libsbx");
+	for (int level = 0; level < MOST_LEVELS && *folder; level++) {
+		*strrchr(folder, '/') = '\0';
+		snprintf(path, PATH_MAX, "%s/" SUPERVISOR_PATH, folder);
+		if (access(path, X_OK) == 0)
+			return 0;
+	}
+	return fail(err, ENOENT, "cannot find " SUPERVISOR_PATH " above %s; install sbx whole",
+		    origin);
+}

@@ -1,0 +1,278 @@
+/*
+ * File operations for the caller. They run in init, under the commands' own confinement, so a
+ * planted link leads nowhere that a command could not go. Init only opens and renames: the caller
+ * moves the bytes itself, through the descriptor. Nothing here may block, or take long.
+ */
+#include "runtime/init/state.h"
+
+#include <inttypes.h>
+#include <linux/magic.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
+#include "base/fd.h"
+#include "runtime/control.h"
+
+enum {
+	MOST_REMOVALS = 4096,
+	MOST_DEPTH = 512
+};
+
+struct file_job {
+	const char *path, *second;
+	mode_t mode;
+	int draft;
+	/* The answer. */
+	int fd;
+	bool more;
+	struct buffer bytes;
+};
+
+/* In /proc, "self" would be init, whose memory holds the cookie and the caller's environment. */
+static int check_opened(int fd, mode_t type, const char *path, struct sbx_error *err)
+{
+	struct statfs home;
+	struct stat status;
+
+	if (fstat(fd, &status) < 0 || fstatfs(fd, &home) < 0)
+		return fail_errno(err, "open %s", path);
+	if (home.f_type == PROC_SUPER_MAGIC)
+		return fail(err, EACCES, "%s is in /proc; read it with a command", path);
+	if ((status.st_mode & S_IFMT) == type)
+		return 0;
+	return fail(err, S_ISDIR(status.st_mode) ? EISDIR : EINVAL, "%s is not a regular file",
+		    path);
+}
+
+static int open_typed(struct file_job *job, mode_t type, struct sbx_error *err)
+{
+	job->fd = open(job->path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC |
+					  (S_ISDIR(type) ? O_DIRECTORY : 0));
+	if (job->fd < 0)
+		return fail_errno(err, "open %s", job->path);
+	return check_opened(job->fd, type, job->path, err);
+}
+
+static int open_file(struct file_job *job, struct sbx_error *err)
+{
+	return open_typed(job, S_IFREG, err);
+}
+
+static int open_folder(struct file_job *job, struct sbx_error *err)
+{
+	return open_typed(job, S_IFDIR, err);
+}
+
+static int stat_file(struct file_job *job, struct sbx_error *err)
+{
+	struct stat status;
+
+	if (lstat(job->path, &status) < 0)
+		return fail_errno(err, "find %s", job->path);
+	buffer_add(&job->bytes, &status, sizeof(status));
+	return 0;
+}
+
+/* Makes each folder that ends at a slash. */
+static int make_parents(const char *path, struct sbx_error *err)
+{
+	char parent[PATH_MAX + 1];
+
+	for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
+		snprintf(parent, sizeof(parent), "%.*s", (int)(slash - path), path);
+		if (mkdir(parent, 0777) < 0 && errno != EEXIST)
+			return fail_errno(err, "make the folder %s", parent);
+	}
+	return 0;
+}
+
+static int make_folder(struct file_job *job, struct sbx_error *err)
+{
+	struct stat status;
+
+	if (make_parents(job->path, err) < 0)
+		return -1;
+	if (mkdir(job->path, 0777) == 0 ||
+	    (errno == EEXIST && stat(job->path, &status) == 0 && S_ISDIR(status.st_mode)))
+		return 0;
+	return fail_errno(err, "make the folder %s", job->path);
+}
+
+struct beside {
+	char folder[PATH_MAX + 2], draft[PATH_MAX + 32];
+};
+
+static void name_beside(const char *path, struct beside *names)
+{
+	const char *slash = strrchr(path, '/');
+	int length = slash ? (int)(slash - path) + 1 : 0;
+
+	snprintf(names->folder, sizeof(names->folder), "%.*s.", length, path);
+	snprintf(names->draft, sizeof(names->draft), "%ssbx-draft-%" PRIx64, names->folder,
+		 clock_now_us());
+}
+
+/* A draft has no name, so that nothing is left if its writer dies. Network file systems need one.
+ */
+static int open_draft(struct file_job *job, struct sbx_error *err)
+{
+	struct stat old = { .st_mode = S_IFREG | 0644 };
+	struct beside names;
+
+	name_beside(job->path, &names);
+	if (lstat(job->path, &old) < 0 &&
+	    (errno == ENOENT ? make_parents(job->path, err)
+			     : fail_errno(err, "write %s", job->path)) < 0)
+		return -1;
+	if (!S_ISREG(old.st_mode))
+		return fail(err, S_ISDIR(old.st_mode) ? EISDIR : EINVAL, "%s is not a regular file",
+			    job->path);
+	job->fd = open(names.folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
+	if (job->fd < 0 && errno == EOPNOTSUPP) {
+		job->fd = open(names.draft, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0600);
+		strings_add(&job->bytes, names.draft);
+	}
+	if (job->fd < 0 || fchmod(job->fd, (job->mode ? job->mode : old.st_mode) & 0777) < 0)
+		return fail_errno(err, "write %s", job->path);
+	return 0;
+}
+
+static int put_in_place(const char *draft, const char *path, struct sbx_error *err)
+{
+	if (rename(draft, path) == 0)
+		return 0;
+	if (errno == EBUSY)
+		error_set(err, EROFS, "cannot write %s: it is protected or hidden", path);
+	else
+		error_set_errno(err, "write %s", path);
+	unlink(draft);
+	return -1;
+}
+
+static int commit_draft(struct file_job *job, struct sbx_error *err)
+{
+	struct beside names;
+	char self[32];
+
+	if (*job->second)
+		return put_in_place(job->second, job->path, err);
+	name_beside(job->path, &names);
+	snprintf(self, sizeof(self), "/proc/self/fd/%d", job->draft);
+	if (linkat(AT_FDCWD, self, AT_FDCWD, names.draft, AT_SYMLINK_FOLLOW) < 0)
+		return fail_errno(err, "write %s", job->path);
+	return put_in_place(names.draft, job->path, err);
+}
+
+static int make_link(struct file_job *job, struct sbx_error *err)
+{
+	struct beside names;
+
+	name_beside(job->path, &names);
+	if (symlink(job->second, names.draft) < 0)
+		return fail_errno(err, "make the link %s", job->path);
+	return put_in_place(names.draft, job->path, err);
+}
+
+static int move_file(struct file_job *job, struct sbx_error *err)
+{
+	if (rename(job->path, job->second) < 0)
+		return fail_errno(err, "move %s to %s", job->path, job->second);
+	return 0;
+}
+
+static int remove_file(struct file_job *job, struct sbx_error *err)
+{
+	return remove(job->path) < 0 ? fail_errno(err, "remove %s", job->path) : 0;
+}
+
+/* Returns 0 when it is gone, 1 when the budget is spent, or -1 with errno. */
+static int remove_some(int parent, const char *name, int depth, int *budget)
+{
+	if (unlinkat(parent, name, 0) == 0 || (errno == ENOENT && depth > 0)) {
+		--*budget;
+		return 0;
+	}
+	if (errno != EISDIR)
+		return -1;
+	errno = ELOOP;
+
+	auto_dir dir = depth < MOST_DEPTH ? dir_open(parent, name) : NULL;
+
+	for (struct dirent *entry; dir && (entry = dir_next(dir));) {
+		int status =
+			*budget > 0 ? remove_some(dirfd(dir), entry->d_name, depth + 1, budget) : 1;
+
+		if (status != 0)
+			return status;
+	}
+	--*budget;
+	return dir ? unlinkat(parent, name, AT_REMOVEDIR) : -1;
+}
+
+static int remove_tree(struct file_job *job, struct sbx_error *err)
+{
+	const char *last = strrchr(job->path, '/');
+
+	last = last ? last + 1 : job->path;
+	/* As rm does: these name a folder that cannot be removed, but could be emptied. */
+	if (!*last || !strcmp(last, ".") || !strcmp(last, ".."))
+		return fail(err, EINVAL, "cannot remove %s: name the folder itself", job->path);
+
+	int status = remove_some(AT_FDCWD, job->path, 0, &(int){ MOST_REMOVALS });
+
+	job->more = status > 0;
+	if (status < 0 && errno == ELOOP)
+		return fail(err, ELOOP, "cannot remove %s: it is more than %d folders deep",
+			    job->path, MOST_DEPTH);
+	return status < 0 ? fail_errno(err, "remove %s", job->path) : 0;
+}
+
+static int (*const operations[FILE_OPERATIONS])(struct file_job *, struct sbx_error *) = {
+	[FILE_STAT] = stat_file,          [FILE_OPEN] = open_file,
+	[FILE_OPEN_FOLDER] = open_folder, [FILE_DRAFT] = open_draft,
+	[FILE_COMMIT] = commit_draft,     [FILE_MAKE_FOLDER] = make_folder,
+	[FILE_MAKE_LINK] = make_link,     [FILE_MOVE] = move_file,
+	[FILE_REMOVE] = remove_file,      [FILE_REMOVE_TREE] = remove_tree,
+};
+
+static int perform(const struct init *init, const struct message *message, struct file_job *job,
+		   struct sbx_error *err)
+{
+	const struct file_request *request = message_body(message, struct file_request);
+	struct buffer paths = message_strings(message, sizeof(*request));
+
+	if (!request || request->operation >= FILE_OPERATIONS || strings_count(&paths) != 2)
+		return fail(err, EBADMSG, "received a malformed file request");
+	job->path = strings_next(&paths, NULL);
+	job->second = strings_next(&paths, job->path);
+	job->mode = request->mode;
+	job->draft = message->fd_count > 1 ? message->fds[1] : -1;
+	if (!*job->path || strlen(job->path) >= PATH_MAX)
+		return fail(err, *job->path ? ENAMETOOLONG : ENOENT,
+			    "a path must have 1 to 4095 bytes");
+	if (*job->path != '/' || (request->operation == FILE_MOVE && *job->second != '/'))
+		if (chdir(init->plan->cwd) < 0)
+			return fail_errno(err, "enter the workspace");
+	return operations[request->operation](job, err);
+}
+
+void init_serve_file(const struct init *init, struct message *request)
+{
+	struct file_job job = { .fd = -1 };
+	struct sbx_error err;
+
+	if (!request->fd_count || fcntl(request->fds[0], F_SETFL, O_NONBLOCK) < 0)
+		return;
+	int status = perform(init, request, &job, &err);
+
+	/* Before the answer: a file that is still open for writing cannot be run. */
+	if (request->fd_count > 1)
+		fd_close(&request->fds[1]);
+	if (status < 0)
+		channel_post(request->fds[0], CONTROL_FAILED, WITH_BODY(err));
+	else
+		channel_post(request->fds[0], CONTROL_DONE, job.more, job.bytes.data,
+			     job.bytes.size, { job.fd }, job.fd >= 0);
+	fd_close(&job.fd);
+	buffer_free(&job.bytes);
+}

@@ -1,0 +1,134 @@
+/* Connections to the control socket, and the table of what they may ask. Only the owner gets in. */
+#include "runtime/server/server.h"
+
+#include <fcntl.h>
+#include <sys/socket.h>
+
+#include "runtime/include/sbx.h"
+
+enum {
+	MOST_CLIENTS = 512
+};
+
+static const struct request_row {
+	request_handler *handle;
+	bool notice;   /* it has no answer, and may come while one is awaited */
+	bool activity; /* it keeps the sandbox from being idle */
+} requests[CONTROL_END - CONTROL_DONE] = {
+	[CONTROL_HELLO - CONTROL_DONE] = { manage_hello },
+	[CONTROL_EXEC - CONTROL_DONE] = { jobs_exec, .activity = true },
+	[CONTROL_DETACH - CONTROL_DONE] = { jobs_detach, .activity = true },
+	[CONTROL_WAIT - CONTROL_DONE] = { jobs_wait },
+	[CONTROL_READ - CONTROL_DONE] = { jobs_read },
+	[CONTROL_SIGNAL - CONTROL_DONE] = { jobs_signal },
+	[CONTROL_INSPECT - CONTROL_DONE] = { manage_inspect },
+	[CONTROL_POLICY - CONTROL_DONE] = { manage_policy },
+	[CONTROL_UPDATE - CONTROL_DONE] = { manage_update, .activity = true },
+	[CONTROL_PAUSE - CONTROL_DONE] = { manage_pause, .activity = true },
+	[CONTROL_KILL - CONTROL_DONE] = { manage_kill },
+	[CONTROL_NUDGE - CONTROL_DONE] = { jobs_nudge, .notice = true },
+	[CONTROL_DISCARD - CONTROL_DONE] = { jobs_discard, .notice = true },
+	[CONTROL_FILE - CONTROL_DONE] = { manage_file, .notice = true, .activity = true },
+};
+
+void client_send(struct client *client, const struct message *answer)
+{
+	if (channel_send(client->watch.fd, answer) < 0)
+		shutdown(client->watch.fd, SHUT_RDWR);
+}
+
+static void drop(struct client *client)
+{
+	struct server *server = client->server;
+
+	jobs_lose_client(client);
+	watch_close(&client->watch);
+	LIST_REMOVE(client, siblings);
+	free(client);
+	if (--server->client_count == 0 && !server->plan.persistent)
+		server->ending = true;
+}
+
+static const struct request_row *find_row(const struct client *client, uint32_t type,
+					  struct sbx_error *err)
+{
+	const struct request_row *row =
+		type >= CONTROL_DONE && type < CONTROL_END ? &requests[type - CONTROL_DONE] : NULL;
+
+	if (type >> 16 != CONTROL_VERSION)
+		error_set(
+			err, SBX_ERROR_VERSION,
+			"this sandbox speaks version %d of the control protocol, and this client version %u; use the sbx that made it, or end process %d",
+			CONTROL_VERSION, type >> 16, getpid());
+	else if (!row || !row->handle || (client->job && !row->notice))
+		error_set(err, EBADMSG, "the sandbox received a request that makes no sense here");
+	else
+		return row;
+	return NULL;
+}
+
+static void hear(struct watch *watch)
+{
+	struct client *client = CONTAINER_OF(watch, struct client, watch);
+	auto_message request = { 0 };
+	struct sbx_error err;
+	int status = channel_receive(watch->fd, &request);
+
+	if (status < 0 && errno == EAGAIN)
+		return;
+	if (status < 0)
+		error_set_errno(&err, "read the request");
+
+	const struct request_row *row = status > 0 ? find_row(client, request.type, &err) : NULL;
+
+	if (status != 0 && (!row || row->handle(client, &request, &err) < 0))
+		client_answer(client, CONTROL_FAILED, WITH_BODY(err));
+	if (!row)
+		drop(client);
+	else if (row->activity)
+		manage_note_activity(client->server);
+}
+
+int clients_add(struct server *server, int fd, struct sbx_error *err)
+{
+	struct client *client =
+		server->client_count < MOST_CLIENTS ? malloc(sizeof(*client)) : NULL;
+
+	if (!client)
+		return fail(err, EAGAIN, "the sandbox has %zu connections, the most that it can",
+			    server->client_count);
+	*client = (struct client){ .server = server, .watch = watch_of(server->loop, fd, hear) };
+	if (watch_set(&client->watch, EPOLLIN) < 0) {
+		free(client);
+		return fail_errno(err, "watch a connection");
+	}
+	LIST_INSERT_HEAD(&server->clients, client, siblings);
+	server->client_count++;
+	return 0;
+}
+
+void clients_accept(struct watch *listener)
+{
+	struct server *server = CONTAINER_OF(listener, struct server, listener);
+	auto_fd fd = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+	struct ucred peer;
+	struct sbx_error err;
+
+	if (fd < 0 ||
+	    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) }) < 0)
+		return;
+	if (peer.uid != geteuid())
+		error_set(&err, EPERM, "the sandbox belongs to user %u", geteuid());
+	else if (clients_add(server, fd, &err) == 0)
+		fd_take(&fd);
+	if (fd >= 0)
+		channel_post(fd, CONTROL_FAILED, WITH_BODY(err));
+}
+
+void clients_close(struct server *server)
+{
+	for (struct client *client = LIST_FIRST(&server->clients), *next; client; client = next) {
+		next = LIST_NEXT(client, siblings);
+		drop(client);
+	}
+}

@@ -1,0 +1,59 @@
+/* Finds what this host can enforce, by starting a sandbox with each control. */
+#include "runtime/server/server.h"
+
+static const struct trial {
+	const char *name;
+	enum key key;
+	const char *value;
+} trials[] = {
+	{ "sandbox", KEY_STRICT, "false" }, /* namespaces and seccomp */
+	{ "landlock", KEY_STRICT, "true" },
+	{ "memory", KEY_MEMORY, "64M" },
+	{ "cpus", KEY_CPUS, "1" },
+	{ "pids", KEY_PIDS, "64" },
+	{ "allowlist", KEY_EGRESS, "allowlist" },
+};
+
+static int try_to_start(const struct trial *trial, unsigned *enforced, struct sbx_error *err)
+{
+	auto_policy policy = { 0 };
+	auto_plan plan = { 0 };
+	auto_fd loop = loop_open();
+	struct sandbox sandbox;
+
+	/* Without Landlock the other controls are still worth knowing about. */
+	if (policy_add(&policy, KEY_WORKSPACE_MODE, "scratch", NULL, err) < 0 ||
+	    policy_add(&policy, KEY_STRICT, landlock_probe() ? "true" : "false", NULL, err) < 0 ||
+	    policy_add(&policy, trial->key, trial->value, NULL, err) < 0 ||
+	    plan_make(&plan, &policy, true, err) < 0)
+		return -1;
+	if (plan.unenforced & (CONTROL_MEMORY | CONTROL_CPUS))
+		return fail(err, ENOTSUP,
+			    "no cgroup can be made; set limits.cgroup_parent to a delegated one");
+
+	int status = sandbox_start(&sandbox, &plan, loop, err);
+
+	sandbox_stop(&sandbox);
+	*enforced |= status == 0 ? plan.enforced : 0;
+	return status;
+}
+
+char *probe_host(void)
+{
+	json_auto_t *controls = json_object();
+	unsigned enforced = 0;
+
+	for (const struct trial *trial = trials; trial < trials + COUNT(trials); trial++) {
+		struct sbx_error err;
+		bool works = try_to_start(trial, &enforced, &err) == 0;
+
+		json_object_set_new(controls, trial->name,
+				    json_pack("{sb ss*}", "available", works, "problem",
+					      works ? NULL : err.message));
+	}
+	int cgroup = enforced & CONTROL_CGROUP2 ? 2 : enforced & CONTROL_CGROUP1 ? 1 : 0;
+	json_auto_t *whole = json_pack("{sO si si}", "controls", controls, "landlock_abi",
+				       landlock_probe(), "cgroup_version", cgroup);
+
+	return json_dumps(whole, JSON_INDENT(2));
+}

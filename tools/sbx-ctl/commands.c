@@ -1,0 +1,152 @@
+/* The verbs that run commands, and that follow detached ones. */
+
+#include "base/fd.h"
+#include "base/text.h"
+#include "runtime/plan/plan.h"
+#include "tools/common/remote.h"
+#include "tools/sbx-ctl/ctl.h"
+
+#define RESULT_OPTIONS(path, quiet)                                            \
+	{ "result", 0, "FILE", "write how it ended, as JSON", path },          \
+	{                                                                      \
+		"quiet", 'q', NULL, "do not explain limits and denials", quiet \
+	}
+
+/* The file may lie where the sandbox can write, so it is opened only afterwards, and with care. */
+static int report(struct call *call, const struct result *result, const char *path, bool quiet)
+{
+	struct sbx_policy *policy = path ? sbx_sandbox_policy(call->sandbox, &call->err) : NULL;
+	auto_policy fallback = { 0 };
+	auto_fd file = path ? plan_open_output(policy ? &policy->policy : &fallback, path, O_TRUNC,
+					       &call->err)
+			    : -1;
+	int status = console_report(result, file, quiet);
+
+	sbx_policy_free(policy);
+	return path && file < 0 ? -1 : status;
+}
+
+static int detach(struct call *call, const struct remote_command *command)
+{
+	struct sbx_request *request = sbx_request_new(command->argv, &call->err);
+
+	if (!request)
+		return -1;
+	sbx_request_set_env(request, command->env);
+	sbx_request_set_cwd(request, command->cwd);
+	sbx_request_set_timeout(request, command->timeout_ms);
+
+	int64_t task = sbx_task_start(call->sandbox, request, &call->err);
+
+	sbx_request_free(request);
+	return task < 0 ? -1 : printf("%lld\n", (long long)task) < 0;
+}
+
+static int read_timeout(const char *text, uint64_t *ms, struct sbx_error *err)
+{
+	auto_policy scratch = { 0 };
+
+	if (text && policy_add(&scratch, KEY_TIMEOUT, text, NULL, err) < 0)
+		return fail_in(err, "--timeout");
+	*ms = policy_number(&scratch, KEY_TIMEOUT);
+	if (text && !*ms)
+		*ms = COMMAND_NO_TIMEOUT;
+	return 0;
+}
+
+int ctl_exec(struct call *call)
+{
+	const char *timeout = NULL, *result_path = NULL, *quiet = NULL, *detached = NULL;
+	struct remote_command command = { 0 };
+	auto_buffer variables = { 0 };
+	auto_result result = { 0 };
+
+	if (call_attach(
+		    call,
+		    (struct usage){
+			    .stops_at_operand = true,
+			    .options = OPTIONS(
+				    { "timeout", 0, "TIME", "wall time; by default the policy's",
+				      &timeout },
+				    { "cwd", 0, "DIR", "where it starts; by default the workspace",
+				      &command.cwd },
+				    { "env", 'e', "NAME[=VALUE]", "a variable to set",
+				      .values = &variables },
+				    { "detach", 'd', NULL, "print a task id, and leave it running",
+				      &detached },
+				    RESULT_OPTIONS(&result_path, &quiet)) }) < 0 ||
+	    read_timeout(timeout, &command.timeout_ms, &call->err) < 0)
+		return -1;
+
+	auto_free const char **env = strings_vector(&variables);
+	char **words = call->operands + 1;
+
+	if (**words == '-' && strcmp(*words++, "--") != 0)
+		return fail(&call->err, EINVAL,
+			    "options go before the sandbox's id, and %s is after it", words[-1]);
+	if (!env)
+		return fail_memory(&call->err);
+	command.argv = (const char *const *)words;
+	command.env = env;
+	if (detached && result_path)
+		return fail(&call->err, EINVAL,
+			    "a detached command's result comes from `sbx-ctl wait --result`");
+	if (detached)
+		return detach(call, &command);
+	if (remote_run(call->sandbox, &command, &result, &call->err) < 0)
+		result_fail(&result, &call->err);
+	return report(call, &result, result_path, quiet);
+}
+
+static int64_t attach_to_task(struct call *call, struct usage usage)
+{
+	uint64_t task;
+
+	if (call_attach(call, usage) < 0)
+		return -1;
+	if (!text_to_count(call->operands[1], strlen(call->operands[1]), UINT32_MAX, &task))
+		return fail(&call->err, EINVAL, "'%s' is not a task id", call->operands[1]);
+	return (int64_t)task;
+}
+
+int ctl_wait(struct call *call)
+{
+	const char *result_path = NULL, *quiet = NULL, *json = NULL;
+	int64_t task = attach_to_task(
+		call, (struct usage){ .options = OPTIONS(RESULT_OPTIONS(&result_path, &quiet),
+							 JSON_OPTION(&json)) });
+	struct sbx_result *result =
+		task < 0 ? NULL : sbx_task_wait(call->sandbox, task, &call->err);
+	int status = result ? report(call, &result->result,
+				     json && !result_path ? "/dev/stdout" : result_path, quiet)
+			    : -1;
+
+	sbx_result_free(result);
+	return status;
+}
+
+int ctl_logs(struct call *call)
+{
+	const char *follow = NULL;
+	int64_t task = attach_to_task(
+		call, (struct usage){ .options = OPTIONS({ "follow", 'f', NULL,
+							   "go on until it ends", &follow }) });
+
+	return task < 0 ? -1 : remote_print_logs(call->sandbox, task, follow, &call->err);
+}
+
+int ctl_signal(struct call *call)
+{
+	const char *name = "TERM";
+	int64_t task = attach_to_task(
+		call,
+		(struct usage){
+			.options = OPTIONS({ "signal", 's', "SIGNAL",
+					     "a name or a number; by default TERM. KILL cancels it",
+					     &name }) });
+	int number = task < 0 ? -1
+			      : remote_find_signal(call->operands[2] ? call->operands[2] : name,
+						   &call->err);
+
+	return number < 0 ? -1 : sbx_task_signal(call->sandbox, task, number, &call->err);
+}

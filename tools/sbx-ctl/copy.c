@@ -1,0 +1,226 @@
+/*
+ * `cp`, as cp -r does it: links are copied as links. On the host nothing below the destination is
+ * followed, since the names come from the sandbox and the folder may be its workspace.
+ */
+#include <libgen.h>
+#include <sys/stat.h>
+
+#include "base/fd.h"
+#include "base/text.h"
+#include "tools/sbx-ctl/ctl.h"
+
+enum {
+	MOST_DEPTH = 256
+};
+
+struct copy {
+	struct sbx_sandbox *sandbox;
+	struct sbx_error *err;
+	int folder;       /* on the host */
+	const char *path; /* in the sandbox */
+	int depth;
+};
+
+static char *join(const char *folder, const char *name)
+{
+	struct buffer path = { 0 };
+
+	buffer_printf(&path, "%s/%s", folder, name);
+	if (path.failed)
+		abort();
+	return path.data;
+}
+
+static int refuse_odd(const struct copy *copy, const char *path)
+{
+	if (copy->depth >= MOST_DEPTH)
+		return fail(copy->err, ELOOP, "%s is more than %d folders deep", path, MOST_DEPTH);
+	return fail(copy->err, EINVAL, "%s is not a regular file, a folder or a link", path);
+}
+
+static int send_entry(const struct copy *copy, const char *name, bool top);
+
+static int send_folder(const struct copy *copy, int *fd)
+{
+	auto_dir dir = fdopendir(*fd);
+
+	if (!dir)
+		return fail_memory(copy->err);
+	fd_take(fd);
+	if (sbx_file_make_folder(copy->sandbox, copy->path, copy->err) < 0)
+		return -1;
+	for (struct dirent *entry; (entry = dir_next(dir));) {
+		auto_free char *path = join(copy->path, entry->d_name);
+
+		if (send_entry(&(struct copy){ copy->sandbox, copy->err, dirfd(dir), path,
+					       copy->depth + 1 },
+			       entry->d_name, false) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+/* What the user named is followed, and may be a pipe. */
+static int send_entry(const struct copy *copy, const char *name, bool top)
+{
+	auto_fd fd = openat(copy->folder, name,
+			    O_RDONLY | O_NOCTTY | O_CLOEXEC | (top ? 0 : O_NOFOLLOW | O_NONBLOCK));
+	char link[PATH_MAX] = "";
+	struct stat status;
+
+	if (fd < 0 && errno == ELOOP && !top &&
+	    readlinkat(copy->folder, name, link, sizeof(link) - 1) > 0)
+		return sbx_file_make_link(copy->sandbox, copy->path, link, copy->err);
+	if (fd < 0 || fstat(fd, &status) < 0)
+		return fail_errno(copy->err, "read %s", name);
+	if (S_ISDIR(status.st_mode) && copy->depth < MOST_DEPTH)
+		return send_folder(copy, &fd);
+	if (!S_ISREG(status.st_mode) && !top)
+		return refuse_odd(copy, name);
+	return sbx_file_upload(copy->sandbox, copy->path, fd,
+			       S_ISREG(status.st_mode) ? status.st_mode & 0777 : 0, copy->err);
+}
+
+/* Beside its place first, so that a failure leaves the old file, and no link there is followed. */
+static int fetch_file(const struct copy *copy, const struct sbx_entry *entry, const char *name)
+{
+	char draft[32];
+	int status;
+
+	snprintf(draft, sizeof(draft), ".sbx-cp-%d", getpid());
+	if (entry->link) {
+		status = symlinkat(entry->link, copy->folder, draft) < 0
+				 ? fail_errno(copy->err, "write %s", name)
+				 : 0;
+	} else {
+		auto_fd fd = openat(copy->folder, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+				    entry->mode & 0777);
+
+		status = fd < 0 ? fail_errno(copy->err, "write %s", name)
+				: sbx_file_download(copy->sandbox, copy->path, fd, copy->err);
+	}
+	if (status == 0 && renameat(copy->folder, draft, copy->folder, name) < 0)
+		status = fail_errno(copy->err, "write %s", name);
+	if (status < 0)
+		unlinkat(copy->folder, draft, 0);
+	return status;
+}
+
+static int fetch_listed(const struct sbx_entry *entry, void *context);
+
+static int fetch_entry(const struct copy *copy, const struct sbx_entry *entry, const char *name)
+{
+	if (S_ISREG(entry->mode) || entry->link)
+		return fetch_file(copy, entry, name);
+	if (!S_ISDIR(entry->mode) || copy->depth >= MOST_DEPTH)
+		return refuse_odd(copy, copy->path);
+	mkdirat(copy->folder, name, (entry->mode & 0777) | S_IRWXU);
+
+	auto_fd folder = openat(copy->folder, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+
+	if (folder < 0)
+		return fail_errno(copy->err, "make the folder %s", name);
+	return sbx_file_list(
+		copy->sandbox, copy->path, fetch_listed,
+		&(struct copy){ copy->sandbox, copy->err, folder, copy->path, copy->depth + 1 },
+		copy->err);
+}
+
+static int fetch_listed(const struct sbx_entry *entry, void *context)
+{
+	struct copy copy = *(struct copy *)context;
+	auto_free char *path = join(copy.path, entry->name);
+
+	copy.path = path;
+	return fetch_entry(&copy, entry, entry->name);
+}
+
+/* The name under which a source goes into a folder. For "folder/." that is the folder itself. */
+static const char *last_name(char *path)
+{
+	const char *name = basename(path);
+
+	return strcmp(name, "..") != 0 && strcmp(name, "/") != 0 ? name : ".";
+}
+
+static bool is_folder(struct sbx_sandbox *sandbox, const char *path)
+{
+	auto_free char *inside = join(path, ".");
+
+	return sbx_file_stat(sandbox, inside, &(struct sbx_entry){ 0 }, &(struct sbx_error){ 0 }) ==
+	       0;
+}
+
+static int copy_in(struct call *call, const char *source, const char *destination)
+{
+	struct copy copy = { call->sandbox, &call->err, AT_FDCWD, destination };
+	auto_free char *scratch = join(".", source);
+	auto_free char *within = join(destination, last_name(scratch));
+
+	if (!strcmp(source, "-"))
+		return sbx_file_upload(call->sandbox, destination, STDIN_FILENO, 0, &call->err);
+	if (destination[strlen(destination) - 1] == '/' || is_folder(call->sandbox, destination))
+		copy.path = within;
+	return send_entry(&copy, source, true);
+}
+
+static int copy_out(struct call *call, const char *source, char *destination)
+{
+	auto_free char *scratch = join(".", source);
+	auto_fd folder = open(destination, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	const char *name = last_name(scratch);
+	struct sbx_entry entry;
+	struct stat status;
+
+	if (!strcmp(destination, "-"))
+		return sbx_file_download(call->sandbox, source, STDOUT_FILENO, &call->err);
+	if (sbx_file_stat(call->sandbox, source, &entry, &call->err) < 0)
+		return -1;
+	if (S_ISLNK(entry.mode))
+		entry.mode = is_folder(call->sandbox, source) ? S_IFDIR | 0755 : S_IFREG | 0644;
+	/* Such as /dev/null, which must not be replaced. */
+	if (folder < 0 && text_after(destination, "/dev/") && stat(destination, &status) == 0 &&
+	    !text_after(destination, "/dev/shm/")) {
+		auto_fd device = open(destination, O_WRONLY | O_APPEND | O_NOCTTY | O_CLOEXEC);
+
+		return sbx_file_download(call->sandbox, source, device, &call->err);
+	}
+	auto_free char *whole = join(destination, "");
+
+	if (folder < 0) {
+		name = basename(destination);
+		folder = open(dirname(whole), O_PATH | O_DIRECTORY | O_CLOEXEC);
+	}
+	if (folder < 0)
+		return fail_errno(&call->err, "write %s", destination);
+	return fetch_entry(&(struct copy){ call->sandbox, &call->err, folder, source }, &entry,
+			   name);
+}
+
+/* As for scp: a colon before any slash. */
+static char *split_remote(char *operand)
+{
+	char *colon = operand + strcspn(operand, ":/");
+
+	if (*colon != ':' || colon == operand)
+		return NULL;
+	*colon = '\0';
+	return colon[1] ? colon + 1 : ".";
+}
+
+int ctl_copy(struct call *call)
+{
+	if (call_parse(call, (struct usage){ 0 }) < 0)
+		return -1;
+
+	char *source = call->operands[0], *destination = call->operands[1];
+	const char *from = split_remote(source), *to = split_remote(destination);
+
+	if (!from == !to)
+		return fail(
+			&call->err, EINVAL,
+			"exactly one side must be ID:PATH; write ./a:b for a file with a colon");
+	if (!(call->sandbox = connection_find(from ? source : destination, &call->err)))
+		return -1;
+	return from ? copy_out(call, from, destination) : copy_in(call, source, to);
+}
