@@ -44,6 +44,10 @@ struct cgroup_usage {
 int cgroup_probe(struct cgroup_plan *plan, const char *wanted, struct arena *arena,
 		 struct sbx_error *err);
 
+/* The folder that will hold a limit, or NULL if that limit has none. */
+const char *cgroup_folder(const struct cgroup_plan *plan, const char *id,
+			  enum controller controller, struct arena *arena);
+
 /* A group that is none: every function below takes it, and does nothing. */
 struct cgroup cgroup_none(void);
 

@@ -35,6 +35,16 @@ struct cgroup cgroup_none(void)
 	return (struct cgroup){ .parents = { -1, -1, -1 }, .dirs = { -1, -1, -1 }, -1, -1 };
 }
 
+const char *cgroup_folder(const struct cgroup_plan *plan, const char *id,
+			  enum controller controller, struct arena *arena)
+{
+	if (!plan->version || !plan->limits[controller])
+		return NULL;
+	if (plan->version == 2)
+		return arena_printf(arena, "%s/" PREFIX "%s/work", plan->parents[0], id);
+	return arena_printf(arena, "%s/" PREFIX "%s", plan->parents[controller], id);
+}
+
 static int set(int dir, const char *file, const char *text, struct sbx_error *err)
 {
 	if (file_write(dir, file, text) < 0)

@@ -68,6 +68,16 @@ static int turn_on(int fd, int level, int option)
 	return setsockopt(fd, level, option, &(int){ 1 }, sizeof(int));
 }
 
+int link_tune_stream(int fd)
+{
+	struct linger reset = { .l_onoff = 1 };
+
+	if (turn_on(fd, SOL_TCP, TCP_NODELAY) < 0 || turn_on(fd, SOL_SOCKET, SO_KEEPALIVE) < 0 ||
+	    setsockopt(fd, SOL_TCP, TCP_KEEPIDLE, &(int){ 60 }, sizeof(int)) < 0)
+		return -1;
+	return setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset));
+}
+
 /* One socket for both families, on every address, where the kernel has IPv6. */
 static int bind_everywhere(int family, int type, uint16_t port)
 {
@@ -84,12 +94,9 @@ static int bind_everywhere(int family, int type, uint16_t port)
 static int open_listeners(struct link *link, bool ipv6)
 {
 	int family = ipv6 ? AF_INET6 : AF_INET;
-	/* Connections inherit this, so if the gateway dies they are reset, not cleanly ended. */
-	struct linger reset = { .l_onoff = 1 };
 
 	link->streams = bind_everywhere(family, SOCK_STREAM, LINK_PROXY_PORT);
-	if (link->streams < 0 || turn_on(link->streams, SOL_TCP, TCP_NODELAY) < 0 ||
-	    setsockopt(link->streams, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset)) < 0 ||
+	if (link->streams < 0 || link_tune_stream(link->streams) < 0 ||
 	    listen(link->streams, SOMAXCONN) < 0)
 		return -1;
 	link->dns = bind_everywhere(family, SOCK_DGRAM, LINK_DNS_PORT);
@@ -220,16 +227,14 @@ int link_listen_on_loopback(int family, uint16_t *port)
 {
 	union socket_address local = { .v6 = { AF_INET6, htons(*port), 0, IN6ADDR_LOOPBACK_INIT } };
 	socklen_t size = sizeof(local);
-	struct linger reset = { .l_onoff = 1 };
+
 	auto_fd fd = socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 
 	if (family == AF_INET)
 		local.v4 = (struct sockaddr_in){
 			AF_INET, htons(*port), { htonl(INADDR_LOOPBACK) }, ""
 		};
-	if (fd < 0 || turn_on(fd, SOL_SOCKET, SO_REUSEADDR) < 0 ||
-	    turn_on(fd, SOL_TCP, TCP_NODELAY) < 0 ||
-	    setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset)) < 0 ||
+	if (fd < 0 || turn_on(fd, SOL_SOCKET, SO_REUSEADDR) < 0 || link_tune_stream(fd) < 0 ||
 	    bind(fd, &local.any, size) < 0 || listen(fd, SOMAXCONN) < 0 ||
 	    getsockname(fd, &local.any, &size) < 0)
 		return -1;

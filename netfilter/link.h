@@ -45,6 +45,13 @@ int link_begin(struct link *link, bool egress, gid_t ping_group, struct sbx_erro
 /* Waits for them, and moves this thread into the sandbox's. */
 int link_join(struct link *link, struct sbx_error *err);
 
+/*
+ * Sets up a socket for the gateway; those accepted from it inherit this. It sends at once, notices
+ * a peer that has vanished, and on closing, as when the gateway dies, is reset and not cleanly
+ * ended.
+ */
+int link_tune_stream(int fd);
+
 /* Listens on a port of this namespace's loopback, of one family. Port 0 picks one. Sets errno. */
 int link_listen_on_loopback(int family, uint16_t *port);
 

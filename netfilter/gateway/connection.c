@@ -151,6 +151,14 @@ static void tick(UNUSED int fd, UNUSED short what, void *argument)
 	pump(connection);
 }
 
+static bool has_failed(int fd)
+{
+	int error = 0;
+
+	getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){ sizeof(error) });
+	return error != 0;
+}
+
 static void side_ready(UNUSED int fd, short what, void *argument)
 {
 	struct side *side = argument;
@@ -158,6 +166,9 @@ static void side_ready(UNUSED int fd, short what, void *argument)
 
 	side->readable |= (what & EV_READ) != 0;
 	side->writable |= (what & EV_WRITE) != 0;
+	/* Nothing reads a side whose flow has ended, so a later reset would go unnoticed. */
+	if (side->ended && !connection->sides[side == connection->sides].ended)
+		side->broken |= has_failed(side->fd);
 	if (!connection->serves_dns) {
 		pump(connection);
 	} else if (answer_stream(connection)) {
@@ -225,6 +236,7 @@ static void admit_forward(struct connection *connection)
 	bool published = connection->origin.kind == LISTEN_PUBLISHED;
 	char target[32];
 
+	address_parse("127.0.0.1", strlen("127.0.0.1"), &connection->address);
 	connection->port =
 		published ? connection->origin.ports.port : connection->origin.ports.host_port;
 	snprintf(target, sizeof(target), "%s:%u", published ? "sandbox" : "localhost",

@@ -61,17 +61,28 @@ static void report_traffic(struct gateway *gateway)
 static void try_to_finish(UNUSED int fd, UNUSED short what, void *argument)
 {
 	struct gateway *gateway = argument;
-	const struct connection *connection;
+	uint64_t waited_ms = (clock_now_us() - gateway->finishing_since_us) / 1000;
+	bool waiting = false;
 
-	LIST_FOREACH(connection, &gateway->connections, siblings)
-		if (pump_is_uploading(connection) && clock_now_us() < gateway->finish_by_us) {
-			evtimer_add(&gateway->finish_clock, &(struct timeval){ .tv_usec = 200 });
-			return;
-		}
-	report_traffic(gateway);
+	for (struct connection *at = LIST_FIRST(&gateway->connections), *next; at; at = next) {
+		next = LIST_NEXT(at, siblings);
+		if (!pump_is_uploading(at))
+			continue;
+		/* A command that failed has most likely given up on this very connection. */
+		if (at->dial && gateway->command_failed)
+			connection_fail(at, "no answer had come when the command ended");
+		else if (waited_ms >= FINISH_MS)
+			connection_refuse(at, REFUSED_UNSENT, "");
+		else
+			waiting = true;
+	}
+	if (waiting)
+		evtimer_add(&gateway->finish_clock, &(struct timeval){ .tv_usec = 200 });
+	else
+		report_traffic(gateway);
 }
 
-static void begin_finish(struct gateway *gateway)
+static void begin_finish(struct gateway *gateway, bool command_failed)
 {
 	struct listener *listener;
 
@@ -79,7 +90,8 @@ static void begin_finish(struct gateway *gateway)
 		while (listener->what.kind != LISTEN_DNS &&
 		       listener->what.kind != LISTEN_PUBLISHED && connection_accept(listener))
 			;
-	gateway->finish_by_us = clock_now_us() + FINISH_MS * 1000ULL;
+	gateway->finishing_since_us = clock_now_us();
+	gateway->command_failed = command_failed;
 	evtimer_add(&gateway->finish_clock, &(struct timeval){ 0 });
 }
 
@@ -211,8 +223,8 @@ static int obey(struct gateway *gateway, struct message *message, struct sbx_err
 		remove_listeners(gateway, what);
 	else if (message->type == GATEWAY_SOCKETS && message->fd_count)
 		gateway->sockets = fd_take(&message->fds[0]);
-	else if (message->type == GATEWAY_REPORT && message->id)
-		begin_finish(gateway);
+	else if (message->type == GATEWAY_REPORT && message->id != REPORT_NOW)
+		begin_finish(gateway, message->id == REPORT_AFTER_FAILURE);
 	else if (message->type == GATEWAY_REPORT)
 		report_traffic(gateway);
 	return 0;

@@ -4,8 +4,9 @@
  */
 #include "netfilter/gateway/gateway.h"
 
-#include <netinet/tcp.h>
 #include <poll.h>
+
+#include "netfilter/link.h"
 
 enum {
 	NEXT_ATTEMPT_MS = 250,
@@ -147,15 +148,12 @@ static int ask_init_for_socket(struct gateway *gateway, int family)
 
 static int open_socket(const struct connection *connection, int family)
 {
-	struct linger reset = { .l_onoff = 1 };
+
 	auto_fd fd = connection->origin.kind == LISTEN_PUBLISHED
 			     ? ask_init_for_socket(connection->gateway, family)
 			     : socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
-	if (fd < 0 || setsockopt(fd, SOL_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)) < 0 ||
-	    setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset)) < 0)
-		return -1;
-	return fd_take(&fd);
+	return fd < 0 || link_tune_stream(fd) < 0 ? -1 : fd_take(&fd);
 }
 
 /* 0, EINPROGRESS, or why it failed. */
@@ -214,7 +212,9 @@ static void try_next(struct dial *dial)
 		dial->error = dial->error ? dial->error : error;
 		close_attempt(attempt);
 	}
-	if (!dial->open)
+	if (dial->open)
+		set_clock(dial, DIAL_MS);
+	else
 		give_up(dial, strerror(dial->error));
 }
 

@@ -14,6 +14,14 @@ enum {
 	FLAG_RECURSE = 0x01
 };
 
+/* Of a name that has been read once. The answer repeats it, so it must stand alone. */
+static bool is_compressed(const unsigned char *name)
+{
+	while (*name && !(*name & NS_CMPRSFLGS))
+		name += *name + 1;
+	return *name != 0;
+}
+
 int dns_read_question(const unsigned char *query, size_t size, struct question *question)
 {
 	char text[NS_MAXDNAME];
@@ -24,11 +32,10 @@ int dns_read_question(const unsigned char *query, size_t size, struct question *
 	if (query[2] & FLAG_OPCODE)
 		return ns_r_notimpl;
 
-	/* With the name as the whole message, a compression pointer has nowhere to lead. */
 	const unsigned char *name = query + NS_HFIXEDSZ, *end = query + size;
 	int length = ns_get16(query + 4) == 1 ? dn_expand(name, end, name, text, sizeof(text)) : -1;
 
-	if (length < 0 || end - name < length + NS_QFIXEDSZ || name[length - 1] != 0)
+	if (length < 0 || end - name < length + NS_QFIXEDSZ || is_compressed(name))
 		return ns_r_formerr;
 	question->end = NS_HFIXEDSZ + (size_t)length + NS_QFIXEDSZ;
 	question->type = (uint16_t)ns_get16(name + length);

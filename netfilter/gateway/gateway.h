@@ -105,7 +105,8 @@ struct gateway {
 	void *traffic_by_target;
 	struct traffic traffic[GATEWAY_MOST_DESTINATIONS + 1];
 	size_t traffic_count;
-	uint64_t finish_by_us; /* 0 unless the sandbox is ending */
+	uint64_t finishing_since_us; /* once the sandbox is ending */
+	bool command_failed;
 	unsigned char scratch[INSPECT_MOST_BYTES];
 };
 

@@ -13,6 +13,7 @@ enum {
 	RECORD_ALERT,
 	RECORD_HANDSHAKE,
 	CLIENT_HELLO = 1,
+	ODD_VERSIONS = 16,
 	MOST_METHOD = 32
 };
 
@@ -95,7 +96,8 @@ static enum finding inspect_tls(struct span input, struct host *host)
 	    input.at[5] != CLIENT_HELLO && input.at[5] != 0)
 		return FOUND_NOTHING;
 	while (take(&input, 3, &header) && take_vector(&input, 2, &fragment)) {
-		if (header.at[0] != RECORD_HANDSHAKE || header.at[1] != 3 || !fragment.size)
+		if (header.at[0] != RECORD_HANDSHAKE || header.at[1] >= ODD_VERSIONS ||
+		    !fragment.size)
 			return FOUND_MALFORMED;
 		memcpy(joined + size, fragment.at, fragment.size);
 		size += fragment.size;
@@ -108,6 +110,21 @@ static enum finding inspect_tls(struct span input, struct host *host)
 			return read_hello(hello, host);
 	}
 	return FOUND_INCOMPLETE;
+}
+
+/*
+ * Go's servers take other record versions too. But so starts any message with a length of 22 in
+ * front, so this one must look like a hello, and is not held for long.
+ */
+static enum finding inspect_odd_record(struct span input, struct host *host)
+{
+	if (input.at[0] != RECORD_HANDSHAKE || input.at[1] >= ODD_VERSIONS ||
+	    (input.size > 5 && (input.at[5] != CLIENT_HELLO || !(input.at[3] | input.at[4]))))
+		return FOUND_NOTHING;
+
+	enum finding finding = input.size > 5 ? inspect_tls(input, host) : FOUND_UNSURE;
+
+	return finding == FOUND_INCOMPLETE ? FOUND_UNSURE : finding;
 }
 
 static struct span trim(struct span text)
@@ -207,6 +224,16 @@ static bool names_http(struct span line)
 	return false;
 }
 
+static enum finding read_bare_request(struct span line, size_t method_size, struct host *host)
+{
+	struct span method, target;
+
+	if (!take(&line, method_size, &method) || !skip_prefix(&method, "GET") || method.size)
+		return FOUND_NOTHING;
+	target = before_any(trim(line), " \t\r");
+	return memmem(target.at, target.size, "://", 3) ? read_target(target, host) : FOUND_NOTHING;
+}
+
 static enum finding inspect_http(struct span input, struct host *host)
 {
 	struct span method, line;
@@ -220,8 +247,9 @@ static enum finding inspect_http(struct span input, struct host *host)
 			return FOUND_NOTHING;
 	if (!take_line(&input, &line))
 		return FOUND_UNSURE;
+	/* HTTP/0.9 has no version and no fields, but its target can name a host. */
 	if (!names_http(line))
-		return FOUND_NOTHING;
+		return read_bare_request(line, method.size, host);
 	if (memchr(line.at, '\r', line.size))
 		return FOUND_MALFORMED;
 	take(&line, method.size, &method);
@@ -238,7 +266,8 @@ enum finding inspect(const unsigned char *bytes, size_t size, struct host *host)
 	if (!record)
 		finding = inspect_http(input, host);
 	else if (size > 1)
-		finding = bytes[1] == 3 ? inspect_tls(input, host) : FOUND_NOTHING;
+		finding =
+			bytes[1] == 3 ? inspect_tls(input, host) : inspect_odd_record(input, host);
 	if (size >= INSPECT_MOST_BYTES && finding >= FOUND_INCOMPLETE)
 		return FOUND_MALFORMED;
 	return finding;

@@ -23,11 +23,18 @@ enum gateway_message {
 	GATEWAY_LISTEN, /* a gateway_listener, and its socket */
 	GATEWAY_UNLISTEN, /* a gateway_listener: closes it, and its connections */
 	GATEWAY_SOCKETS,  /* a channel to init, which hands out sockets in the sandbox */
-	GATEWAY_REPORT,   /* asks for GATEWAY_TRAFFIC; with the id 1, once all uploads are out */
+	GATEWAY_REPORT,   /* asks for GATEWAY_TRAFFIC; the id says when */
 	/* From the gateway, which parses hostile bytes and so is not trusted. */
 	GATEWAY_TRAFFIC, /* an array of struct traffic: what has passed since the last one */
 	GATEWAY_REFUSAL, /* a gateway_refusal */
 	GATEWAY_FAILED,  /* an sbx_error; the gateway then ends */
+};
+
+/* At the end of a run, the answer waits until what the command sent has left. */
+enum report_time {
+	REPORT_NOW,
+	REPORT_AFTER_SUCCESS,
+	REPORT_AFTER_FAILURE
 };
 
 struct gateway_start {
@@ -53,6 +60,7 @@ enum refusal {
 	REFUSED_BY_PROXY, /* the detail says how */
 	REFUSED_CONNECTIONS,
 	REFUSED_NAMES,
+	REFUSED_UNSENT, /* the run ended, and its peer would not take the last of the data */
 	REFUSAL_KINDS,
 };
 

@@ -7,6 +7,7 @@
 #include "netfilter/link.h"
 #include "runtime/places.h"
 
+#define CGROUPS "/sys/fs/cgroup"
 #define CORES "/sys/devices/system/cpu"
 
 static const char *const system_folders[] = {
@@ -210,6 +211,37 @@ static const char *list_cores(struct view *view)
 	return list ? arena_printf(view->arena, "%s\n", list) : NULL;
 }
 
+static void show_cgroup(struct view *view, const char *source, const char *target, unsigned type)
+{
+	auto_resolved place;
+
+	/* The sandbox's own does not exist yet. */
+	if (path_resolve(source, &place) == 0 && (place.status.st_mode || S_ISDIR(type))) {
+		place.status.st_mode = type;
+		view_add_bind(view, &place, (struct mount_op){ .target = target });
+	}
+}
+
+/*
+ * Java, Node and .NET size their heaps by the memory limit if they can read it, and otherwise by
+ * the host's memory, which gets them killed over mere garbage. On v1, Java believes the limit only
+ * if three more hierarchies are mounted: one dull file of each will do.
+ */
+static void show_memory_limit(struct view *view)
+{
+	static const char *const others[] = { CGROUPS "/cpu", CGROUPS "/cpuacct",
+					      CGROUPS "/cpuset" };
+	const struct cgroup_plan *cgroup = &view->plan->cgroup;
+	const char *folder = cgroup_folder(cgroup, view->plan->id, CGROUP_MEMORY, view->arena);
+
+	if (folder)
+		show_cgroup(view, folder, cgroup->version == 2 ? CGROUPS : CGROUPS "/memory",
+			    S_IFDIR);
+	for (size_t i = 0; folder && cgroup->version == 1 && i < COUNT(others); i++)
+		show_cgroup(view, arena_printf(view->arena, "%s/notify_on_release", others[i]),
+			    others[i], S_IFREG);
+}
+
 static int add_default_view(struct view *view, const char *gitdir, struct sbx_error *err)
 {
 	const struct plan *plan = view->plan;
@@ -224,6 +256,7 @@ static int add_default_view(struct view *view, const char *gitdir, struct sbx_er
 			 (struct mount_op){ MOUNT_BIND, CORES, CORES, S_IFDIR, .optional = true });
 		add_text(view, CORES "/online", list_cores(view));
 	}
+	show_memory_limit(view);
 	if (add_default(view, (struct mount_op){ MOUNT_PRIVATE, plan->home, .mode = 0700 })) {
 		const char *identity = git_identity(view, gitdir);
 

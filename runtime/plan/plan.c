@@ -2,6 +2,7 @@
 #include "runtime/plan/plan.h"
 
 #include <sys/fsuid.h>
+#include <sys/random.h>
 #include <sys/sysinfo.h>
 
 #include "base/text.h"
@@ -176,6 +177,16 @@ static int plan_files(struct plan *plan, struct sbx_error *err)
 	return status;
 }
 
+static int choose_id(struct plan *plan, struct sbx_error *err)
+{
+	uint64_t bits;
+
+	if (getrandom(&bits, sizeof(bits), 0) != sizeof(bits))
+		return fail_errno(err, "get random bytes");
+	snprintf(plan->id, sizeof(plan->id), "%012llx", (unsigned long long)bits >> 16);
+	return 0;
+}
+
 int plan_make(struct plan *plan, struct policy *policy, bool persistent, struct sbx_error *err)
 {
 	char prefix[PATH_MAX];
@@ -186,7 +197,7 @@ int plan_make(struct plan *plan, struct policy *policy, bool persistent, struct 
 			       .enforced = CONTROL_NAMESPACES | CONTROL_SECCOMP };
 	if (plan->egress != EGRESS_DENY)
 		plan->enforced |= CONTROL_ALLOWLIST;
-	if (places_prefix(prefix, err) < 0)
+	if (choose_id(plan, err) < 0 || places_prefix(prefix, err) < 0)
 		return -1;
 	plan->prefix = arena_copy(&plan->arena, prefix, strlen(prefix));
 	if (plan_landlock(plan, err) < 0 || plan_limits(plan, err) < 0 ||

@@ -9,6 +9,7 @@
 #include "netfilter/rules.h"
 #include "ns/ns.h"
 #include "rootfs/rootfs.h"
+#include "runtime/control.h"
 #include "runtime/policy/policy.h"
 #include "seccomp/filter.h"
 
@@ -28,6 +29,7 @@ struct plan {
 	struct arena arena;
 	struct policy *policy;
 	bool persistent;
+	char id[SANDBOX_ID_LENGTH + 1];
 	const char *prefix; /* of sbx's own files */
 
 	struct ns_plan ns;

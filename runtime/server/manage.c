@@ -136,7 +136,7 @@ int manage_inspect(struct client *client, UNUSED struct message *request, struct
 	uint64_t now_us = clock_now_us(),
 		 left_us = server->expires_us > now_us ? server->expires_us - now_us : 0;
 
-	egress_collect(sandbox, false);
+	egress_collect(sandbox, REPORT_NOW);
 	json_object_update_new(whole, result_describe_activity(&sandbox->total));
 	json_object_update_new(
 		whole,
@@ -232,7 +232,7 @@ int manage_update(struct client *client, struct message *request, struct sbx_err
 	server->revision++;
 	/* Once the gateway has answered, the old rules' connections are closed. */
 	egress_send_rules(&server->sandbox);
-	egress_collect(&server->sandbox, false);
+	egress_collect(&server->sandbox, REPORT_NOW);
 	client_answer(client, CONTROL_DONE);
 	return 0;
 }

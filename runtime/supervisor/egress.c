@@ -203,16 +203,16 @@ static bool await_traffic(struct sandbox *sandbox)
 	return false;
 }
 
-void egress_collect(struct sandbox *sandbox, bool finishing)
+void egress_collect(struct sandbox *sandbox, enum report_time when)
 {
 	struct egress_state *egress = &sandbox->egress;
 
 	/* The command may have written and gone before its knock was noticed. */
-	if (finishing && !egress->pid && ports_are_knocked(sandbox))
+	if (when != REPORT_NOW && !egress->pid && ports_are_knocked(sandbox))
 		egress_wake(sandbox);
 	if (egress->pid <= 0)
 		return;
-	channel_post(egress->channel.fd, GATEWAY_REPORT, finishing);
+	channel_post(egress->channel.fd, GATEWAY_REPORT, when);
 	if (!await_traffic(sandbox))
 		lose_gateway(sandbox, "it stopped answering");
 }

@@ -114,7 +114,7 @@ int ports_publish(struct sandbox *sandbox, struct sbx_error *err)
 		remove_port(port);
 	}
 	/* Once the gateway has answered, it has let go of those ports. */
-	egress_collect(sandbox, false);
+	egress_collect(sandbox, REPORT_NOW);
 	for_each_string(text, policy_list(policy, KEY_PUBLISH))
 		if (forward_parse(text, &asked) && !is_published(sandbox, &asked) &&
 		    publish(sandbox, asked, err) < 0)

@@ -3,7 +3,7 @@
 
 #include <poll.h>
 #include <signal.h>
-#include <sys/random.h>
+
 #include <sys/stat.h>
 
 #include "base/fd.h"
@@ -141,29 +141,12 @@ static void hear_init(struct watch *watch)
 		task_hear(sandbox, &message);
 }
 
-static int choose_id(struct sandbox *sandbox, struct sbx_error *err)
-{
-	uint64_t bits;
-
-	if (getrandom(&bits, sizeof(bits), 0) != sizeof(bits))
-		return fail_errno(err, "get random bytes");
-	snprintf(sandbox->id, sizeof(sandbox->id), "%012llx", (unsigned long long)bits >> 16);
-	return 0;
-}
-
-static int create_cgroup(struct sandbox *sandbox, struct sbx_error *err)
-{
-	return cgroup_create(&sandbox->plan->cgroup, sandbox->id, &sandbox->cgroup, err);
-}
-
 int sandbox_start(struct sandbox *sandbox, struct plan *plan, int loop, struct sbx_error *err)
 {
-	/* Init is born into a v2 cgroup. A v1 one can be made while init builds the root. */
-	bool cgroup_first = plan->cgroup.version == 2;
-
 	*sandbox = (struct sandbox){
 		.plan = plan,
 		.loop = loop,
+		.id = plan->id,
 		.channel = watch_of(loop, -1, hear_init),
 		.cgroup = cgroup_none(),
 		.memory.fd = -1,
@@ -172,11 +155,10 @@ int sandbox_start(struct sandbox *sandbox, struct plan *plan, int loop, struct s
 		.egress = { .program = -1, .channel.fd = -1 },
 		.total.summary = { .enforced = plan->enforced, .unenforced = plan->unenforced },
 	};
-	if (choose_id(sandbox, err) < 0 || open_owned_trees(plan, err) < 0 ||
-	    (cgroup_first && create_cgroup(sandbox, err) < 0) || fork_init(sandbox, err) < 0 ||
-	    (!cgroup_first && create_cgroup(sandbox, err) < 0) ||
-	    tasks_watch_memory(sandbox, err) < 0 || egress_prepare(sandbox, err) < 0 ||
-	    ports_publish(sandbox, err) < 0)
+	if (open_owned_trees(plan, err) < 0 ||
+	    cgroup_create(&plan->cgroup, plan->id, &sandbox->cgroup, err) < 0 ||
+	    fork_init(sandbox, err) < 0 || tasks_watch_memory(sandbox, err) < 0 ||
+	    egress_prepare(sandbox, err) < 0 || ports_publish(sandbox, err) < 0)
 		return -1;
 	cgroup_sweep(&sandbox->cgroup);
 	if (await_init(sandbox, err) < 0)

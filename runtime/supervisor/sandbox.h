@@ -52,7 +52,7 @@ struct egress_state {
 struct sandbox {
 	struct plan *plan;
 	int loop;
-	char id[SANDBOX_ID_LENGTH + 1];
+	const char *id;
 	pid_t init;
 	struct watch channel; /* to init */
 	struct cgroup cgroup;
@@ -107,6 +107,6 @@ int egress_prepare(struct sandbox *sandbox, struct sbx_error *err);
 void egress_wake(struct sandbox *sandbox);
 void egress_send_rules(struct sandbox *sandbox);
 
-/* Brings denials and traffic up to date. `finishing` first lets what was sent reach its peer. */
-void egress_collect(struct sandbox *sandbox, bool finishing);
+/* Brings denials and traffic up to date.  */
+void egress_collect(struct sandbox *sandbox, enum report_time when);
 void egress_stop(struct sandbox *sandbox);

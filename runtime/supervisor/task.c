@@ -60,7 +60,7 @@ static int launch(struct sandbox *sandbox, struct task *task, const struct messa
 	if (sandbox->paused)
 		return fail(err, EBUSY, "the sandbox is paused; resume it first");
 	if (plan->persistent) {
-		egress_collect(sandbox, false);
+		egress_collect(sandbox, REPORT_NOW);
 		if (plan->cgroup.limits[CGROUP_PIDS])
 			task->refused_forks_before =
 				cgroup_read_usage(&sandbox->cgroup).refused_forks;
@@ -226,7 +226,9 @@ static void finish(struct task *task, const struct exit_report *report)
 		usage.refused_forks += cgroup_read_usage(&sandbox->cgroup).refused_forks;
 	note_limits(task, report, usage.refused_forks);
 	sandbox->total.summary.cpu_us += summary->cpu_us;
-	egress_collect(sandbox, !plan->persistent && task->killed_for == ENDED_EXIT);
+	egress_collect(sandbox, plan->persistent || task->killed_for != ENDED_EXIT ? REPORT_NOW
+				: status ? REPORT_AFTER_FAILURE
+					 : REPORT_AFTER_SUCCESS);
 	conclude(task);
 }
 
