@@ -129,6 +129,11 @@ def traffic(result):
     return {entry["target"]: entry for entry in result["traffic"]}
 
 
+def gateways_below(pid):
+    return [each for each in processes.descendants(pid)
+            if processes.status(each).get("Name") == "sbx-gateway"]
+
+
 class Inside:
     """The network of a new sandbox with these flags, or of the persistent one `within`."""
 
@@ -195,8 +200,7 @@ class Inside:
         return listener
 
     def gateways(self):
-        return [pid for pid in processes.descendants(self.process.pid)
-                if processes.status(pid).get("Name") == "sbx-gateway"]
+        return gateways_below(self.process.pid)
 
     def finish(self):
         """End the command, and return its Run with the result. Close its connections first."""
