@@ -1,29 +1,35 @@
 /*
- * Compiles the tables with libseccomp: when sbx is built, and in the supervisor for a policy that
- * changes them.
+ * Compiles the tables: when sbx is built, and in the supervisor for a policy that changes them.
  *
- * libseccomp cannot say "allowed, except with these arguments", and each filter that is loaded
- * costs a trip through the kernel's compiler. So two programs are joined into one: the guards,
- * whose every "allow" becomes a jump to the list that follows them.
+ * A filter is a search on the call's number, followed by the guards, which libseccomp compiles and
+ * which only calls that have one ever reach. The search is ours because libseccomp tests numbers
+ * one by one: by ranges, it is a quarter of the length, and the kernel takes half as long to load
+ * it.
  */
 #include "seccomp/filter.h"
 
-#include <linux/netlink.h>
 #include <linux/seccomp.h>
 #include <sys/mman.h>
-#include <sys/socket.h>
 
 #include "base/fd.h"
 #include "base/text.h"
 #include "seccomp/tables.h"
 
-static void context_release(scmp_filter_ctx *context)
-{
-	if (*context)
-		seccomp_release(*context);
-}
+/* The last stands for every number from there up, the x32 ABI's among them. */
+enum {
+	NUMBERS = 1024
+};
 
-#define auto_context CLEANUP(context_release) scmp_filter_ctx
+#define UNKNOWN (SECCOMP_RET_ERRNO | ENOSYS)
+#define REFUSED (SECCOMP_RET_ERRNO | EPERM)
+#define GUARDED SECCOMP_RET_KILL_PROCESS /* never returned: it stands for a jump to the guards */
+
+struct compiler {
+	uint32_t verdicts[NUMBERS];
+	uint32_t starts[NUMBERS]; /* of each run of numbers with one verdict */
+	scmp_filter_ctx guards;
+	struct buffer code;
+};
 
 int filter_number(const char *name)
 {
@@ -43,64 +49,118 @@ int filter_check_name(const char *name, bool allowing, struct sbx_error *err)
 	return 0;
 }
 
-/* Other ABIs have other numbers, so a call through one gets ENOSYS whatever it is. */
-static scmp_filter_ctx context_open(uint32_t otherwise)
-{
-	scmp_filter_ctx context = seccomp_init(otherwise);
-
-	if (context &&
-	    seccomp_attr_set(context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS)) == 0 &&
-	    seccomp_attr_set(context, SCMP_FLTATR_CTL_OPTIMIZE, 2) == 0)
-		return context;
-	context_release(&context);
-	return NULL;
-}
-
-static int add_rule(scmp_filter_ctx context, uint32_t action, const char *name, unsigned test_count,
-		    const struct scmp_arg_cmp *tests, struct sbx_error *err)
+static void set_verdict(struct compiler *compiler, const char *name, uint32_t verdict)
 {
 	int number = filter_number(name);
 
-	errno = number < 0 ? 0
-			   : -seccomp_rule_add_array(context, action, number, test_count, tests);
-	return errno ? fail_errno(err, "compile the rule for %s", name) : 0;
+	if (number >= 0 && number < NUMBERS - 1)
+		compiler->verdicts[number] = verdict;
 }
 
-static bool is_changed(const struct filter_plan *plan, const char *name)
+static void set_verdicts(struct compiler *compiler, const char *list, uint32_t verdict)
 {
-	return strings_hold(&plan->allow, name) || strings_hold(&plan->deny, name);
-}
+	char name[64];
 
-static int add_stock(scmp_filter_ctx context, uint32_t action, const char *list,
-		     const struct filter_plan *plan, struct sbx_error *err)
-{
-	auto_free char *names = strdup(list);
-
-	if (!names)
-		return fail_memory(err);
-	for (char *rest = names, *name; (name = strsep(&rest, " "));)
-		if (!is_changed(plan, name) && add_rule(context, action, name, 0, NULL, err) < 0)
-			return -1;
-	return 0;
-}
-
-static int add_list(scmp_filter_ctx context, const struct filter_plan *plan, struct sbx_error *err)
-{
-	if (add_stock(context, SCMP_ACT_ALLOW, filter_allowed, plan, err) < 0 ||
-	    add_stock(context, SCMP_ACT_ERRNO(EPERM), filter_refused, plan, err) < 0)
-		return -1;
-	for_each_string(name, &plan->allow)
-		if (!strings_hold(&plan->deny, name) &&
-		    add_rule(context, SCMP_ACT_ALLOW, name, 0, NULL, err) < 0)
-			return -1;
-	for_each_string(name, &plan->deny) {
-		/* Its guard already refuses it to all but init. */
-		uint32_t action = strcmp(name, "clone3") ? SCMP_ACT_ERRNO(EPERM) : SCMP_ACT_ALLOW;
-
-		if (add_rule(context, action, name, 0, NULL, err) < 0)
-			return -1;
+	for (size_t length; *list; list += length + (list[length] != '\0')) {
+		length = strcspn(list, " ");
+		snprintf(name, sizeof(name), "%.*s", (int)length, list);
+		set_verdict(compiler, name, verdict);
 	}
+}
+
+static int add_guard(struct compiler *compiler, const struct guard *guard, struct sbx_error *err)
+{
+	int number = filter_number(guard->name);
+	uint32_t *verdict = &compiler->verdicts[number < 0 ? NUMBERS - 1 : number];
+
+	if (*verdict != SECCOMP_RET_ALLOW && *verdict != GUARDED)
+		return 0;
+	*verdict = GUARDED;
+	errno = -seccomp_rule_add_array(compiler->guards, SCMP_ACT_ERRNO((unsigned)guard->error),
+					number, guard->test_count, guard->tests);
+	return errno ? fail_errno(err, "compile the rule for %s", guard->name) : 0;
+}
+
+static void emit(struct compiler *compiler, uint16_t code, uint32_t k, uint8_t if_true,
+		 uint8_t if_false)
+{
+	buffer_add(&compiler->code, &(struct sock_filter){ code, if_true, if_false, k },
+		   sizeof(struct sock_filter));
+}
+
+/* A conditional jump reaches 255 instructions; further than that, it goes by way of a plain one. */
+static size_t search_length(size_t runs)
+{
+	if (runs == 1)
+		return 1;
+
+	size_t lower = search_length(runs / 2);
+
+	return (lower > UINT8_MAX ? 2 : 1) + lower + search_length(runs - runs / 2);
+}
+
+static void emit_search(struct compiler *compiler, const uint32_t *starts, size_t runs,
+			size_t guards_at)
+{
+	size_t next = compiler->code.size / sizeof(struct sock_filter) + 1;
+	uint32_t verdict = compiler->verdicts[*starts];
+
+	if (runs == 1 && verdict == GUARDED)
+		return emit(compiler, BPF_JMP | BPF_JA, (uint32_t)(guards_at - next), 0, 0);
+	if (runs == 1)
+		return emit(compiler, BPF_RET | BPF_K, verdict, 0, 0);
+
+	size_t half = runs / 2, lower = search_length(half);
+
+	if (lower > UINT8_MAX) {
+		emit(compiler, BPF_JMP | BPF_JGE | BPF_K, starts[half], 0, 1);
+		emit(compiler, BPF_JMP | BPF_JA, (uint32_t)lower, 0, 0);
+	} else {
+		emit(compiler, BPF_JMP | BPF_JGE | BPF_K, starts[half], (uint8_t)lower, 0);
+	}
+	emit_search(compiler, starts, half, guards_at);
+	emit_search(compiler, starts + half, runs - half, guards_at);
+}
+
+static int emit_all(struct compiler *compiler, struct filter *filter, struct sbx_error *err)
+{
+	auto_fd file = memfd_create("sbx-filter", MFD_CLOEXEC);
+	auto_free char *guards = NULL;
+	size_t runs = 0, size;
+
+	for (uint32_t number = 0; number < NUMBERS; number++)
+		if (number == 0 || compiler->verdicts[number] != compiler->verdicts[number - 1])
+			compiler->starts[runs++] = number;
+	/* Other ABIs have other numbers, so a call through one is unknown whatever it is. */
+	emit(compiler, BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, arch), 0, 0);
+	emit(compiler, BPF_JMP | BPF_JEQ | BPF_K, seccomp_arch_native(), 1, 0);
+	emit(compiler, BPF_RET | BPF_K, UNKNOWN, 0, 0);
+	emit(compiler, BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr), 0, 0);
+	emit_search(compiler, compiler->starts, runs,
+		    compiler->code.size / sizeof(struct sock_filter) + search_length(runs));
+	if (file < 0 || (errno = -seccomp_export_bpf(compiler->guards, file)) ||
+	    lseek(file, 0, SEEK_SET) < 0 || !(guards = fd_read_all(file, 1 << 20, &size)))
+		return fail_errno(err, "compile the filter");
+	buffer_add(&compiler->code, guards, size);
+	if (compiler->code.failed)
+		return fail_memory(err);
+	filter->code = filter->owned = (void *)compiler->code.data;
+	filter->length = compiler->code.size / sizeof(*filter->code);
+	compiler->code = (struct buffer){ 0 };
 	return 0;
+}
+
+static void compiler_open(struct compiler *compiler, uint32_t otherwise)
+{
+	*compiler = (struct compiler){ .guards = seccomp_init(SCMP_ACT_ALLOW) };
+	for (size_t number = 0; number < NUMBERS; number++)
+		compiler->verdicts[number] = otherwise;
+}
+
+static void compiler_close(struct compiler *compiler)
+{
+	seccomp_release(compiler->guards);
+	buffer_free(&compiler->code);
 }
 
 static bool guard_applies(const struct guard *guard, const struct filter_plan *plan)
@@ -111,73 +171,36 @@ static bool guard_applies(const struct guard *guard, const struct filter_plan *p
 	return guard->when == GUARD_ALWAYS || plan->refuse_setid;
 }
 
-static int add_guards(scmp_filter_ctx context, const struct filter_plan *plan,
-		      struct sbx_error *err)
-{
-	for (const struct guard *guard = filter_guards; guard->name; guard++)
-		if (guard_applies(guard, plan) &&
-		    add_rule(context, SCMP_ACT_ERRNO((unsigned)guard->error), guard->name,
-			     guard->test_count, guard->tests, err) < 0)
-			return -1;
-	return 0;
-}
-
-/* Exports the programs one after the other. Each but the last hands on what it would allow. */
-static int join(const scmp_filter_ctx *programs, size_t count, struct filter *filter,
-		struct sbx_error *err)
-{
-	auto_fd file = memfd_create("sbx-filter", MFD_CLOEXEC);
-	size_t last_start = 0, size;
-
-	for (size_t i = 0; file >= 0 && i < count; i++) {
-		last_start = (size_t)lseek(file, 0, SEEK_CUR) / sizeof(struct sock_filter);
-		if ((errno = -seccomp_export_bpf(programs[i], file)))
-			return fail_errno(err, "compile the filter");
-	}
-	if (file < 0 || lseek(file, 0, SEEK_SET) < 0 ||
-	    !(filter->owned =
-		      (void *)fd_read_all(file, BPF_MAXINSNS * sizeof(*filter->code), &size)))
-		return fail_errno(err, "compile the filter");
-	filter->code = filter->owned;
-	filter->length = size / sizeof(*filter->code);
-	for (size_t at = 0; at < last_start; at++)
-		if (filter->code[at].code == (BPF_RET | BPF_K) &&
-		    filter->code[at].k == SECCOMP_RET_ALLOW)
-			filter->owned[at] = (struct sock_filter)BPF_STMT(
-				BPF_JMP | BPF_JA, (uint32_t)(last_start - at - 1));
-	return 0;
-}
-
 int filter_compile(const struct filter_plan *plan, struct filter *filter, struct sbx_error *err)
 {
-	auto_context guards = context_open(SCMP_ACT_ALLOW);
-	auto_context list = context_open(SCMP_ACT_ERRNO(ENOSYS));
+	CLEANUP(compiler_close) struct compiler compiler;
 
-	if (!guards || !list)
-		return fail(err, ENOTSUP, "cannot set up libseccomp");
-	if (add_guards(guards, plan, err) < 0 || add_list(list, plan, err) < 0)
-		return -1;
-	return join((scmp_filter_ctx[]){ guards, list }, 2, filter, err);
+	compiler_open(&compiler, UNKNOWN);
+	set_verdicts(&compiler, filter_allowed, SECCOMP_RET_ALLOW);
+	set_verdicts(&compiler, filter_refused, REFUSED);
+	for_each_string(name, &plan->allow)
+		set_verdict(&compiler, name, SECCOMP_RET_ALLOW);
+	/* clone3's guard already refuses it to all but init. */
+	for_each_string(name, &plan->deny)
+		if (strcmp(name, "clone3") != 0)
+			set_verdict(&compiler, name, REFUSED);
+	for (const struct guard *guard = filter_guards; guard->name; guard++)
+		if (guard_applies(guard, plan) && add_guard(&compiler, guard, err) < 0)
+			return -1;
+	return emit_all(&compiler, filter, err);
 }
 
-/* It is in the host's network namespace, where a Unix socket could reach the host's services. */
 int filter_compile_gateway(struct filter *filter, struct sbx_error *err)
 {
-	static const scmp_datum_t families[] = { AF_INET, AF_INET6, AF_NETLINK };
-	auto_context list = context_open(SCMP_ACT_ERRNO(EPERM));
+	CLEANUP(compiler_close) struct compiler compiler;
 
-	if (!list)
-		return fail(err, ENOTSUP, "cannot set up libseccomp");
-	if (add_stock(list, SCMP_ACT_ALLOW, filter_for_gateway, &(struct filter_plan){ 0 }, err) <
-	    0)
-		return -1;
-	for (size_t i = 0; i < COUNT(families); i++) {
-		struct scmp_arg_cmp tests[] = { { 0, SCMP_CMP_EQ, families[i] },
-						{ 2, SCMP_CMP_EQ, NETLINK_ROUTE } };
-
-		if (add_rule(list, SCMP_ACT_ALLOW, "socket", families[i] == AF_NETLINK ? 2 : 1,
-			     tests, err) < 0)
+	compiler_open(&compiler, REFUSED);
+	set_verdicts(&compiler, filter_for_gateway, SECCOMP_RET_ALLOW);
+	for (const struct guard *guard = filter_guards; guard->name; guard++)
+		if (!strcmp(guard->name, "socket") && add_guard(&compiler, guard, err) < 0)
 			return -1;
-	}
-	return join(&list, 1, filter, err);
+	for (const struct guard *guard = filter_gateway_guards; guard->name; guard++)
+		if (add_guard(&compiler, guard, err) < 0)
+			return -1;
+	return emit_all(&compiler, filter, err);
 }

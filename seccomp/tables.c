@@ -78,7 +78,7 @@ const char filter_needed[] =
 
 const char filter_for_gateway[] =
 	"read write readv writev pread64 close dup fcntl ioctl lseek openat newfstatat fstat pipe2 "
-	"splice accept accept4 bind connect shutdown getsockname getpeername getsockopt setsockopt "
+	"splice socket accept accept4 bind connect shutdown getsockname getpeername getsockopt setsockopt "
 	"sendto sendmsg recvfrom recvmsg epoll_create1 epoll_ctl epoll_wait epoll_pwait epoll_pwait2 "
 	"poll ppoll brk mmap munmap mremap madvise futex clock_gettime gettimeofday getrandom getpid "
 	"getuid geteuid getgid getegid uname sysinfo memfd_create rt_sigreturn "
@@ -209,3 +209,6 @@ const struct guard filter_guards[] = {
 	{ "io_uring_setup", ENOSYS, 0, { { 0 } }, GUARD_SETID },
 	{ 0 },
 };
+
+/* It is in the host's network namespace, where a Unix socket could reach the host's services. */
+const struct guard filter_gateway_guards[] = { NO_FAMILY(AF_UNIX), { 0 } };

@@ -13,7 +13,7 @@ extern const char filter_refused[];
 /* What init needs once the filter is on, and so a policy cannot deny. */
 extern const char filter_needed[];
 
-/* All that the gateway may call, beside `socket`. */
+/* All that the gateway may call. */
 extern const char filter_for_gateway[];
 
 /* Refuses a call whose arguments pass every test. */
@@ -31,6 +31,7 @@ struct guard {
 
 /* Each ends with a row that has no name. */
 extern const struct guard filter_guards[];
+extern const struct guard filter_gateway_guards[]; /* on top of those for `socket` */
 
 /* Calls that libseccomp may be too old to know. From 424 on, every architecture agrees. */
 struct recent_call {
