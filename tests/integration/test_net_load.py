@@ -7,9 +7,10 @@ import socket
 import pytest
 
 from support.servers_dns import A, NOERROR, SERVFAIL, answer, ask, query
-from support.servers_wire import (Inside, accept, allow, client_hello, drain, listen, port_of,
-                                  receive, reset, talk, traffic)
+from support.servers_wire import (Inside, accept, allow, client_hello, dial, drain, listen,
+                                  port_of, receive, reset, talk, traffic)
 from support.testhost import ADDRESS
+from support.timing import scaled
 
 pytestmark = pytest.mark.callers("user")
 
@@ -161,11 +162,34 @@ def test_a_request_head_without_an_end_is_cut_off(caller, server):
     assert drain(far) == (b"", "reset")
 
 
-def test_a_server_that_never_reads_does_not_keep_the_sandbox_for_ever(caller, server):
+def test_an_upload_that_the_server_never_takes_is_given_up_and_reported(caller, server):
     inside = Inside(caller, *allow("allowed.test:*"))
     near, far = inside.pair("allowed.test", server)
     size = fill(near)
     near.close()
-    assert inside.finish().status == 0
+    run, target = inside.finish(), f"allowed.test:{port_of(server)}"
+    assert run.status == 0 and target in run.err
+    assert [denial["target"] for denial in run.result["denials"]] == [target]
     data, how = drain(far)
     assert how == "reset" or len(data) == size
+    assert len(data) < size or "were dropped" not in run.err
+
+
+def test_a_dial_that_the_command_gave_up_on_is_dropped_and_explained(caller, server):
+    # While its queue is full a listener drops each SYN.
+    server.listen(0)
+    dial(caller, ADDRESS, port_of(server))
+    target = f"{ADDRESS}:{port_of(server)}"
+    run = caller.inside(f"curl -sm {scaled(0.3)} {target}", "--allow", target, result=True)
+    assert run.status == 28 and f"could not reach {target}: no answer" in run.err
+    assert run.result["denials"] == []
+
+
+def test_a_reset_after_a_half_close_frees_the_place_though_the_server_is_silent(caller, server):
+    inside = Inside(caller, *allow("allowed.test:*"), **with_descriptors(64))
+    for _ in range(40):
+        near, far = inside.pair("allowed.test", server)
+        near.shutdown(socket.SHUT_WR)
+        assert drain(far) == (b"", "end")
+        reset(near)
+    assert inside.finish().result["denials"] == []

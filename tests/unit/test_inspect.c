@@ -147,6 +147,8 @@ Test(inspect, requests_and_other_protocols)
 		{ "CONNECT a.test:443 HTTP/1.1\r\n\r\n", "a.test" },
 		{ "OPTIONS * HTTP/1.1\r\nHostname: b.test\r\nHost: a.test\r\n\r\n", "a.test" },
 		{ "POST / HTTP/1.1\r\nHost: a.test\r\n\r\nHost: b.test\r\n\r\n", "a.test" },
+		{ "GET http://a.test/\r\n", "a.test" },
+		{ "GET key\r\n", "nothing" },
 		{ "GET / HTTP/1.0\r\n\r\n", "nothing" },
 		{ "GET / HTTP/1.1\r\nHost: a.test\r\nHost: b.test\r\n\r\n", "malformed" },
 		{ "GET / HTTP/1.1\r\nHost:\r\nHost: b.test\r\n\r\n", "malformed" },
