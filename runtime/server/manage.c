@@ -190,7 +190,8 @@ static int check_update(const struct server *server, const struct policy *next,
 			return fail(err, EINVAL, "%s cannot change while a sandbox runs",
 				    policy_keys[key].name);
 	if (server->plan.egress == EGRESS_DENY &&
-	    (plan_egress(next) != EGRESS_DENY || policy_has(next, KEY_ALLOW)))
+	    (plan_egress(next) != EGRESS_DENY ||
+	     differ(&server->policy.settings[KEY_ALLOW], &next->settings[KEY_ALLOW])))
 		return fail(
 			err, ENOTSUP,
 			"this sandbox was made with egress denied, so it has no network and cannot gain one; make one with --network allowlist");

@@ -80,6 +80,9 @@ static int publish(struct sandbox *sandbox, struct forward ports, struct sbx_err
 	auto_fd v6 = v4 < 0 ? -1 : link_listen_on_loopback(AF_INET6, &ports.host_port);
 	struct gateway_listener listener = { LISTEN_PUBLISHED, ports };
 
+	if (sandbox->egress.pid < 0)
+		return fail(err, EPIPE, "cannot publish a port, as the gateway has ended: %s",
+			    sandbox->egress.failure.message);
 	if (v4 < 0 || (v6 < 0 && errno == EADDRINUSE)) {
 		error_set_errno(err, "publish on the host's port %u", ports.host_port);
 		return fail_advise(err, "choose another, or let sbx pick one with --publish 0:%u",
@@ -92,11 +95,20 @@ static int publish(struct sandbox *sandbox, struct forward ports, struct sbx_err
 	return 0;
 }
 
-/* Makes what is published agree with the policy. */
-int ports_publish(struct sandbox *sandbox, struct sbx_error *err)
+static bool is_in_the_way(const struct policy *policy, const struct forward *have)
+{
+	struct forward asked;
+
+	for_each_string(text, policy_list(policy, KEY_PUBLISH))
+		if (forward_parse(text, &asked) && asked.host_port == have->host_port)
+			return true;
+	return false;
+}
+
+/* Closes ports that the policy no longer has: all of them, or those whose number it wants. */
+static void withdraw(struct sandbox *sandbox, bool all)
 {
 	const struct policy *policy = sandbox->plan->policy;
-	struct forward asked;
 
 	buffer_free(&sandbox->total.published);
 	for (struct port *port = LIST_FIRST(&sandbox->egress.ports), *next; port; port = next) {
@@ -105,7 +117,7 @@ int ports_publish(struct sandbox *sandbox, struct sbx_error *err)
 		next = LIST_NEXT(port, siblings);
 		if (port->listener.kind != LISTEN_PUBLISHED || is_published(sandbox, have))
 			continue;
-		if (is_wanted(policy, have)) {
+		if (is_wanted(policy, have) || !(all || is_in_the_way(policy, have))) {
 			buffer_add(&sandbox->total.published, have, sizeof(*have));
 			continue;
 		}
@@ -115,10 +127,19 @@ int ports_publish(struct sandbox *sandbox, struct sbx_error *err)
 	}
 	/* Once the gateway has answered, it has let go of those ports. */
 	egress_collect(sandbox, REPORT_NOW);
-	for_each_string(text, policy_list(policy, KEY_PUBLISH))
+}
+
+/* Makes what is published agree with the policy. If that fails, the old ports still stand. */
+int ports_publish(struct sandbox *sandbox, struct sbx_error *err)
+{
+	struct forward asked;
+
+	withdraw(sandbox, false);
+	for_each_string(text, policy_list(sandbox->plan->policy, KEY_PUBLISH))
 		if (forward_parse(text, &asked) && !is_published(sandbox, &asked) &&
 		    publish(sandbox, asked, err) < 0)
 			return -1;
+	withdraw(sandbox, true);
 	return 0;
 }
 
