@@ -18,8 +18,10 @@ NOISE = 1.05
 
 
 def ours_below(pid):
-    return [each for each in processes.descendants(pid)
-            if processes.status(each).get("Name", "").startswith("sbx")]
+    """Less zombies, which have no memory: the rig is a subreaper, and inherits supervisors."""
+    found = {each: processes.status(each) for each in processes.descendants(pid)}
+    return [each for each, status in found.items()
+            if "VmRSS" in status and status["Name"].startswith("sbx")]
 
 
 def proportional_mib(pids):
@@ -71,9 +73,10 @@ class Persistent:
     def cycles(self):
         small, peer = self.library_ms("cycle", "0", *self.peer)
         yield self.row("create, exec, kill", "ms", small, peer, "bubblewrap", at_most=0.75)
-        large, _ = self.library_ms("cycle", str(HEAP_MIB), *self.peer)
-        yield self.row("the same from a 4 GiB heap", "ms", large, small, "small heap",
-                       at_most=NOISE)
+        # The two are measured apart, so the peer's change is taken out as drift.
+        large, later = self.library_ms("cycle", str(HEAP_MIB), *self.peer)
+        yield self.row("the same from a 4 GiB heap", "ms", large * peer / later, small,
+                       "small heap", at_most=NOISE)
 
     def transfers(self):
         self.caller.write("large", os.urandom(1 << 20) * FILE_MIB)
