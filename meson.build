@@ -14,7 +14,8 @@ add_project_arguments(
   '-ffunction-sections', '-fdata-sections',
   get_option('optimization') == '0' or sanitized ? [] : ['-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2'],
   language: 'c')
-add_project_link_arguments('-Wl,-z,relro,-z,now', '-Wl,--gc-sections', language: 'c')
+add_project_link_arguments('-Wl,-z,relro,-z,now', '-Wl,--gc-sections',
+  cc.get_supported_link_arguments('-Wl,-z,pack-relative-relocs'), language: 'c')
 
 configure_file(output: 'version.h',
                configuration: {'SBX_VERSION': '"@0@"'.format(meson.project_version())})

@@ -8,6 +8,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/scope.h"
+
 pid_t process_fork(uint64_t flags, int cgroup, uint64_t cookie)
 {
 	struct clone_args args = { .flags = flags | (uint64_t)CLONE_INTO_CGROUP,
@@ -72,4 +74,42 @@ void sigpipe_release(struct sigpipe_hold *hold)
 		sigtimedwait(&set, NULL, &(struct timespec){ 0 });
 		pthread_sigmask(SIG_UNBLOCK, &set, NULL);
 	}
+}
+
+static void *run_sideline(void *argument)
+{
+	struct sideline *sideline = argument;
+
+	sideline->tid = gettid();
+	sideline->status = sideline->work(sideline);
+	return NULL;
+}
+
+int sideline_start(struct sideline *sideline, int (*work)(struct sideline *), struct sbx_error *err)
+{
+	CLEANUP(pthread_attr_destroy) pthread_attr_t attributes;
+	int here = sched_getcpu();
+	cpu_set_t others;
+
+	pthread_attr_init(&attributes);
+	/* Left to itself, the scheduler often queues a new thread behind the one that made it. */
+	if (here >= 0 && sched_getaffinity(0, sizeof(others), &others) == 0 &&
+	    CPU_COUNT(&others) > 1) {
+		CPU_CLR((size_t)here, &others);
+		pthread_attr_setaffinity_np(&attributes, sizeof(others), &others);
+	}
+	sideline->work = work;
+	errno = pthread_create(&sideline->thread, &attributes, run_sideline, sideline);
+	return errno ? fail_errno(err, "start a thread") : 0;
+}
+
+int sideline_finish(struct sideline *sideline, struct sbx_error *err)
+{
+	pthread_join(sideline->thread, NULL);
+	/* That returns when the thread has let go of its stack, a moment before it ends. */
+	while (tgkill(getpid(), sideline->tid, 0) == 0)
+		sched_yield();
+	if (sideline->status < 0)
+		*err = sideline->err;
+	return sideline->status;
 }

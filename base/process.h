@@ -2,9 +2,12 @@
 #pragma once
 
 #include <linux/sched.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
+
+#include "base/error.h"
 
 /*
  * As fork, with CLONE_* flags, and into a cgroup unless that is -1. The cookie goes to the kernel
@@ -27,3 +30,18 @@ struct sigpipe_hold {
 };
 struct sigpipe_hold sigpipe_hold(bool needed);
 void sigpipe_release(struct sigpipe_hold *hold);
+
+/* A piece of set-up that goes on beside the caller's own. */
+struct sideline {
+	int (*work)(struct sideline *sideline);
+	pthread_t thread;
+	pid_t tid;
+	int status;
+	struct sbx_error err;
+};
+
+int sideline_start(struct sideline *sideline, int (*work)(struct sideline *),
+		   struct sbx_error *err);
+
+/* Returns its status once its thread, with whatever privilege that had, is wholly gone. */
+int sideline_finish(struct sideline *sideline, struct sbx_error *err);

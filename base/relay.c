@@ -6,6 +6,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -56,6 +57,13 @@ static bool is_ready(int fd, short events)
 	return poll(&(struct pollfd){ fd, events, 0 }, 1, 0) > 0;
 }
 
+static bool is_spent(int pipe)
+{
+	int bytes = 0;
+
+	return ioctl(pipe, FIONREAD, &bytes) == 0 && bytes == 0;
+}
+
 /* Each step below returns how much it moved, 0 at the end, or -1 with errno. */
 static ssize_t write_held(struct relay *relay)
 {
@@ -97,15 +105,41 @@ static ssize_t read_some(struct relay *relay, size_t most)
 	return got;
 }
 
+/* Half the buffer of a Unix stream socket; 0 for anything else. */
+static size_t socket_share(int fd)
+{
+	int family = 0, type = 0, bytes = 0;
+	socklen_t size = sizeof(int);
+
+	getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &family, &size);
+	getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &size);
+	getsockopt(fd, SOL_SOCKET, SO_SNDBUF, &bytes, &size);
+	return family == AF_UNIX && type == SOCK_STREAM ? (size_t)bytes / 2 : 0;
+}
+
+/*
+ * Splicing into a socket takes no flag against blocking. But a Unix one is writable only while
+ * three quarters of its buffer are free, so half can then be sent at once.
+ */
+static ssize_t splice_some(const struct relay *relay, size_t most)
+{
+	if (relay->to_socket && !is_ready(relay->to.fd, POLLOUT)) {
+		errno = EAGAIN;
+		return -1;
+	}
+	if (relay->to_socket && relay->socket_share < most)
+		most = relay->socket_share;
+	return splice(relay->from.fd, NULL, relay->to.fd, NULL, most, SPLICE_F_NONBLOCK);
+}
+
 static ssize_t take(struct relay *relay)
 {
 	size_t most = relay->left < WIDE_BYTES ? relay->left : WIDE_BYTES;
 	ssize_t moved = 0;
 
 	if (most && relay->splices) {
-		moved = splice(relay->from.fd, NULL, relay->to.fd, NULL, most, SPLICE_F_NONBLOCK);
-		/* Appending, and many devices, cannot be spliced. Nor can we tell which side
-		 * failed. */
+		moved = splice_some(relay, most);
+		/* Some files cannot be spliced, and nor could we tell which side had failed. */
 		relay->splices = moved >= 0 || errno == EAGAIN || errno == EPIPE;
 	}
 	if (most && !relay->splices)
@@ -138,7 +172,8 @@ void relay_pump(struct relay *relay)
 		if (moved > 0 || (moved < 0 && errno == EINTR))
 			continue;
 		if (moved < 0 && errno == EAGAIN) {
-			writing = writing || (relay->splices && is_ready(relay->from.fd, POLLIN));
+			writing = writing || (relay->splices && is_ready(relay->from.fd, POLLIN) &&
+					      !(draining && is_spent(relay->from.fd)));
 			return writing || !draining ? await(relay, writing) : finish(relay, true);
 		}
 		if (moved < 0 && writing && errno != EPIPE && errno != ECONNRESET)
@@ -174,10 +209,13 @@ int relay_start(struct relay *relay, int loop, int from, int to)
 		.left = SIZE_MAX,
 		.from_socket = S_ISSOCK(source),
 		.to_socket = S_ISSOCK(sink),
-		/* Splicing would block on a socket or a terminal. */
-		.splices = (S_ISFIFO(source) && (S_ISFIFO(sink) || S_ISREG(sink))) ||
-			   (S_ISREG(source) && S_ISFIFO(sink)),
+		.socket_share = S_ISSOCK(source) || S_ISSOCK(sink)
+					? socket_share(S_ISSOCK(sink) ? to : from)
+					: 0,
 	};
+	/* Into a file, splice holds the pipe's lock while it copies, which stalls the writer. */
+	relay->splices = (S_ISFIFO(sink) && (S_ISFIFO(source) || S_ISREG(source))) ||
+			 (relay->socket_share && (S_ISFIFO(source) || S_ISFIFO(sink)));
 	await(relay, false);
 	errno = relay->error;
 	return relay->error ? -1 : 0;

@@ -10,9 +10,10 @@ struct relay {
 	struct buffer *capture;
 	size_t *capture_room; /* which relays may share; past it, bytes are counted and dropped */
 	uint64_t dropped;
-	struct buffer held; /* read, and not yet written */
-	size_t written;     /* of those */
-	size_t left;        /* how much more to read; SIZE_MAX until relay_drain */
+	struct buffer held;  /* read, and not yet written */
+	size_t written;      /* of those */
+	size_t left;         /* how much more to read; SIZE_MAX until relay_drain */
+	size_t socket_share; /* what a socket that can be spliced surely has room for */
 	bool from_socket, to_socket, splices, widened;
 	bool keeps_source; /* leave `from` open when drained, for the owner to take */
 	bool done;

@@ -1,11 +1,12 @@
 /*
- * Makes the network namespaces. Runs in init, before any command exists. Each namespace is made by
- * a thread of its own, which ends afterwards: the outer one then lives on through its listeners
- * alone, and takes the veth pair with it when the gateway dies.
+ * Makes the network namespaces. Runs in init, before any command exists. The outer one is made by a
+ * thread that ends afterwards: it then lives on through its listeners alone, and takes the veth
+ * pair with it when the gateway dies.
  */
 #include "netfilter/link.h"
 
 #include <linux/netlink.h>
+#include <linux/sockios.h>
 #include <net/if.h>
 #include <netinet/tcp.h>
 #include <sched.h>
@@ -40,26 +41,28 @@ static int send_request(int netlink, const struct request *request, int namespac
 	return errno ? -1 : 0;
 }
 
-static int open_namespace(struct link_side *side)
+/* Returns a netlink socket in it. */
+static int open_namespace(struct sbx_error *err)
 {
-	if (unshare(CLONE_NEWNET) < 0 ||
-	    (side->routes = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE)) < 0)
-		return fail_errno(&side->err, "make a network namespace");
-	return 0;
+	int routes = unshare(CLONE_NEWNET) < 0
+			     ? -1
+			     : socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
+
+	return routes < 0 ? fail_errno(err, "make a network namespace") : routes;
 }
 
-static int make_inner(struct link *link, struct link_side *side)
+static int make_inner(struct link *link, gid_t ping_group, struct sbx_error *err)
 {
 	char groups[24];
 
-	snprintf(groups, sizeof(groups), "%u %u", link->ping_group, link->ping_group);
-	if (open_namespace(side) < 0)
+	snprintf(groups, sizeof(groups), "%u %u", ping_group, ping_group);
+	if ((link->inner = open_namespace(err)) < 0)
 		return -1;
-	link->namespace = openat(link->sysctls, "../../thread-self/ns/net", O_RDONLY | O_CLOEXEC);
-	if (link->namespace < 0 || send_request(side->routes, &request_inner_loopback, -1) < 0 ||
+	if ((link->egress && (link->namespace = ioctl(link->inner, SIOCGSKNS)) < 0) ||
+	    send_request(link->inner, &request_inner_loopback, -1) < 0 ||
 	    file_write(link->sysctls, "ipv4/ip_unprivileged_port_start", "0") < 0 ||
 	    file_write(link->sysctls, "ipv4/ping_group_range", groups) < 0)
-		return fail_errno(&side->err, "set up the sandbox's loopback");
+		return fail_errno(err, "set up the sandbox's loopback");
 	return 0;
 }
 
@@ -141,7 +144,7 @@ static int await_carrier(int any_socket)
 
 static int connect_sides(struct link *link, bool ipv6, struct sbx_error *err)
 {
-	int inner = link->inner.routes, outer = link->outer.routes;
+	int inner = link->inner, outer = link->outer;
 
 	if (send_request(outer, &request_outer_pair, link->namespace) < 0) {
 		error_set_errno(err, "make the veth pair");
@@ -159,67 +162,42 @@ static int connect_sides(struct link *link, bool ipv6, struct sbx_error *err)
 	return await_carrier(link->dns) < 0 ? fail_errno(err, "bring the veth pair up") : 0;
 }
 
-static int await_side(struct link_side *side, struct sbx_error *err)
+static int make_outer(struct sideline *work)
 {
-	pthread_join(side->thread, NULL);
-	if (side->status < 0)
-		*err = side->err;
-	return side->status;
-}
+	struct link *link = CONTAINER_OF(work, struct link, outer_work);
 
-static int make_outer(struct link *link, struct link_side *side)
-{
-	if (open_namespace(side) < 0 || load_rules(link, &side->err) < 0)
+	if ((link->outer = open_namespace(&work->err)) < 0 || load_rules(link, &work->err) < 0)
 		return -1;
 
 	bool ipv6 = faccessat(link->sysctls, "ipv6", F_OK, 0) == 0;
 
 	if (open_listeners(link, ipv6) < 0)
-		return fail_errno(&side->err, "open the gateway's listeners");
-	if (await_side(&link->inner, &side->err) < 0)
-		return -1;
-	return connect_sides(link, ipv6, &side->err);
+		return fail_errno(&work->err, "open the gateway's listeners");
+	TEMP_FAILURE_RETRY(sem_wait(&link->inner_made));
+	return connect_sides(link, ipv6, &work->err);
 }
 
-static void *run_inner(void *argument)
+int link_begin(struct link *link, bool egress, struct sbx_error *err)
 {
-	struct link *link = argument;
-
-	link->inner.status = make_inner(link, &link->inner);
-	return NULL;
-}
-
-static void *run_outer(void *argument)
-{
-	struct link *link = argument;
-
-	link->outer.status = make_outer(link, &link->outer);
-	return NULL;
-}
-
-int link_begin(struct link *link, bool egress, gid_t ping_group, struct sbx_error *err)
-{
-	*link = (struct link){ .egress = egress, .ping_group = ping_group };
-	link->namespace = link->streams = link->dns = link->inner.routes = link->outer.routes = -1;
-	link->sysctls = open("/proc/sys/net", O_PATH | O_CLOEXEC);
-	if (link->sysctls < 0)
+	*link = (struct link){
+		egress, open("/proc/sys/net", O_PATH | O_CLOEXEC), -1, -1, -1, -1, -1
+	};
+	if (link->sysctls < 0 || sem_init(&link->inner_made, 0, 0) < 0)
 		return fail_errno(err, "open /proc/sys/net");
-	if ((errno = pthread_create(&link->inner.thread, NULL, run_inner, link)) ||
-	    (egress && (errno = pthread_create(&link->outer.thread, NULL, run_outer, link))))
-		return fail_errno(err, "start a thread");
-	return 0;
+	return egress ? sideline_start(&link->outer_work, make_outer, err) : 0;
 }
 
-int link_join(struct link *link, struct sbx_error *err)
+int link_enter(struct link *link, gid_t ping_group, struct sbx_error *err)
 {
-	if (await_side(link->egress ? &link->outer : &link->inner, err) < 0)
+	if (make_inner(link, ping_group, err) < 0)
 		return -1;
-	if (setns(link->namespace, CLONE_NEWNET) < 0)
-		return fail_errno(err, "enter the network namespace");
+	sem_post(&link->inner_made);
+	if (link->egress && sideline_finish(&link->outer_work, err) < 0)
+		return -1;
 	fd_close(&link->sysctls);
 	fd_close(&link->namespace);
-	fd_close(&link->inner.routes);
-	fd_close(&link->outer.routes);
+	fd_close(&link->inner);
+	fd_close(&link->outer);
 	return 0;
 }
 

@@ -4,12 +4,12 @@
  */
 #pragma once
 
-#include <pthread.h>
+#include <semaphore.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "base/error.h"
+#include "base/process.h"
 
 /* From the range set aside for benchmarks, and a random unique-local prefix. */
 #define LINK_GATEWAY_V4 "198.18.0.1"
@@ -23,27 +23,21 @@ enum {
 	LINK_DNS_PORT = 53
 };
 
-struct link_side {
-	pthread_t thread;
-	int routes; /* a netlink socket in that namespace */
-	int status;
-	struct sbx_error err;
-};
-
 struct link {
 	bool egress;
 	int sysctls;      /* /proc/sys/net, which shows each thread its own namespace */
 	int namespace;    /* the sandbox's */
+	int inner, outer; /* a netlink socket in each namespace */
 	int streams, dns; /* with egress: every TCP connection, and DNS over UDP */
-	gid_t ping_group;
-	struct link_side inner, outer;
+	struct sideline outer_work;
+	sem_t inner_made;
 };
 
-/* Starts making the namespaces on other threads: it takes as long as building the root. */
-int link_begin(struct link *link, bool egress, gid_t ping_group, struct sbx_error *err);
+/* Needs the host's /proc in view. With egress, starts on the outer namespace. */
+int link_begin(struct link *link, bool egress, struct sbx_error *err);
 
-/* Waits for them, and moves this thread into the sandbox's. */
-int link_join(struct link *link, struct sbx_error *err);
+/* Moves this thread into a new namespace, and waits until that is connected. */
+int link_enter(struct link *link, gid_t ping_group, struct sbx_error *err);
 
 /*
  * Sets up a socket for the gateway; those accepted from it inherit this. It sends at once, notices

@@ -93,8 +93,9 @@ static int grant(int ruleset, const char *path, uint64_t rights, struct sbx_erro
 	return 0;
 }
 
-int landlock_apply(const struct rootfs_plan *plan, struct sbx_error *err)
+int landlock_prepare(const struct rootfs_plan *plan, int *prepared, struct sbx_error *err)
 {
+	*prepared = -1;
 	if (!plan->landlock_abi)
 		return 0;
 
@@ -111,7 +112,15 @@ int landlock_apply(const struct rootfs_plan *plan, struct sbx_error *err)
 	for (const struct mount_op *op = plan->ops; op < plan->ops + plan->count; op++)
 		if (grant(ruleset, op->target, granted_rights(op) & rules.handled_fs, err) < 0)
 			return -1;
-	if (syscall(SYS_landlock_restrict_self, ruleset, 0) < 0)
+	*prepared = fd_take(&ruleset);
+	return 0;
+}
+
+int landlock_apply(int prepared, struct sbx_error *err)
+{
+	auto_fd ruleset = prepared;
+
+	if (ruleset >= 0 && syscall(SYS_landlock_restrict_self, ruleset, 0) < 0)
 		return fail_errno(err, "apply Landlock");
 	return 0;
 }

@@ -73,5 +73,8 @@ int rootfs_cover_again(const struct rootfs_plan *plan, const struct rootfs *buil
 /* The kernel's Landlock ABI, or 0. */
 int landlock_probe(void);
 
-/* Confines this process, which has entered the root, to what the plan grants. */
-int landlock_apply(const struct rootfs_plan *plan, struct sbx_error *err);
+/* From within the root: a ruleset of what the plan grants, or -1 if the plan has no Landlock. */
+int landlock_prepare(const struct rootfs_plan *plan, int *prepared, struct sbx_error *err);
+
+/* Confines this thread by it, and closes it. */
+int landlock_apply(int prepared, struct sbx_error *err);

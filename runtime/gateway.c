@@ -80,6 +80,7 @@ static int confine(const struct gateway_start *start, struct sbx_error *err)
 	struct rootfs_plan view = { .disk_bytes = 4096, .landlock_abi = landlock_probe() };
 	bool privileged = geteuid() != start->uid;
 	struct rootfs root;
+	int ruleset;
 
 	show(&view, &arena, (struct mount_op){ MOUNT_BIND, "/etc", "/etc", S_IFDIR });
 	show_settings(&view, &arena, "/etc/resolv.conf");
@@ -92,7 +93,7 @@ static int confine(const struct gateway_start *start, struct sbx_error *err)
 	close(root.store);
 	/* Root loses the last two capabilities as it changes its id. */
 	if (ns_drop_privilege(privileged ? 1 << CAP_SETUID | 1 << CAP_SETGID : 0, err) < 0 ||
-	    landlock_apply(&view, err) < 0 ||
+	    landlock_prepare(&view, &ruleset, err) < 0 || landlock_apply(ruleset, err) < 0 ||
 	    (privileged && ns_become(start->uid, start->gid, err) < 0))
 		return -1;
 	if (prctl(PR_SET_DUMPABLE, 0) < 0)

@@ -32,7 +32,7 @@ static const struct reason_row {
 	[REFUSED_NAMES] = { "limit", "network.allow",
 			    "gave {t} no address: the sandbox has used as many names as it can" },
 	[REFUSED_UNSENT] = { "limit", "network.allow",
-			     "the last bytes for {t} were dropped: it had not taken them 8 s after the command ended" },
+			     "the last bytes for {t} may not arrive: it had not taken them 8 s after the command ended" },
 	[DENIED_NO_NETWORK] = { "network", "network.allow",
 				"the command tried to use the network, which is off; allow a host with --allow NAME" },
 	[DENIED_NO_GATEWAY] = { "network", "network.egress",

@@ -15,17 +15,20 @@
 #include "base/process.h"
 
 /* Commands can read /proc/1/cmdline, and the caller's arguments may hold a password. */
-static void wipe_arguments(void)
+static int forget_caller(UNUSED struct init *init, struct sbx_error *err)
 {
-	char *start = program_invocation_name, *end = start;
+	char *start = program_invocation_name, block[4096];
 	auto_fd file = open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
-	char block[4096];
+	size_t size = 0;
+	ssize_t got;
 
-	for (ssize_t got; (got = read(file, block, sizeof(block))) > 0;)
-		end += got;
-	memset(start, 0, (size_t)(end - start));
-	snprintf(start, (size_t)(end - start), "sbx-init");
-	prctl(PR_SET_NAME, "sbx-init");
+	while ((got = read(file, block, sizeof(block))) > 0)
+		size += (size_t)got;
+	if (got < 0)
+		return fail_errno(err, "read /proc/self/cmdline");
+	memset(start, 0, size);
+	snprintf(start, size, "sbx-init");
+	return 0;
 }
 
 static int leave_caller(struct init *init, struct sbx_error *err)
@@ -44,7 +47,7 @@ static int leave_caller(struct init *init, struct sbx_error *err)
 	/* When the host runs out of memory, the sandbox is the first to go. */
 	if (file_write(AT_FDCWD, "/proc/self/oom_score_adj", "1000") < 0)
 		return fail_errno(err, "write /proc/self/oom_score_adj");
-	wipe_arguments();
+	prctl(PR_SET_NAME, "sbx-init");
 	process_reset_signals();
 	umask((umask(0) & 077) | 022);
 	return 0;
@@ -69,7 +72,7 @@ static int take_identity(struct init *init, struct sbx_error *err)
 
 static int begin_network(struct init *init, struct sbx_error *err)
 {
-	return link_begin(&init->link, init->plan->egress != EGRESS_DENY, init->plan->ns.gid, err);
+	return link_begin(&init->link, init->plan->egress != EGRESS_DENY, err);
 }
 
 static int build_root(struct init *init, struct sbx_error *err)
@@ -115,11 +118,11 @@ static int open_host_port(struct init *init, const char *text, struct sbx_error 
 	return 0;
 }
 
-static int join_network(struct init *init, struct sbx_error *err)
+static int enter_network(struct init *init, struct sbx_error *err)
 {
 	struct link *link = &init->link;
 
-	if (link_join(link, err) < 0)
+	if (link_enter(link, init->plan->ns.gid, err) < 0)
 		return -1;
 	for_each_string(port, policy_list(init->plan->policy, KEY_HOST_PORTS))
 		if (open_host_port(init, port, err) < 0)
@@ -145,9 +148,14 @@ static int drop_privilege(struct init *init, struct sbx_error *err)
 	return ns_drop_privilege(init->plan->cgroup.version == 2 ? 1ULL << CAP_SYS_ADMIN : 0, err);
 }
 
+static int prepare_landlock(struct init *init, struct sbx_error *err)
+{
+	return landlock_prepare(&init->plan->rootfs, &init->ruleset, err);
+}
+
 static int apply_landlock(struct init *init, struct sbx_error *err)
 {
-	return landlock_apply(&init->plan->rootfs, err);
+	return landlock_apply(init->ruleset, err);
 }
 
 static int load_filter(struct init *init, struct sbx_error *err)
@@ -166,23 +174,54 @@ static int open_loop(struct init *init, struct sbx_error *err)
 	return 0;
 }
 
-static int (*const confine_steps[])(struct init *, struct sbx_error *) = {
+typedef int step(struct init *init, struct sbx_error *err);
+
+static int take_steps(struct init *init, step *const *steps, struct sbx_error *err)
+{
+	for (; *steps; steps++)
+		if ((*steps)(init, err) < 0)
+			return -1;
+	return 0;
+}
+
+/* On a thread of its own. Threads share a root, but not capabilities or a filter. */
+static step *const root_steps[] = {
+	forget_caller,
+	build_root,       /* needs the host's tree in view */
+	enter_root,       /* and now it is gone, for every thread */
+	prepare_landlock, /* names paths in the new root */
+	NULL,
+};
+
+static int make_root(struct sideline *work)
+{
+	return take_steps(CONTAINER_OF(work, struct init, root_work), root_steps, &work->err);
+}
+
+static int begin_root(struct init *init, struct sbx_error *err)
+{
+	return sideline_start(&init->root_work, make_root, err);
+}
+
+static int await_root(struct init *init, struct sbx_error *err)
+{
+	return sideline_finish(&init->root_work, err);
+}
+
+static step *const confine_steps[] = {
 	leave_caller, /* first: with the supervisor's end of the channel open, init would outlive it
 		       */
 	take_identity,  /* before there are threads; from here on, never the host's root */
-	begin_network,  /* goes on beside the next two, on another core */
-	build_root,     /* needs the host's tree in view */
-	enter_root,     /* and now it is gone */
-	open_loop,      /* before a policy can deny the calls that it needs */
-	join_network,   /* the last to need a capability; init has one thread again */
-	drop_privilege, /* sets no_new_privs for the next two */
-	apply_landlock, load_filter, /* last: it forbids much of the above */
+	open_loop,      /* blocks SIGCHLD, which the threads must inherit */
+	begin_network,  /* needs the host's /proc */
+	begin_root,     /* takes about as long as the next three */
+	enter_network,  /* the last to need a capability */
+	drop_privilege, /* sets no_new_privs for the filter and Landlock */
+	load_filter,    await_root, /* init has one thread again: the confined one */
+	apply_landlock, NULL,
 };
 
 int init_confine(struct init *init, struct sbx_error *err)
 {
-	for (size_t i = 0; i < COUNT(confine_steps); i++)
-		if (confine_steps[i](init, err) < 0)
-			return -1;
-	return 0;
+	return take_steps(init, confine_steps, err);
 }

@@ -13,7 +13,7 @@ enum init_message {
 	INIT_VEND,       /* a channel, on which to hand the gateway sockets for published ports */
 	INIT_FILE,       /* as CONTROL_FILE */
 	INIT_END,        /* everything but init */
-	/* From init, in this order as it starts. The supervisor believes none of it blindly. */
+	/* From init, as it starts. The supervisor believes none of it blindly. */
 	INIT_ROOT,      /* the root, the store and the mount namespace */
 	INIT_HOST_PORT, /* listeners on the sandbox's loopback; the id is the port */
 	INIT_NETWORK,   /* the gateway's listeners */

@@ -23,6 +23,8 @@ struct init {
 	int channel, loop;
 	uint64_t cookie; /* see FILTER_COOKIE_MARK */
 	struct rootfs root;
+	struct sideline root_work;
+	int ruleset;
 	struct link link;
 	struct watch requests, deaths, vending;
 	uint64_t unrouted;

@@ -111,12 +111,9 @@ static int take_listeners(struct sandbox *sandbox, struct message *message, stru
 static int await_init(struct sandbox *sandbox, struct sbx_error *err)
 {
 	const struct plan *plan = sandbox->plan;
-	uint32_t last = plan->persistent ? INIT_READY : INIT_ROOT;
+	bool listens = plan->egress != EGRESS_DENY || policy_has(plan->policy, KEY_HOST_PORTS);
 
-	if (!plan->persistent &&
-	    (plan->egress != EGRESS_DENY || policy_has(plan->policy, KEY_HOST_PORTS)))
-		last = INIT_NETWORK;
-	for (;;) {
+	for (int awaited = 1 + listens + plan->persistent; awaited > 0;) {
 		auto_message message = { 0 };
 
 		if (receive(sandbox, &message, err) < 0)
@@ -124,9 +121,10 @@ static int await_init(struct sandbox *sandbox, struct sbx_error *err)
 		if ((message.type == INIT_ROOT ? covers_watch(sandbox, &message, err)
 					       : take_listeners(sandbox, &message, err)) < 0)
 			return -1;
-		if (message.type == last)
-			return 0;
+		awaited -= message.type == INIT_ROOT || message.type == INIT_NETWORK ||
+			   message.type == INIT_READY;
 	}
+	return 0;
 }
 
 static void hear_init(struct watch *watch)
