@@ -142,6 +142,12 @@ static int await_carrier(int any_socket)
 	return -1;
 }
 
+/* The pair loses nothing and has no queue, so a host's choice of BBR would only pace it. */
+static void skip_pacing(const struct link *link)
+{
+	file_write(link->sysctls, "ipv4/tcp_congestion_control", "reno");
+}
+
 static int connect_sides(struct link *link, bool ipv6, struct sbx_error *err)
 {
 	int inner = link->inner, outer = link->outer;
@@ -171,6 +177,7 @@ static int make_outer(struct sideline *work)
 
 	bool ipv6 = faccessat(link->sysctls, "ipv6", F_OK, 0) == 0;
 
+	skip_pacing(link);
 	if (open_listeners(link, ipv6) < 0)
 		return fail_errno(&work->err, "open the gateway's listeners");
 	TEMP_FAILURE_RETRY(sem_wait(&link->inner_made));
@@ -192,6 +199,8 @@ int link_enter(struct link *link, gid_t ping_group, struct sbx_error *err)
 	if (make_inner(link, ping_group, err) < 0)
 		return -1;
 	sem_post(&link->inner_made);
+	if (link->egress)
+		skip_pacing(link);
 	if (link->egress && sideline_finish(&link->outer_work, err) < 0)
 		return -1;
 	fd_close(&link->sysctls);

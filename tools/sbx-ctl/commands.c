@@ -12,18 +12,39 @@
 		"quiet", 'q', NULL, "do not explain limits and denials", quiet \
 	}
 
-/* The file may lie where the sandbox can write, so it is opened only afterwards, and with care. */
-static int report(struct call *call, const struct result *result, const char *path, bool quiet)
-{
-	struct sbx_policy *policy = path ? sbx_sandbox_policy(call->sandbox, &call->err) : NULL;
-	auto_policy fallback = { 0 };
-	auto_fd file = path ? plan_open_output(policy ? &policy->policy : &fallback, path, O_TRUNC,
-					       &call->err)
-			    : -1;
-	int status = console_report(result, file, quiet);
+/* Where a result goes, and the policy that says which links on the way a sandbox could plant. */
+struct destination {
+	const char *path, *quiet;
+	struct sbx_policy *policy;
+};
 
-	sbx_policy_free(policy);
-	return path && file < 0 ? -1 : status;
+static void destination_free(struct destination *destination)
+{
+	sbx_policy_free(destination->policy);
+}
+
+/* Tried now, so that a bad path stops the command from running. */
+static int prepare_report(struct call *call, struct destination *to)
+{
+	if (!to->path)
+		return 0;
+	if (!(to->policy = sbx_sandbox_policy(call->sandbox, &call->err)))
+		return -1;
+
+	auto_fd file = plan_open_output(&to->policy->policy, to->path, O_TRUNC, &call->err);
+
+	return file < 0 ? -1 : 0;
+}
+
+/* And opened again now, since the command may have put a file of its own there. */
+static int report(struct call *call, const struct result *result, const struct destination *to)
+{
+	auto_fd file =
+		to->path ? plan_open_output(&to->policy->policy, to->path, O_TRUNC, &call->err)
+			 : -1;
+	int status = console_report(result, file, to->quiet);
+
+	return to->path && file < 0 ? -1 : status;
 }
 
 static int detach(struct call *call, const struct remote_command *command)
@@ -56,7 +77,8 @@ static int read_timeout(const char *text, uint64_t *ms, struct sbx_error *err)
 
 int ctl_exec(struct call *call)
 {
-	const char *timeout = NULL, *result_path = NULL, *quiet = NULL, *detached = NULL;
+	const char *timeout = NULL, *detached = NULL;
+	CLEANUP(destination_free) struct destination to = { 0 };
 	struct remote_command command = { 0 };
 	auto_buffer variables = { 0 };
 	auto_result result = { 0 };
@@ -74,7 +96,7 @@ int ctl_exec(struct call *call)
 				      .values = &variables },
 				    { "detach", 'd', NULL, "print a task id, and leave it running",
 				      &detached },
-				    RESULT_OPTIONS(&result_path, &quiet)) }) < 0 ||
+				    RESULT_OPTIONS(&to.path, &to.quiet)) }) < 0 ||
 	    read_timeout(timeout, &command.timeout_ms, &call->err) < 0)
 		return -1;
 
@@ -88,14 +110,16 @@ int ctl_exec(struct call *call)
 		return fail_memory(&call->err);
 	command.argv = (const char *const *)words;
 	command.env = env;
-	if (detached && result_path)
+	if (detached && to.path)
 		return fail(&call->err, EINVAL,
 			    "a detached command's result comes from `sbx-ctl wait --result`");
 	if (detached)
 		return detach(call, &command);
+	if (prepare_report(call, &to) < 0)
+		return -1;
 	if (remote_run(call->sandbox, &command, &result, &call->err) < 0)
 		result_fail(&result, &call->err);
-	return report(call, &result, result_path, quiet);
+	return report(call, &result, &to);
 }
 
 static int64_t attach_to_task(struct call *call, struct usage usage)
@@ -111,15 +135,18 @@ static int64_t attach_to_task(struct call *call, struct usage usage)
 
 int ctl_wait(struct call *call)
 {
-	const char *result_path = NULL, *quiet = NULL, *json = NULL;
+	CLEANUP(destination_free) struct destination to = { 0 };
+	const char *json = NULL;
 	int64_t task = attach_to_task(
-		call, (struct usage){ .options = OPTIONS(RESULT_OPTIONS(&result_path, &quiet),
+		call, (struct usage){ .options = OPTIONS(RESULT_OPTIONS(&to.path, &to.quiet),
 							 JSON_OPTION(&json)) });
-	struct sbx_result *result =
-		task < 0 ? NULL : sbx_task_wait(call->sandbox, task, &call->err);
-	int status = result ? report(call, &result->result,
-				     json && !result_path ? "/dev/stdout" : result_path, quiet)
-			    : -1;
+
+	to.path = json && !to.path ? "/dev/stdout" : to.path;
+	if (task < 0 || prepare_report(call, &to) < 0)
+		return -1;
+
+	struct sbx_result *result = sbx_task_wait(call->sandbox, task, &call->err);
+	int status = result ? report(call, &result->result, &to) : -1;
 
 	sbx_result_free(result);
 	return status;
