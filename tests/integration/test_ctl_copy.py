@@ -1,0 +1,120 @@
+"""sbx-ctl cp, and what a command may have planted for it."""
+
+import os
+import stat
+
+import pytest
+
+from support.persistent import Box, refused
+
+
+@pytest.fixture
+def box(caller):
+    return Box(caller, "--name", "b")
+
+
+@pytest.fixture
+def canary(caller):
+    path = caller.write("../private/canary", "intact")
+    yield path
+    assert path.read_text() == "intact" and os.listdir(path.parent) == ["canary"]
+
+
+def describe(top):
+    return {str(path.relative_to(top)):
+            os.readlink(path) if path.is_symlink() else
+            (stat.S_IMODE(path.stat().st_mode), path.is_file() and path.read_bytes())
+            for path in top.rglob("*")}
+
+
+def test_a_file_goes_in_and_out(box, caller):
+    data = os.urandom(1 << 20)
+    source = caller.write("../tool", data, mode=0o755)
+    for place, found in (("/tmp/new", "/tmp/new"), ("/tmp", "/tmp/tool"), ("", "tool"),
+                         ("a/b/", "a/b/tool"), ("c/d/e", "c/d/e")):
+        box.ctl("cp", source, f"b:{place}").ok()
+        box.sh(f"test -x {found} && test -O {found}").ok()
+        box.ctl("cp", f"b:{found}", "../back").ok()
+        assert (caller.home / "back").read_bytes() == data
+    assert (caller.workspace / "c/d/e").stat().st_uid == caller.uid
+
+
+def test_a_dash_is_the_standard_stream(box):
+    box.ctl("cp", "-", "b:/tmp/note", input="text").ok()
+    assert box.ctl("cp", "b:/tmp/note", "-").out == "text"
+    box.ctl("cp", "b:/tmp/note", "/dev/null").ok()
+    assert stat.S_ISCHR(os.stat("/dev/null").st_mode)
+
+
+def test_a_folder_goes_in_and_out_with_its_links_and_modes(box, caller, canary):
+    tree = caller.mkdir("../tree")
+    caller.write(tree / "sub/odd \n name", "text", mode=0o600)
+    caller.write(tree / "empty-file")
+    caller.mkdir(tree / "private").chmod(0o700)
+    (tree / "link").symlink_to(canary)
+    box.ctl("cp", tree, "b:/tmp").ok()
+    assert box.sh("cat /tmp/tree/link").status == 1
+    box.ctl("cp", "b:/tmp/tree", "../back").ok()
+    assert describe(caller.home / "back") == describe(tree)
+
+
+def test_paths_mean_what_they_do_to_a_command(box, caller, canary):
+    caller.write("real/file", "inside")
+    box.sh(f"ln -s {canary} file; ln -s {canary.parent} folder; ln -s ../private up; "
+           "ln -s real fair").ok()
+    assert box.ctl("cp", "b:fair/file", "-").ok() == "inside"
+    box.ctl("cp", "-", "b:fair/new", input="new").ok()
+    assert (caller.workspace / "real/new").read_text() == "new"
+    paths = ("file", "folder/canary", "up/canary", "../private/canary", canary,
+             f"/../..{canary}", f"/proc/1/root{canary}", "/proc/self/cwd/../private/canary")
+    for path in paths:
+        refused(box.ctl("cp", f"b:{path}", "-"))
+    # These may well succeed, in the sandbox's own home.
+    for path in paths:
+        box.ctl("cp", "-", f"b:{path}", input="tampered")
+
+
+def test_only_regular_files_are_copied(box):
+    box.sh("mkfifo fifo; ln -s /dev/zero zero; ln -s loop loop; ln -s /proc/self/environ env; "
+           "echo text >regular").ok()
+    assert box.ctl("cp", "b:regular", "-").ok() == "text"
+    for path in ("fifo", "zero", "loop", "env", "/dev/ptmx", "/proc/1/environ", "/proc/1/mem",
+                 "/proc/self/maps", "/proc/self/exe", "absent"):
+        refused(box.ctl("cp", f"b:{path}", "-", timeout=5))
+    for path in ("fifo", "zero", "/dev/null", "/proc/self/oom_score_adj"):
+        refused(box.ctl("cp", "-", f"b:{path}", input="1", timeout=5))
+
+
+def test_the_policy_binds_copies_too(caller):
+    caller.outside("git init -q").ok()
+    caller.write("hidden", "secret")
+    shown = caller.write("../shown/file", "shown")
+    box = Box(caller, "--name", "b", "--hide", "hidden", "--read", shown.parent)
+    box.ctl("cp", "-", "b:.git/fair", input="tampered").ok()
+    for path in (".git/config", ".git/hooks/pre-commit", "hidden", shown, "/usr/new", "/etc/hosts"):
+        refused(box.ctl("cp", "-", f"b:{path}", input="tampered"))
+    assert box.ctl("cp", f"b:{shown}", "-").ok() == "shown"
+    assert "secret" not in box.ctl("cp", "b:hidden", "-").out
+    assert caller.outside("grep -rl tampered . ../shown").ok() == "./.git/fair"
+
+
+def test_copying_out_follows_no_link_below_the_destination(box, caller, canary):
+    box.sh(f"mkdir -p /tmp/a /tmp/b/sub out; echo new | tee /tmp/a/file /tmp/b/sub/canary; "
+           f"ln -s {canary} out/file; ln -s {canary.parent} out/sub").ok()
+    box.ctl("cp", "b:/tmp/a/.", "out").ok()
+    assert (caller.workspace / "out/file").read_text() == "new\n"
+    refused(box.ctl("cp", "b:/tmp/b/.", "out"), "sub")
+
+
+def test_nor_a_link_that_a_command_put_in_the_destinations_place(box, caller, canary):
+    box.sh(f"echo new >/tmp/canary; mkdir honest; ln -s {canary.parent} out").ok()
+    box.ctl("cp", "b:/tmp/canary", "honest").ok()
+    assert (caller.workspace / "honest/canary").read_text() == "new\n"
+    box.ctl("cp", "b:/tmp/canary", "out")
+
+
+def test_a_copy_that_fails_leaves_the_old_file(caller):
+    box = Box(caller, "--name", "b", "--disk", "4M")
+    box.ctl("cp", "-", "b:/tmp/file", input="old").ok()
+    refused(box.ctl("cp", caller.write("large", bytes(8 << 20)), "b:/tmp/file"), "space")
+    assert box.sh("ls -A /tmp; cat /tmp/file").ok() == "file\nold"
