@@ -40,6 +40,7 @@ subdir('rootfs')
 subdir('netfilter')
 subdir('runtime')
 subdir('tools')
+subdir('man')
 
 # The build tree has the layout of an installed one, so that programs find their helpers in both.
 foreach folder, targets : {'bin': programs, 'libexec/sbx': helpers}

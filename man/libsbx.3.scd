@@ -1,0 +1,217 @@
+libsbx(3)
+
+# NAME
+
+libsbx - run commands in sandboxes
+
+# SYNOPSIS
+
+```
+#include <sbx.h>
+
+cc program.c $(pkg-config --cflags --libs sbx)
+```
+
+# DESCRIPTION
+
+libsbx runs one command in a sandbox, as *sbx-run*(1) does, or keeps a sandbox for
+many, as *sbx-ctl*(1) does. _sbx.h_ has the prototypes.
+
+A function that can fail returns -1 or NULL and fills in its last argument, a
+struct sbx_error with a _code_ and a _message_; it must not be NULL. A command that
+fails is a result, not an error. A returned char \* is the caller's to *free*(3).
+Lists of strings end with NULL and are copied. The functions that free accept NULL.
+
+The library never prints, exits, forks or sets a signal handler. It starts
+_libexec/sbx/sbx-supervisor_, found relative to itself, with *posix_spawn*(3), and
+passes on none of the host's descriptors. The host gets one SIGCHLD for each
+sandbox, and may reap or ignore it. The supervisor is not its child, unless the
+host is pid 1 or a subreaper, which must then reap it.
+
+A sandbox handle may be shared between threads, and with a forked child. Any other
+object belongs to one thread at a time.
+
+*sbx_version*() gives the release. *sbx_host_describe*() tries each control, and
+gives JSON that says which this host can enforce.
+
+## Policies
+
+*sbx_policy_new*(), *sbx_policy_free*()
+	A new policy is the default one, as is a NULL given to *sbx_run*() or
+	*sbx_sandbox_create*(). No file is read unasked.
+
+*sbx_policy_load*(_policy_, _path_, _profile_)
+	With no path, reads the user's own file if there is one. With no profile,
+	takes the file's default.
+
+*sbx_policy_set*(_policy_, _key_, _yaml_), *sbx_policy_add*(_policy_, _key_, _text_)
+	The first is *--set*. The second is a flag: plain text, added to a list. Use
+	it for values that you did not write. The keys are in *sbx-run*(1).
+
+## Requests
+
+*sbx_request_new*(_argv_), *sbx_request_free*()
+	What to run. It can be used any number of times. A setter's mistake is
+	reported when the request is used.
+
+*sbx_request_set_env*(), *sbx_request_set_cwd*(), *sbx_request_set_timeout*()
+	Variables, each NAME=VALUE or a name that passes the host's value; a folder,
+	by default the workspace; and milliseconds, or 0 for the policy's.
+
+*sbx_request_set_input*(_request_, _data_, _size_)
+	Bytes for standard input.
+
+*sbx_request_set_stream*(_request_, _stream_, _fd_or_kind_)
+	Connects stream 0, 1 or 2 to a descriptor, which stays the caller's, or to:
+
+	- SBX_STREAM_NULL: nothing; the default for input.
+	- SBX_STREAM_CAPTURE: the result; the default for output. What passes
+	  limits.output (16M for both streams) is dropped, and is a denial.
+	- SBX_STREAM_MERGE: for stream 2, wherever stream 1 goes.
+	- SBX_STREAM_PIPE, SBX_STREAM_TERMINAL: only with *sbx_command_start*().
+
+*sbx_request_set_terminal_size*()
+	24 rows of 80 columns by default.
+
+## Results
+
+*sbx_result_ended*()
+	SBX_ENDED_EXIT, SBX_ENDED_SIGNAL, SBX_ENDED_TIMEOUT, SBX_ENDED_MEMORY,
+	SBX_ENDED_CANCELLED, or SBX_ENDED_ERROR if the command did not start.
+
+*sbx_result_status*()
+	The exit status that *sbx-run* would give.
+
+*sbx_result_output*(_result_, _stream_, _size_)
+	What stream 1 or 2 captured, with a NUL after it. _size_ may be NULL.
+
+*sbx_result_json*(), *sbx_result_explain*(), *sbx_result_free*()
+	The JSON of *sbx-run --result*; and a line for each denial or limit.
+
+## Sandboxes
+
+*sbx_run*(_policy_, _request_)
+	Runs one command in a sandbox of its own.
+
+*sbx_sandbox_create*(_policy_, _name_, _labels_, _flags_), *sbx_sandbox_free*()
+	The name and the labels, each KEY=VALUE, may be NULL. The sandbox ends when
+	its creator frees the handle or ends; with SBX_DETACHED it does not. Either
+	way it can expire, as in *sbx-ctl*(1).
+
+*sbx_sandbox_attach*(_id_), *sbx_sandbox_id*()
+	A handle by id, unique prefix or name. Freeing it ends nothing.
+
+*sbx_sandbox_list*(_labels_), *sbx_sandbox_inspect*()
+	JSON for this user's sandboxes that have all the labels, or for one.
+
+*sbx_sandbox_exec*(_sandbox_, _request_)
+	Runs a command to its end. Jobs that it leaves running stay.
+
+*sbx_sandbox_pause*(), *sbx_sandbox_resume*(), *sbx_sandbox_kill*()
+	A kill cancels what runs, and succeeds if the sandbox is gone.
+
+*sbx_sandbox_set_lifetime*(_sandbox_, _ms_)
+	From now; 0 for no limit.
+
+*sbx_sandbox_policy*(), *sbx_sandbox_update*()
+	Take a copy of its policy, change what *sbx-ctl update* can, and hand it back.
+
+## Commands under way
+
+*sbx_command_start*(_sandbox_, _request_), *sbx_command_free*()
+	Freeing a command that runs cancels it. Free it before its sandbox.
+
+*sbx_command_fd*(), *sbx_command_step*()
+	Streams move only in a step or a wait. The descriptor is readable when a
+	step has work. A step returns 1 once the command has ended, and 0 before.
+
+*sbx_command_wait*()
+	Waits for the result, which can be had once.
+
+*sbx_command_signal*(), *sbx_command_cancel*()
+	May be called while another thread waits. A cancel, like a timeout, kills
+	the command and all its descendants, and keeps the output so far.
+
+*sbx_command_output*()
+	What has been captured so far. Good until the next step.
+
+*sbx_command_take_pipe*(), *sbx_command_terminal*(), *sbx_command_resize*()
+	A pipe's other end, now the caller's to close; or the terminal's master
+	side, still the command's. Both are non-blocking, and the caller's to read.
+
+## Tasks
+
+A task needs no client. It has no input, and the sandbox keeps its output.
+
+*sbx_task_start*(), *sbx_task_wait*(), *sbx_task_signal*()
+	Ids are above 0. The result holds no output. SIGKILL cancels the task.
+
+*sbx_task_read*(_sandbox_, _task_, _stream_, _offset_, _data_, _room_, _ended_)
+	Copies up to 1 MiB of stream 1 or 2, and returns how much. It never waits
+	for more.
+
+## Files
+
+A path means what it does to a command, under the same policy. Relative ones start
+at the workspace. Only regular files outside _/proc_ are read or written.
+
+*sbx_file_read*(_sandbox_, _path_, _most_, _size_)
+	The whole file, with a NUL after it.
+
+*sbx_file_open*(), *sbx_file_download*(_sandbox_, _path_, _fd_)
+	A read-only descriptor; or a copy, in constant memory.
+
+*sbx_file_write*(), *sbx_file_upload*(_sandbox_, _path_, _fd_, _mode_)
+	Replace the file at one stroke, and make its folders. Mode 0 keeps the old
+	file's, or is 0644. A path that is itself a link is refused.
+
+*sbx_file_stat*(), *sbx_file_list*(_sandbox_, _path_, _visit_, _context_)
+	Describe links themselves. A listing stops when _visit_ returns other than 0,
+	and returns that.
+
+*sbx_file_make_folder*(), *sbx_file_make_link*()
+	A folder is made with its parents, and may exist.
+
+*sbx_file_move*(), *sbx_file_remove*()
+	Only a regular file moves between mounts. A recursive removal follows no
+	link, and goes 512 folders deep.
+
+# ERRORS
+
+SBX_ERROR_UNKNOWN
+	No sandbox has this id or name.
+
+SBX_ERROR_EXPIRED
+	One had, and the message says why it ended.
+
+SBX_ERROR_VERSION
+	The sandbox speaks another version of the control protocol.
+
+Any other code is an errno value, among them:
+
+E2BIG
+	Over 4 MiB of arguments and variables, or over 4096 variables.
+
+EAGAIN
+	The sandbox has 128 commands or 512 connections; or another update came
+	in between. A handle keeps up to 4 idle connections.
+
+EBUSY
+	The sandbox is paused.
+
+EEXIST
+	The name is taken.
+
+EFBIG
+	The file has more than _most_ bytes.
+
+ESRCH
+	No such task. The last 256 that ended are kept, and 64M of their output.
+
+# EXAMPLES
+
+See _examples/_ in the source: _run_once.c_, _files.c_ and _poll_loop.c_.
+
+# SEE ALSO
+
+*sbx-run*(1), *sbx-ctl*(1)

@@ -1,0 +1,175 @@
+sbx-run(1)
+
+# NAME
+
+sbx-run - run a command in a sandbox
+
+# SYNOPSIS
+
+*sbx-run* [_OPTIONS_] [--] _COMMAND_ [_ARG_...]
+
+# DESCRIPTION
+
+Runs _COMMAND_ where it can write the workspace and nothing else of yours, and
+has no network but what you allow. The kernel enforces this, so it holds for any
+program. It needs no root, daemon or image. When the command ends, so does
+everything that it started.
+
+The command sees the workspace at its host path; the host's system folders and
+your toolchains, read-only; and a private, empty home folder and _/tmp_. Its
+environment is *PATH*, *HOME*, *USER*, *TERM*, the locale and the time zone. Git's
+hooks and configuration in the workspace are read-only. Root's commands run under
+another host id.
+
+The sandbox shares the host's kernel. Kernel bugs, side channels and data sent to
+an allowed host are outside its promise. Treat a writable workspace as untrusted
+afterwards.
+
+# OPTIONS
+
+Flags apply after the policy file. A flag for a list adds to it, and may be
+repeated. The key that a flag sets is in parentheses.
+
+*-p*, *--policy* _FILE_
+	A YAML policy. A policy is never picked up from the workspace.
+
+*-P*, *--profile* _NAME_
+	A profile of that file.
+
+*--set* _KEY_=_VALUE_
+	Set any key to a YAML value.
+
+*--result* _FILE_
+	Write how the command ended, as JSON. See *RESULT*.
+
+*-q*, *--quiet*
+	Do not explain limits and denials on standard error.
+
+*-h*, *--help*, *--version*
+	Print the options and keys, or the version.
+
+## Files
+
+*-w*, *--workspace* _DIR_ (workspace.path)
+	The folder to work in. By default the current one, unless that is _/_ or
+	the home folder.
+
+*--workspace-mode* rw|ro|scratch (workspace.mode)
+	Writable (the default), read-only, or empty and private.
+
+*--read* _PATH_ (filesystem.read), *--write* _PATH_ (filesystem.write)
+	Show a host path. In YAML an entry may be {path: _PATH_, at: _PLACE_}.
+
+*--hide* _PATH_ (filesystem.hide)
+	A path that must not be readable.
+
+*--protect* _PATH_ (filesystem.protect)
+	A path that stays read-only.
+
+## Network
+
+*--network* deny|allowlist|allow (network.egress)
+	deny until there is a rule. allow is every public address.
+
+*--allow* _RULE_ (network.allow)
+	_name_, \*._name_, an address or a CIDR range; then :_PORT_, :_LOW_-_HIGH_ or
+	:\*. With no port, 80 and 443. IPv6 goes in brackets.
+
+*--allow-private* _RANGE_ (network.allow_private)
+	A non-public range that allowed names may resolve to. It opens no address
+	by itself.
+
+*--host-port* _PORT_ (network.host_ports)
+	A port of the host's loopback that appears on the sandbox's.
+
+*--publish* [_HOST_PORT_:]_PORT_ (network.publish)
+	A port of the sandbox that appears on the host's loopback. Host port 0
+	picks a free one.
+
+## Limits
+
+A size is bytes, or as in 512M or 1.5g, all binary. A time is seconds, or as in
+500ms, 30s, 5m or 2h. *none* lifts a limit.
+
+*--memory* _SIZE_ (limits.memory)
+	Memory, with swap and private files. Needs a cgroup.
+
+*--cpus* _CORES_ (limits.cpus)
+	Processor time. Needs a cgroup.
+
+*--pids* _COUNT_ (limits.pids)
+	Processes and threads; 4096 by default.
+
+*--disk* _SIZE_ (limits.disk)
+	Private files; by default a quarter of the host's memory.
+
+*--timeout* _TIME_ (limits.timeout)
+	Wall time.
+
+## Identity
+
+*-e*, *--env* _NAME_[=_VALUE_] (env)
+	Set a variable. A bare name passes the caller's value.
+
+*--user* _USER_[:_GROUP_] (identity.user)
+	The host user that commands run as, for a root caller.
+
+# POLICY
+
+A file is one profile, or holds *profiles:* and *default_profile:*. A profile may
+have *extends:*. Relative paths start at the file's folder. An unknown or repeated
+key is an error. These keys have no flag:
+
+workspace.at
+	Where the workspace appears: its host path, or _/workspace_ for scratch.
+
+network.proxy
+	An upstream proxy, or none; by default the caller's proxy variables.
+
+limits.cgroup_parent
+	A delegated cgroup that holds no processes.
+
+limits.output, limits.idle, limits.lifetime
+	For captured output and persistent sandboxes; see *sbx-ctl*(1).
+
+syscalls.allow, syscalls.deny
+	Changes to the system call filter.
+
+strict
+	false runs without what cannot be enforced, and lists it in the result.
+	Namespaces and seccomp are never optional.
+
+# RESULT
+
+*ended* is exit, signal, timeout, memory, cancelled or error. *exit_code* and
+*signal* are null where there is none. *usage* has wall_ms, cpu_ms and
+peak_memory_bytes. *enforced* and *unenforced* list controls. *denials* has up to
+64 entries, each with a kind, target, rule and count; *denials_dropped* counts the
+rest. *traffic* and *published* describe the network.
+
+# EXIT STATUS
+
+The command's, or 128 plus its signal; 124 on timeout; 125 when sbx refuses or
+fails; 126 when the command may not be run; 127 when it is not found.
+
+# LIMITS
+
+A command may have 4 MiB of arguments and variables, and 4096 variables; the
+kernel's own limits apply too. A policy file may have 1 MiB, 256 profiles and 16
+levels of *extends*.
+
+# FILES
+
+_$XDG_CONFIG_HOME/sbx/policy.yaml_, by default _~/.config/sbx/policy.yaml_
+	Read if it exists and *--policy* is not given.
+
+# EXAMPLES
+
+```
+sbx-run --allow pypi.org --allow '*.pythonhosted.org' --timeout 5m -- make test
+sbx-run --workspace-mode ro --hide .env -- python3 analyse.py
+```
+
+# SEE ALSO
+
+*sbx-ctl*(1), *libsbx*(3)
