@@ -7,6 +7,7 @@ import signal
 import pytest
 
 from support.persistent import Box, refused
+from support.terminal import Terminal
 from support.timing import scaled, wait_until
 
 
@@ -59,6 +60,23 @@ def test_signals_to_the_client_reach_its_command(box):
     assert client.stdout.readline() == "ready\n"
     client.terminate()
     assert (client.communicate(timeout=scaled(10))[0], client.returncode) == ("caught\n", 3)
+
+
+def test_an_interactive_command_gets_a_terminal_of_its_own(box, caller):
+    terminal = Terminal(caller)
+    modes = terminal.modes()
+    client = terminal.start("sbx-ctl", "exec", "-e", "PS1=inner> ", box.id,
+                            "bash", "--norc", "--noediting", "-i")
+    assert "job control" not in terminal.expect("(?s).*inner> ")[0]
+    terminal.type("stat -Lc 'on %d.' /dev/stdin; sleep 601\n")
+    assert int(terminal.expect(r"on (\d+)\.")[1]) != os.fstat(terminal.slave).st_dev
+    box.await_running(1, "sleep", "601")
+    terminal.resize(50, 120)
+    terminal.type("\x03")
+    terminal.expect("inner> ")
+    terminal.type("stty size; exit 4\n")
+    terminal.expect("50 120")
+    assert client.wait(scaled(10)) == 4 and terminal.modes() == modes
 
 
 def test_a_reader_that_leaves_ends_the_writer(box, caller):
@@ -117,20 +135,30 @@ def test_kept_output_is_cut_at_the_limit_and_a_stream_is_not(caller):
     assert len(box.sh("head -c 5M /dev/zero").out) == 5 << 20
 
 
+def test_the_oldest_output_is_forgotten_past_64_mib(box):
+    tasks = [box.detach("head -c 15M /dev/zero") for _ in range(4)]
+    assert [box.do("wait", task).status for task in tasks + tasks] == [0] * 8
+    box.do("wait", box.detach("head -c 15M /dev/zero")).ok()
+    refused(box.do("logs", tasks[0]), "64M")
+    box.do("wait", tasks[1]).ok()
+
+
 def test_a_result_file_is_not_written_through_a_link_that_the_command_planted(box, caller):
     canary = caller.write("../canary", "intact")
     box.sh("true", "--result", "honest.json").ok()
     assert json.loads((caller.workspace / "honest.json").read_text())["ended"] == "exit"
-    assert box.sh(f"ln -s {canary} result.json", "--result", "result.json").status == 125
-    assert box.sh(f"ln -s {canary} last.json; sleep 600", "--result", "last.json",
-                  "--timeout", f"{scaled(0.2)}").status in (124, 125)
+    box.sh(f"ln -s {canary} before.json").ok()
+    refused(box.sh("true", "--result", "before.json"), "before.json")
+    box.sh(f"ln -sf {canary} during.json", "--result", "during.json")
+    assert (caller.workspace / "during.json").is_symlink()
     assert canary.read_text() == "intact"
 
 
 def test_nor_when_the_sandbox_has_ended_and_the_client_is_elsewhere(box, caller):
     canary, result = caller.write("../canary", "intact"), caller.workspace / "result.json"
     client = caller.start("sbx-ctl", "exec", "--result", result, box.id, "sh", "-c",
-                          f"ln -s {canary} {result}; exec sleep 601", cwd=caller.mkdir("../else"))
+                          f"ln -sf {canary} {result} && exec sleep 601",
+                          cwd=caller.mkdir("../else"))
     box.await_running(1, "sleep", "601")
     box.do("kill").ok()
     assert client.wait(scaled(10)) != 0

@@ -113,6 +113,14 @@ def test_nor_a_link_that_a_command_put_in_the_destinations_place(box, caller, ca
     box.ctl("cp", "b:/tmp/canary", "out")
 
 
+def test_copying_in_follows_the_callers_link_and_not_a_commands(box, caller, canary):
+    (caller.home / "own").symlink_to(canary)
+    box.ctl("cp", caller.home / "own", "b:/tmp/given").ok()
+    box.sh(f"ln -s {canary} planted").ok()
+    box.ctl("cp", "planted", "b:/tmp/taken")
+    assert box.sh("cat /tmp/given /tmp/taken").out == "intact"
+
+
 def test_a_copy_that_fails_leaves_the_old_file(caller):
     box = Box(caller, "--name", "b", "--disk", "4M")
     box.ctl("cp", "-", "b:/tmp/file", input="old").ok()
