@@ -71,6 +71,15 @@ void strings_add_all(struct buffer *list, const char *const *vector)
 		strings_add(list, *vector++);
 }
 
+void strings_add_words(struct buffer *list, const char *words)
+{
+	for (size_t length; words && *(words += strspn(words, " ")); words += length) {
+		length = strcspn(words, " ");
+		buffer_add(list, words, length);
+		buffer_add(list, "", 1);
+	}
+}
+
 const char *strings_next(const struct buffer *list, const char *text)
 {
 	size_t at = text ? (size_t)(text - list->data) + strlen(text) + 1 : 0;

@@ -32,6 +32,9 @@ void buffer_free(struct buffer *buffer);
 void strings_add(struct buffer *list, const char *text);
 void strings_add_all(struct buffer *list, const char *const *vector);
 
+/* Adds each word of a text that has spaces between them. NULL has none. */
+void strings_add_words(struct buffer *list, const char *words);
+
 /* The string after this one, the first after NULL, and NULL after the last. */
 const char *strings_next(const struct buffer *list, const char *text);
 size_t strings_count(const struct buffer *list);

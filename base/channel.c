@@ -1,7 +1,6 @@
 /* Sends and receives messages. The receiver trusts nothing about a packet. */
 #include "base/channel.h"
 
-#include <sys/mman.h>
 #include <sys/socket.h>
 
 #include "base/fd.h"
@@ -38,8 +37,7 @@ int channel_send(int channel, const struct message *message)
 	}
 	memcpy(fds, message->fds, count * sizeof(int));
 	if (message->size > MESSAGE_INLINE_BYTES) {
-		spill = memfd_create("sbx-message", MFD_CLOEXEC);
-		if (spill < 0 || fd_write_all(spill, message->data, message->size) < 0)
+		if ((spill = fd_of_memory(message->data, message->size)) < 0)
 			return -1;
 		fds[count++] = spill;
 		packet.msg_iovlen = 1;

@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <stdbool.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
@@ -60,6 +61,15 @@ char *fd_read_all(int fd, size_t limit, size_t *size)
 	if (used > limit)
 		errno = EFBIG;
 	return NULL;
+}
+
+int fd_of_memory(const void *data, size_t size)
+{
+	auto_fd file = memfd_create("sbx", MFD_CLOEXEC);
+
+	if (file < 0 || fd_write_all(file, data, size) < 0 || lseek(file, 0, SEEK_SET) < 0)
+		return -1;
+	return fd_take(&file);
 }
 
 int fd_copy(int from, int to, uint64_t most)

@@ -12,6 +12,9 @@ int fd_write_all(int fd, const void *data, size_t size);
 /* Everything up to the end, NUL-terminated, for the caller to free. EFBIG past the limit. */
 char *fd_read_all(int fd, size_t limit, size_t *size);
 
+/* A memory file that holds these bytes, ready to be read. */
+int fd_of_memory(const void *data, size_t size);
+
 /* Copies until the end, or this many bytes, in constant memory. */
 int fd_copy(int from, int to, uint64_t most);
 

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "base/scope.h"
+#include "base/buffer.h"
 #include "base/text.h"
 
 json_t *json_of_bytes(const char *bytes, size_t size)
@@ -20,4 +20,18 @@ json_t *json_of_bytes(const char *bytes, size_t size)
 json_t *json_of_text(const char *text)
 {
 	return text ? json_of_bytes(text, strlen(text)) : json_null();
+}
+
+json_t *json_of_output(const struct buffer *output)
+{
+	json_t *string = json_stringn(output->data ? output->data : "", output->size);
+	auto_buffer mended = { 0 };
+
+	for (size_t at = 0, length; !string && at < output->size; at += length ? length : 1) {
+		length = text_character_length(output->data + at, output->size - at,
+					       &(uint32_t){ 0 });
+		buffer_add(&mended, length ? output->data + at : "\xef\xbf\xbd",
+			   length ? length : 3);
+	}
+	return string || mended.failed ? string : json_stringn(mended.data, mended.size);
 }

@@ -8,3 +8,8 @@ json_t *json_of_bytes(const char *bytes, size_t size);
 
 /* NULL gives null. */
 json_t *json_of_text(const char *text);
+
+struct buffer;
+
+/* A program's output as text, with U+FFFD for each byte that is not UTF-8. */
+json_t *json_of_output(const struct buffer *output);

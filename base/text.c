@@ -9,28 +9,37 @@
 
 #define DIGITS "0123456789"
 
-/* The length of the character at the start, or 0 if it is broken or could steer a terminal. */
-static size_t harmless_length(const unsigned char *text, size_t size)
+size_t text_character_length(const char *text, size_t size, uint32_t *code)
 {
-	static const uint32_t least[] = { 0, 0, 0xa0, 0x800, 0x10000 };
+	static const uint32_t least[] = { 0, 0, 0x80, 0x800, 0x10000 };
+	unsigned char first = (unsigned char)*text;
+	size_t length = first >= 0xf0 ? 4 : first >= 0xe0 ? 3 : 2;
 
-	if (text[0] < 0x80)
-		return text[0] >= 0x20 && text[0] != 0x7f;
-
-	size_t length = text[0] >= 0xf0 ? 4 : text[0] >= 0xe0 ? 3 : 2;
-	uint32_t code = text[0] & (0x7fU >> length);
-
-	if (text[0] < 0xc0 || text[0] > 0xf4 || length > size)
+	*code = first;
+	if (first < 0x80)
+		return 1;
+	if (first < 0xc0 || first > 0xf4 || length > size)
 		return 0;
+	*code &= 0x7fU >> length;
 	for (size_t i = 1; i < length; i++) {
 		if ((text[i] & 0xc0) != 0x80)
 			return 0;
-		code = code << 6 | (text[i] & 0x3fU);
+		*code = *code << 6 | (text[i] & 0x3f);
 	}
-	bool surrogate = code >= 0xd800 && code <= 0xdfff;
+	return *code < least[length] || *code > 0x10ffff || (*code >= 0xd800 && *code <= 0xdfff)
+		       ? 0
+		       : length;
+}
+
+/* The length of the character at the start, or 0 if it is broken or could steer a terminal. */
+static size_t harmless_length(const char *text, size_t size)
+{
+	uint32_t code;
+	size_t length = text_character_length(text, size, &code);
+	bool control = code < 0x20 || (code >= 0x7f && code < 0xa0);
 	bool reorders = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
 
-	return code < least[length] || code > 0x10ffff || surrogate || reorders ? 0 : length;
+	return control || reorders ? 0 : length;
 }
 
 void text_escape(char *out, size_t room, const char *text, size_t size)
@@ -38,7 +47,7 @@ void text_escape(char *out, size_t room, const char *text, size_t size)
 	size_t used = 0;
 
 	for (size_t at = 0; at < size;) {
-		size_t length = harmless_length((const unsigned char *)text + at, size - at);
+		size_t length = harmless_length(text + at, size - at);
 
 		if (used + (length ? length : 4) >= room)
 			break;

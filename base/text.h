@@ -7,6 +7,9 @@
 
 #include "base/error.h"
 
+/* The length of the UTF-8 character at the start, or 0 if there is none. */
+size_t text_character_length(const char *text, size_t size, uint32_t *code);
+
 /* Copies text, with \xNN for each byte that is a control or not valid UTF-8. Cuts it to fit. */
 void text_escape(char *out, size_t room, const char *text, size_t size);
 

@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 
 #include "base/fd.h"
+#include "base/path.h"
 
 /* From the kernel's linux/landlock.h, which is older than the kernel on many hosts. */
 enum {
@@ -73,6 +74,8 @@ static uint64_t granted_rights(const struct mount_op *op)
 		return USE_DEVICE;
 	case MOUNT_PROC:
 		return READ_FILE | WRITE_FILE | TRUNCATE;
+	case MOUNT_LOADER:
+		return READ_FILE | EXECUTE;
 	case MOUNT_TEXT:
 		return op->make_target ? READ_FILE : 0;
 	default:
@@ -93,6 +96,44 @@ static int grant(int ruleset, const char *path, uint64_t rights, struct sbx_erro
 	return 0;
 }
 
+/* Landlock cannot leave a folder out of a grant, so this grants all that lies beside the way to it.
+ */
+static int grant_around(int ruleset, const char *path, const struct buffer *left_out,
+			struct sbx_error *err)
+{
+	bool leads_on = false;
+
+	for_each_string(folder, left_out) {
+		if (!strcmp(folder, path))
+			return 0;
+		leads_on |= path_below(folder, path) != NULL;
+	}
+	if (!leads_on)
+		return grant(ruleset, path, READ_FILE, err);
+
+	auto_dir dir = dir_open(AT_FDCWD, path);
+	char below[PATH_MAX];
+
+	for (struct dirent *entry; dir && (entry = dir_next(dir));) {
+		snprintf(below, sizeof(below), "%s/%s", path, entry->d_name);
+		if (entry->d_type != DT_LNK && grant_around(ruleset, below, left_out, err) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static int grant_mount(int ruleset, const struct rootfs_plan *plan, const struct mount_op *op,
+		       uint64_t handled, struct sbx_error *err)
+{
+	uint64_t rights = granted_rights(op) & handled;
+
+	if (!plan->lists_programs || op->kind == MOUNT_LOADER)
+		return grant(ruleset, op->target, rights, err);
+	if (op->kind == MOUNT_BIND && !op->writable && rights)
+		return grant_around(ruleset, op->target, &plan->program_folders, err);
+	return grant(ruleset, op->target, rights & ~(uint64_t)EXECUTE, err);
+}
+
 int landlock_prepare(const struct rootfs_plan *plan, int *prepared, struct sbx_error *err)
 {
 	*prepared = -1;
@@ -110,7 +151,12 @@ int landlock_prepare(const struct rootfs_plan *plan, int *prepared, struct sbx_e
 	if (grant(ruleset, "/", READ_DIR, err) < 0)
 		return -1;
 	for (const struct mount_op *op = plan->ops; op < plan->ops + plan->count; op++)
-		if (grant(ruleset, op->target, granted_rights(op) & rules.handled_fs, err) < 0)
+		if (grant_mount(ruleset, plan, op, rules.handled_fs, err) < 0)
+			return -1;
+	/* One that is also hidden may not be there to name. */
+	for_each_string(program, &plan->programs)
+		if (grant(ruleset, program, READ_FILE | EXECUTE, err) < 0 && err->code != EACCES &&
+		    err->code != ENOENT)
 			return -1;
 	*prepared = fd_take(&ruleset);
 	return 0;

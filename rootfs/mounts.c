@@ -32,6 +32,11 @@ static struct store_name store_name(const struct rootfs_plan *plan, const struct
 	return name;
 }
 
+static uint64_t attributes_of(const struct mount_op *op)
+{
+	return INERT | (op->no_code ? MOUNT_ATTR_NOEXEC : 0);
+}
+
 /* A copy of a shared mount would pass what we mount on it back to the host: make it private. */
 static int copy_tree(int dir, const char *name, uint64_t attributes, int idmap)
 {
@@ -65,7 +70,7 @@ static int new_filesystem(const char *type, const char *const *options, unsigned
 int rootfs_open_tree(const struct mount_op *op, int idmap, struct sbx_error *err)
 {
 	/* A device can be written on a read-only mount; its mode and times cannot. */
-	uint64_t attributes = op->kind == MOUNT_DEVICE ? MOUNT_ATTR_NOSUID : INERT;
+	uint64_t attributes = op->kind == MOUNT_DEVICE ? MOUNT_ATTR_NOSUID : attributes_of(op);
 	auto_fd source = path_open_direct(AT_FDCWD, op->source, O_PATH);
 
 	if (source < 0)
@@ -116,6 +121,8 @@ static int stock_store(int store, const char *name, const struct mount_op *op)
 		return mkdirat(store, name, op->mode);
 	case MOUNT_TEXT:
 		return file_create(store, name, op->source, 0644);
+	case MOUNT_LOADER:
+		return loader_copy(op->source, store, name);
 	case MOUNT_HIDE:
 		if (mkdirat(store, HIDDEN_FOLDER, 0) < 0)
 			return errno == EEXIST ? 0 : -1;
@@ -138,8 +145,9 @@ static int make_tree(int store, const char *name, const struct mount_op *op, int
 	case MOUNT_TERMINALS:
 		return new_filesystem("devpts", terminals, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
 	case MOUNT_PRIVATE:
-		return copy_tree(store, name, INERT, -1);
+		return copy_tree(store, name, attributes_of(op), -1);
 	case MOUNT_TEXT:
+	case MOUNT_LOADER:
 		return copy_tree(store, name, INERT | MOUNT_ATTR_RDONLY, -1);
 	case MOUNT_PIN:
 		return copy_tree(target, "", INERT, -1);

@@ -1,11 +1,12 @@
 /* The file system that a sandbox sees: a list of mounts on an empty root, repeated in Landlock. */
 #pragma once
 
+#include <limits.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-#include "base/error.h"
+#include "base/buffer.h"
 
 enum mount_kind {
 	MOUNT_BIND,      /* the host's `source` */
@@ -16,17 +17,18 @@ enum mount_kind {
 	MOUNT_LINK,      /* no mount: a link that says `source` */
 	MOUNT_FILE,      /* no mount: a file that holds `source` */
 	/* Covers lie on something of the host's, and fall off when the host replaces it. */
-	MOUNT_PIN,  /* it cannot be moved or removed */
-	MOUNT_SEAL, /* nor changed */
-	MOUNT_TEXT, /* a read-only file that holds `source` stands in for it */
-	MOUNT_HIDE, /* something unreadable stands in for it */
+	MOUNT_PIN,    /* it cannot be moved or removed */
+	MOUNT_SEAL,   /* nor changed */
+	MOUNT_TEXT,   /* a read-only file that holds `source` stands in for it */
+	MOUNT_LOADER, /* a copy of the dynamic loader `source` does, which is no program */
+	MOUNT_HIDE,   /* something unreadable stands in for it */
 };
 
 struct mount_op {
 	enum mount_kind kind;
 	const char *target, *source; /* paths are clean, absolute and free of links */
 	unsigned mode;               /* a bind's file type; a private folder's permissions */
-	bool writable;
+	bool writable, no_code;      /* no_code: nothing on it can be run or mapped as code */
 	bool make_target; /* it lies in our own tmpfs, where nothing hostile has been yet */
 	bool optional;    /* a cover for something that need not be there */
 	enum {
@@ -42,6 +44,10 @@ struct rootfs_plan {
 	size_t count;
 	uint64_t disk_bytes; /* shared by the private folders */
 	int landlock_abi;    /* 0 for none */
+	/* Only `programs` can be run, no other in `program_folders` read, and nothing writable
+	 * mapped. */
+	bool lists_programs;
+	struct buffer programs, program_folders;
 };
 
 /* The new root, and the folder, out of sight, that holds what private folders and covers show. */
@@ -69,6 +75,12 @@ bool rootfs_is_exposed(const struct rootfs *built, const struct mount_op *cover)
 /* Puts back every cover that fell off. Needs CAP_SYS_ADMIN in the sandbox's namespaces. */
 int rootfs_cover_again(const struct rootfs_plan *plan, const struct rootfs *built,
 		       struct sbx_error *err);
+
+/* The interpreter that a program names, or "". Sets errno. */
+int loader_of(const char *program, char loader[PATH_MAX]);
+
+/* Makes a copy of a dynamic loader that serves programs, but cannot be run as one. Sets errno. */
+int loader_copy(const char *original, int folder, const char *name);
 
 /* The kernel's Landlock ABI, or 0. */
 int landlock_probe(void);

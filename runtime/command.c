@@ -41,7 +41,7 @@ const struct command_header *command_check(const struct message *request, size_t
 	    count <= header->argument_count ||
 	    count - header->argument_count - 1 > COMMAND_MOST_VARIABLES)
 		return NULL;
-	*pipe_count = 0;
+	*pipe_count = header->has_channel != 0;
 	for (int i = 0; i < 3; i++) {
 		if (header->streams[i] > STREAM_TERMINAL)
 			return NULL;

@@ -25,6 +25,7 @@ struct command_header {
 	uint32_t argument_count;
 	uint8_t streams[3];
 	uint8_t has_modes;
+	uint8_t has_channel;  /* one more descriptor, after the pipes, becomes its 3 */
 	struct termios modes; /* of the terminal, if there is one */
 	struct winsize size;
 };

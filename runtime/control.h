@@ -26,11 +26,13 @@ enum control_message {
 			 */
 	CONTROL_PROBE,  /* answers with JSON, and ends */
 	/* Requests. */
-	CONTROL_HELLO,  /* answers with a control_hello */
-	CONTROL_EXEC,   /* a command, which ends if the connection does */
-	CONTROL_DETACH, /* a command, then the other ends of its pipes; the answer's id is the
-			   task's */
-	CONTROL_WAIT,   /* for the task with this id */
+	CONTROL_HELLO,   /* answers with a control_hello */
+	CONTROL_EXEC,    /* a command, which ends if the connection does */
+	CONTROL_DETACH,  /* a command, then the other ends of its pipes; the answer's id is the
+			    task's */
+	CONTROL_CODE,    /* as a command, whose words are a language, a context and code */
+	CONTROL_INSTALL, /* as a command, whose words are an ecosystem and specs */
+	CONTROL_WAIT,    /* for the task with this id */
 	CONTROL_READ, /* a control_read; the answer is bytes, with the id 1 if the task has ended */
 	CONTROL_SIGNAL,  /* an int, for the task with this id */
 	CONTROL_INSPECT, /* answers with JSON */

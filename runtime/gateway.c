@@ -98,7 +98,7 @@ static int confine(const struct gateway_start *start, struct sbx_error *err)
 		return -1;
 	if (prctl(PR_SET_DUMPABLE, 0) < 0)
 		return fail_errno(err, "make the gateway undumpable");
-	return filter_load(&filter_gateway, 0, err);
+	return filter_load(&filter_gateway, 0, NULL, err);
 }
 
 int main(void)

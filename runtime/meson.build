@@ -1,13 +1,16 @@
 runtime = static_library('runtime',
-  'command.c', 'places.c', 'report.c', 'result.c', 'state.c',
+  'command.c', 'places.c', 'report.c', 'result.c', 'state.c', 'store.c',
   'client/streams.c',
   'init/confine.c', 'init/files.c', 'init/init.c', 'init/reap.c', 'init/spawn.c',
   'plan/account.c', 'plan/git.c', 'plan/gitconfig.c', 'plan/layout.c', 'plan/plan.c',
-  'plan/toolchains.c', 'plan/trust.c', 'plan/view.c',
-  'policy/describe.c', 'policy/document.c', 'policy/keys.c', 'policy/load.c', 'policy/policy.c',
-  'server/clients.c', 'server/jobs.c', 'server/manage.c', 'server/probe.c',
-  'supervisor/covers.c', 'supervisor/egress.c', 'supervisor/ports.c', 'supervisor/sandbox.c',
-  'supervisor/task.c',
+  'plan/programs.c', 'plan/toolchains.c', 'plan/trust.c', 'plan/view.c',
+  'policy/describe.c', 'policy/document.c', 'policy/keys.c', 'policy/languages.c',
+  'policy/load.c', 'policy/packages.c', 'policy/policy.c',
+  'server/clients.c', 'server/contexts.c', 'server/indexes.c', 'server/install.c',
+  'server/jobs.c', 'server/manage.c', 'server/outputs.c', 'server/probe.c',
+  'supervisor/audit.c', 'supervisor/covers.c', 'supervisor/egress.c', 'supervisor/folder.c',
+  'supervisor/ports.c', 'supervisor/sandbox.c',
+  'supervisor/talk.c', 'supervisor/task.c',
   include_directories: top)
 layers = [runtime, ns, cgroups, filter, rootfs, netfilter, base]
 
@@ -25,7 +28,11 @@ install_headers('include/sbx.h', '../base/sbx-error.h')
 import('pkgconfig').generate(name: 'sbx', description: 'Sandboxes for code that nobody has read',
   libraries: ['-L${libdir}', '-lsbx'])
 
+drivers = files('drivers/context.js', 'drivers/context.py', 'drivers/install.py')
+install_data(drivers, install_dir: 'libexec/sbx', install_mode: 'rw-r--r--')
+
 helpers = [
+  drivers,
   executable('sbx-supervisor', 'server/main.c', include_directories: top, link_with: layers,
     dependencies: start_libraries, link_args: start_link_args,
     install: true, install_dir: 'libexec/sbx'),

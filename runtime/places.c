@@ -34,6 +34,18 @@ void places_list_state(struct buffer *folders)
 	buffer_printf(folders, "/tmp/sbx-%u%c/run/user/%u/sbx%c", uid, 0, uid, 0);
 }
 
+char *places_store(void)
+{
+	const char *data = getenv("XDG_DATA_HOME"), *home = getenv("HOME");
+	struct buffer path = { 0 };
+
+	if (data && *data == '/')
+		buffer_printf(&path, "%s/sbx", data);
+	else if (home && *home == '/')
+		buffer_printf(&path, "%s/.local/share/sbx", home);
+	return path.data;
+}
+
 int places_open_state(const char *folder, struct sbx_error *err)
 {
 	const int flags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
@@ -47,7 +59,7 @@ int places_open_state(const char *folder, struct sbx_error *err)
 	if (status.st_uid != geteuid() || (status.st_mode & 077))
 		return fail(
 			err, EPERM,
-			"the state folder %s is not this user's alone; remove it, or set XDG_RUNTIME_DIR",
+			"the folder %s is not this user's alone; remove it, or move it with XDG_RUNTIME_DIR or XDG_DATA_HOME",
 			folder);
 	return fd_take(&dir);
 }

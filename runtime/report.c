@@ -1,7 +1,7 @@
 /* A result in words and in JSON. Its texts were escaped when they were added. */
 #include "runtime/result.h"
 
-#include <jansson.h>
+#include "base/json.h"
 
 enum {
 	MOST_LINES = 5
@@ -11,8 +11,9 @@ static const char *const ending_names[ENDINGS] = { "exit",   "signal",    "timeo
 						   "memory", "cancelled", "error" };
 
 /* In the order of enum control. */
-static const char *const control_names[] = { "namespaces", "seccomp",   "landlock", "cgroup2",
-					     "cgroup1",    "allowlist", "memory",   "cpus" };
+static const char *const control_names[] = { "namespaces", "seccomp", "landlock",
+					     "cgroup2",    "cgroup1", "allowlist",
+					     "memory",     "cpus",    "programs" };
 
 /* In the words, {t} is the target and {d} the detail. */
 static const struct reason_row {
@@ -49,6 +50,20 @@ static const struct reason_row {
 			    "output past {d} was dropped; raise that with limits.output" },
 	[DENIED_STRAY] = { "file", "filesystem.protect",
 			   "{t} would decide what the host runs, so it was set aside: {d}" },
+	[DENIED_SYSCALL] = { "syscall", "syscalls.allow",
+			     "refused the system call {t}; see syscalls.allow" },
+	[DENIED_UNLISTED_PROGRAM] = { "program", "programs.allow",
+				      "{t}, or its interpreter, is not an allowed program; allow it with --program" },
+	[DENIED_PROGRAM] = { "program", "programs.deny",
+			     "{t}, or its interpreter, is refused by programs.deny or by languages" },
+	[DENIED_LANGUAGE] = { "operation", "languages",
+			      "{t} is not a permitted language; permit it with --language {t}" },
+	[DENIED_INSTALL] = { "operation", "package_install.ecosystems",
+			     "installing {t} packages is not permitted; list {t} in package_install.ecosystems" },
+	[DENIED_INSTALL_TIME] = { "limit", "package_install.timeout",
+				  "the install timed out after {d}; raise that with package_install.timeout" },
+	[DENIED_INSTALL_HOST] = { "network", "package_install.indexes",
+				  "denied the installer access to {t}; allow it in package_install.indexes" },
 };
 
 static void add_words(const struct denial *denial, struct buffer *lines)
@@ -67,20 +82,25 @@ void result_explain(const struct result *result, const char *program, struct buf
 	uint64_t refusals = 0, failures = 0;
 
 	for_each_item(struct denial, denial, &result->denials) {
-		if (denial->reason < REFUSAL_KINDS && ++refusals > MOST_LINES)
+		if ((denial->reason < REFUSAL_KINDS || denial->reason == DENIED_SYSCALL) &&
+		    ++refusals > MOST_LINES)
 			continue;
 		buffer_printf(lines, "%s: ", program);
 		add_words(denial, lines);
 		buffer_add(lines, "\n", 1);
 	}
+	if (result->summary.state == STATE_LOST)
+		buffer_printf(
+			lines,
+			"%s: the interpreter ended, and the variables of earlier calls were lost\n",
+			program);
 	/* The command saw only a reset, so it cannot have said why. */
 	for_each_item(struct traffic, traffic, &result->traffic)
 		if (traffic->failures && result_status(result) != 0 && failures++ < MOST_LINES)
 			buffer_printf(lines, "%s: could not reach %s: %s\n", program,
 				      traffic->target, traffic->failure);
 	if (refusals > MOST_LINES)
-		buffer_printf(lines, "%s: more connections were denied; --result FILE lists them\n",
-			      program);
+		buffer_printf(lines, "%s: more was denied; --result FILE lists them\n", program);
 	for (size_t i = 0; i < COUNT(control_names); i++)
 		if (result->summary.unenforced >> i & 1)
 			buffer_printf(lines, "%s: ran without %s, which this host cannot enforce\n",
@@ -97,7 +117,7 @@ json_t *result_describe_controls(unsigned controls)
 	return names;
 }
 
-static json_t *describe_denial(const struct denial *denial)
+json_t *result_describe_denial(const struct denial *denial)
 {
 	const struct reason_row *row = &reasons[denial->reason];
 
@@ -111,7 +131,7 @@ json_t *result_describe_activity(const struct result *result)
 	json_t *denials = json_array(), *traffic = json_array(), *published = json_array();
 
 	for_each_item(struct denial, denial, &result->denials)
-		json_array_append_new(denials, describe_denial(denial));
+		json_array_append_new(denials, result_describe_denial(denial));
 	for_each_item(struct traffic, item, &result->traffic)
 		json_array_append_new(
 			traffic, json_pack("{ss sI sI sI sI ss*}", "target", item->target,
@@ -130,18 +150,38 @@ json_t *result_describe_activity(const struct result *result)
 			 traffic, "published", published);
 }
 
-char *result_to_json(const struct result *result)
+json_t *result_describe_ending(const struct result *result)
 {
 	const struct summary *summary = &result->summary;
-	json_auto_t *whole = json_pack(
-		"{ss so so ss* s{sf sf sI}}", "ended", ending_names[summary->ended], "exit_code",
-		summary->exit_code < 0 ? json_null() : json_integer(summary->exit_code), "signal",
-		summary->signal ? json_integer(summary->signal) : json_null(), "error",
-		result->error.data, "usage", "wall_ms", (double)summary->wall_us / 1000, "cpu_ms",
-		(double)summary->cpu_us / 1000, "peak_memory_bytes",
-		(json_int_t)summary->peak_bytes);
 
-	if (json_object_update_new(whole, result_describe_activity(result)) < 0)
+	return json_pack("{ss so so ss* s{sf sf sI}}", "ended", ending_names[summary->ended],
+			 "exit_code",
+			 summary->exit_code < 0 ? json_null() : json_integer(summary->exit_code),
+			 "signal", summary->signal ? json_integer(summary->signal) : json_null(),
+			 "error", result->error.data, "usage", "wall_ms",
+			 (double)summary->wall_us / 1000, "cpu_ms", (double)summary->cpu_us / 1000,
+			 "peak_memory_bytes", (json_int_t)summary->peak_bytes);
+}
+
+json_t *result_describe(const struct result *result)
+{
+	json_auto_t *whole = result_describe_ending(result);
+
+	if (json_object_update_new(whole, result_describe_activity(result)) < 0 ||
+	    json_object_set_new(whole, "principal", json_of_text(result->principal.data)) < 0)
 		return NULL;
+	if (result->summary.state != STATE_NONE)
+		json_object_set_new(whole, "state_lost",
+				    json_boolean(result->summary.state == STATE_LOST));
+	if (result->extra.size)
+		json_object_update_missing_new(
+			whole, json_loads(result->extra.data, JSON_ALLOW_NUL, NULL));
+	return json_incref(whole);
+}
+
+char *result_to_json(const struct result *result)
+{
+	json_auto_t *whole = result_describe(result);
+
 	return json_dumps(whole, JSON_INDENT(2) | JSON_REAL_PRECISION(12));
 }

@@ -4,12 +4,30 @@
 #include "base/text.h"
 #include "runtime/init/init.h"
 
+#define PARTS(result)                                                                           \
+	{                                                                                       \
+		&(result)->denials, &(result)->traffic, &(result)->published, &(result)->error, \
+			&(result)->principal, &(result)->extra, &(result)->output[0],           \
+			&(result)->output[1]                                                    \
+	}
+
+enum {
+	PART_COUNT = 8,
+	CHECKED_PARTS = 4,
+	MOST_OUTPUT_BYTES = 48 << 20
+};
+
 void result_free(struct result *result)
 {
-	buffer_free(&result->denials);
-	buffer_free(&result->traffic);
-	buffer_free(&result->published);
-	buffer_free(&result->error);
+	struct buffer *parts[] = PARTS(result);
+
+	for (size_t i = 0; i < PART_COUNT; i++)
+		buffer_free(parts[i]);
+}
+
+size_t result_output_room(uint64_t limit)
+{
+	return limit && limit < MOST_OUTPUT_BYTES ? limit : MOST_OUTPUT_BYTES;
 }
 
 void result_fail(struct result *result, const struct sbx_error *err)
@@ -24,8 +42,8 @@ void result_fail(struct result *result, const struct sbx_error *err)
 #define COPY_SAFELY(field, text) \
 	text_escape(field, sizeof(field), text, strnlen(text, sizeof(field) - 1))
 
-void result_deny(struct result *result, unsigned reason, const char *target, const char *detail,
-		 uint64_t count)
+struct denial result_deny(struct result *result, unsigned reason, const char *target,
+			  const char *detail, uint64_t count)
 {
 	struct denial denial = { .count = count, .reason = reason };
 
@@ -34,14 +52,16 @@ void result_deny(struct result *result, unsigned reason, const char *target, con
 	for_each_item(struct denial, known, &result->denials)
 		if (known->reason == reason && !strcmp(known->target, denial.target)) {
 			known->count += count;
-			return;
+			return denial;
 		}
 	/* A flood of refused names must not crowd out what ended the command. */
 	if (result->denials.size <
-	    (MOST_DENIALS - (reason < REFUSAL_KINDS ? 16U : 0)) * sizeof(denial))
+	    (MOST_DENIALS - (reason < REFUSAL_KINDS || reason == DENIED_SYSCALL ? 16U : 0)) *
+		    sizeof(denial))
 		buffer_add(&result->denials, &denial, sizeof(denial));
 	else if (result->summary.dropped_denials < UINT32_MAX)
 		result->summary.dropped_denials++;
+	return denial;
 }
 
 static struct traffic *find_traffic(struct result *result, const char *target)
@@ -91,13 +111,12 @@ int result_status(const struct result *result)
 /* On the wire: this, and then each buffer. */
 struct packed {
 	struct summary summary;
-	uint32_t sizes[4];
+	uint32_t sizes[PART_COUNT];
 };
 
 void result_pack(const struct result *result, struct buffer *out)
 {
-	const struct buffer *parts[] = { &result->denials, &result->traffic, &result->published,
-					 &result->error };
+	const struct buffer *parts[] = PARTS(result);
 	struct packed head = { .summary = result->summary };
 
 	for (size_t i = 0; i < COUNT(parts); i++)
@@ -129,11 +148,11 @@ static bool adopt(struct result *result, const struct result *foreign)
 int result_unpack(struct result *result, const void *data, size_t size, struct sbx_error *err)
 {
 	auto_result foreign = { 0 };
-	struct buffer *parts[] = { &foreign.denials, &foreign.traffic, &foreign.published,
-				   &foreign.error };
+	struct buffer *checked[] = PARTS(&foreign), *parts[] = PARTS(result);
 	struct packed head;
 	size_t at = sizeof(head);
 
+	memcpy(parts, checked, CHECKED_PARTS * sizeof(struct buffer *));
 	if (size < at)
 		return fail(err, EBADMSG, "received a malformed result");
 	memcpy(&head, data, sizeof(head));

@@ -168,7 +168,8 @@ static bool guard_applies(const struct guard *guard, const struct filter_plan *p
 	if (guard->when == GUARD_STOCK)
 		return !strings_hold(&plan->allow, guard->name) ||
 		       strings_hold(&plan->deny, guard->name);
-	return guard->when == GUARD_ALWAYS || plan->refuse_setid;
+	return guard->when == GUARD_ALWAYS ||
+	       (guard->when == GUARD_SETID ? plan->refuse_setid : plan->refuse_memory_files);
 }
 
 int filter_compile(const struct filter_plan *plan, struct filter *filter, struct sbx_error *err)

@@ -11,6 +11,7 @@
 struct filter_plan {
 	bool refuse_setid;         /* files written inside belong to someone else outside */
 	struct buffer allow, deny; /* names, as changes to the stock filter */
+	bool refuse_memory_files;  /* only listed programs may run */
 };
 
 struct filter {
@@ -21,13 +22,13 @@ struct filter {
 
 /*
  * Init is under the same filter as its commands, yet must start them in a cgroup and give each its
- * tag. Those two calls pass when their sixth argument, which the kernel ignores, is a random cookie
- * that only init knows. A compiled filter has this in its place.
+ * tag. Those calls, and its openat2, pass when their sixth argument, which the kernel ignores, is a
+ * random cookie that only init knows. A compiled filter has this in its place.
  */
 #define FILTER_COOKIE_MARK 0x5bc0c00c1e5bc01eULL
 
-/* Indexed by refuse_setid. */
-extern const struct filter filter_stock[2];
+/* Indexed by refuse_setid, plus 2 for refuse_memory_files. */
+extern const struct filter filter_stock[4];
 extern const struct filter filter_gateway;
 
 /* The number of a system call on this architecture; negative if it has none. */
@@ -43,8 +44,14 @@ int filter_compile_gateway(struct filter *filter, struct sbx_error *err);
 /* The stock filter if that will do, and otherwise a compiled one. */
 int filter_choose(const struct filter_plan *plan, struct filter *filter, struct sbx_error *err);
 
-/* Needs no_new_privs. */
-int filter_load(const struct filter *filter, uint64_t cookie, struct sbx_error *err);
+/*
+ * Needs no_new_privs. With `listener`, each refused call waits to be seen there; that stays -1
+ * where a filter further out already has the one listener that the kernel permits.
+ */
+int filter_load(const struct filter *filter, uint64_t cookie, int *listener, struct sbx_error *err);
+
+/* Refuses the call that waits at a listener, and gives its name. False if there was none. */
+bool filter_answer(int listener, char name[64]);
 
 static inline void filter_free(struct filter *filter)
 {

@@ -12,20 +12,25 @@ static void print_code(const char *name, struct filter *filter)
 
 int main(void)
 {
-	struct filter plain, no_setid, gateway;
+	static const char *const names[] = { "plain", "no_setid", "no_memory_files", "neither",
+					     "gateway" };
+	struct filter filter;
 	struct sbx_error err;
 
-	if (filter_compile(&(struct filter_plan){ 0 }, &plain, &err) < 0 ||
-	    filter_compile(&(struct filter_plan){ .refuse_setid = true }, &no_setid, &err) < 0 ||
-	    filter_compile_gateway(&gateway, &err) < 0) {
-		fprintf(stderr, "%s\n", err.message);
-		return 1;
-	}
 	puts("#include \"seccomp/filter.h\"");
-	print_code("plain", &plain);
-	print_code("no_setid", &no_setid);
-	print_code("gateway", &gateway);
-	puts("const struct filter filter_stock[] = { { plain, COUNT(plain) }, { no_setid, COUNT(no_setid) } };");
-	puts("const struct filter filter_gateway = { gateway, COUNT(gateway) };");
+	for (size_t i = 0; i < COUNT(names); i++) {
+		struct filter_plan plan = { .refuse_setid = i & 1, .refuse_memory_files = i & 2 };
+
+		if ((i < 4 ? filter_compile(&plan, &filter, &err)
+			   : filter_compile_gateway(&filter, &err)) < 0) {
+			fprintf(stderr, "%s\n", err.message);
+			return 1;
+		}
+		print_code(names[i], &filter);
+	}
+	puts("const struct filter filter_stock[] = {");
+	for (size_t i = 0; i < 4; i++)
+		printf("\t{ %s, COUNT(%s) },\n", names[i], names[i]);
+	puts("};\nconst struct filter filter_gateway = { gateway, COUNT(gateway) };");
 	return fflush(stdout) != 0;
 }

@@ -2,33 +2,85 @@
 #include "seccomp/filter.h"
 
 #include <linux/seccomp.h>
+#include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/syscall.h>
+
+#include "seccomp/tables.h"
 
 int filter_choose(const struct filter_plan *plan, struct filter *filter, struct sbx_error *err)
 {
 	if (plan->allow.size || plan->deny.size)
 		return filter_compile(plan, filter, err);
-	*filter = filter_stock[plan->refuse_setid];
+	*filter = filter_stock[plan->refuse_setid + 2 * plan->refuse_memory_files];
 	return 0;
 }
 
-int filter_load(const struct filter *filter, uint64_t cookie, struct sbx_error *err)
+/* ENOSYS is not among them: programs try such calls all the time, and fall back without harm. */
+static bool is_refusal(const struct sock_filter *op)
+{
+	return op->code == (BPF_RET | BPF_K) && (op->k == (SECCOMP_RET_ERRNO | EPERM) ||
+						 op->k == (SECCOMP_RET_ERRNO | EAFNOSUPPORT));
+}
+
+static long install(const struct filter *filter, uint64_t cookie, bool listening)
 {
 	auto_free struct sock_filter *code = calloc(filter->length, sizeof(*code));
 	struct sock_fprog program = { (unsigned short)filter->length, code };
 
-	if (!code)
-		return fail_memory(err);
-	for (size_t at = 0; at < filter->length; at++) {
+	for (size_t at = 0; code && at < filter->length; at++) {
 		code[at] = filter->code[at];
 		if (code[at].k == (uint32_t)FILTER_COOKIE_MARK)
 			code[at].k = (uint32_t)cookie;
 		else if (code[at].k == (uint32_t)(FILTER_COOKIE_MARK >> 32))
 			code[at].k = (uint32_t)(cookie >> 32);
+		else if (listening && is_refusal(&code[at]))
+			code[at].k = SECCOMP_RET_USER_NOTIF;
 	}
-	/* Without the flag, some kernels slow every filtered process down to guard it from itself.
-	 */
-	if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW, &program))
+	/* Without SPEC_ALLOW, some kernels slow every filtered process down to guard it from
+	 * itself. */
+	return !code ? -1
+		     : syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
+			       SECCOMP_FILTER_FLAG_SPEC_ALLOW |
+				       (listening ? SECCOMP_FILTER_FLAG_NEW_LISTENER : 0),
+			       &program);
+}
+
+int filter_load(const struct filter *filter, uint64_t cookie, int *listener, struct sbx_error *err)
+{
+	if (listener && (*listener = (int)install(filter, cookie, true)) >= 0)
+		return 0;
+	if ((listener && errno != EBUSY) || install(filter, cookie, false) < 0)
 		return fail_errno(err, "load the seccomp filter");
 	return 0;
+}
+
+static void name_call(int number, char name[64])
+{
+	auto_free char *known = seccomp_syscall_resolve_num_arch(SCMP_ARCH_NATIVE, number);
+
+	snprintf(name, 64, "%s", known ? known : "unknown");
+	for (const struct recent_call *call = filter_recent; call->name; call++)
+		if (call->number == number)
+			snprintf(name, 64, "%s", call->name);
+}
+
+/* The answer is always a refusal, so nothing rests on what the caller could change meanwhile. */
+bool filter_answer(int listener, char name[64])
+{
+	struct seccomp_notif call = { 0 };
+	struct pollfd waiting = { listener, POLLIN, 0 };
+
+	/* Receiving takes no flag against blocking. */
+	if (poll(&waiting, 1, 0) <= 0 || !(waiting.revents & POLLIN) ||
+	    ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
+		return false;
+	name_call(call.data.nr, name);
+
+	struct seccomp_notif_resp refusal = { call.id, .error = strncmp(name, "socket", 6)
+									? -EPERM
+									: -EAFNOSUPPORT };
+
+	ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &refusal);
+	return true;
 }

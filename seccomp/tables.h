@@ -23,9 +23,10 @@ struct guard {
 	unsigned test_count;
 	struct scmp_arg_cmp tests[3];
 	enum {
-		GUARD_STOCK,  /* lifted when the policy allows the call by name */
-		GUARD_ALWAYS, /* the sandbox's own promises rest on it */
-		GUARD_SETID,  /* as GUARD_ALWAYS, where refuse_setid is set */
+		GUARD_STOCK,    /* lifted when the policy allows the call by name */
+		GUARD_ALWAYS,   /* the sandbox's own promises rest on it */
+		GUARD_SETID,    /* as GUARD_ALWAYS, where refuse_setid is set */
+		GUARD_PROGRAMS, /* and where refuse_memory_files is */
 	} when;
 };
 

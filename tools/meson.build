@@ -6,8 +6,8 @@ programs = [
   executable('sbx-run', 'sbx-run.c', include_directories: top, link_with: [tool_parts, layers],
     dependencies: start_libraries, link_args: start_link_args, install: true),
   executable('sbx-ctl', client_in_program,
-    'sbx-ctl/commands.c', 'sbx-ctl/copy.c', 'sbx-ctl/explain.c', 'sbx-ctl/main.c',
-    'sbx-ctl/sandboxes.c',
+    'sbx-ctl/code.c', 'sbx-ctl/commands.c', 'sbx-ctl/copy.c', 'sbx-ctl/explain.c', 'sbx-ctl/main.c',
+    'sbx-ctl/sandboxes.c', 'sbx-ctl/suggest.c',
     include_directories: top, link_with: [tool_parts, client, layers],
     dependencies: start_libraries, link_args: start_link_args, install: true),
 ]

@@ -64,14 +64,14 @@ static int run_command(struct run *run, struct policy *policy, char **argv, stru
 
 	if (!*argv)
 		return fail(err, EINVAL, "no command was given; see --help");
-	if (plan_make(&plan, policy, false, err) < 0)
+	if (plan_make(&plan, policy, (struct plan_purpose){ 0 }, err) < 0)
 		return -1;
 
 	int status = console_open(&run->console, loop = loop_open(), false, err);
 
 	if (status == 0) {
 		status = supervise(run, &plan, argv, err);
-		sandbox_stop(&run->sandbox);
+		sandbox_stop(&run->sandbox, NULL);
 	}
 	console_close(&run->console);
 	return status;
@@ -110,6 +110,9 @@ int main(int argc, char **argv)
 	run.quiet = quiet;
 	if (first < 0 || run_command(&run, &policy, argv + first, &err) < 0)
 		result_fail(&run.task.result, &err);
+	if (policy_has(&policy, KEY_PRINCIPAL) && !run.task.result.principal.size)
+		buffer_printf(&run.task.result.principal, "%s",
+			      policy_text(&policy, KEY_PRINCIPAL));
 
 	int status = console_report(&run.task.result, result_file, run.quiet);
 

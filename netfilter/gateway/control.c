@@ -40,6 +40,8 @@ struct traffic *gateway_count(struct gateway *gateway, const char *target)
 		gateway->traffic_count++;
 	}
 	traffic->connections++;
+	if (gateway->tells_connections)
+		channel_post(GATEWAY_CHANNEL, GATEWAY_CONNECTION, .data = target, strlen(target));
 	return traffic;
 }
 
@@ -250,6 +252,7 @@ static int read_proxies(struct gateway *gateway, const struct message *start, st
 
 	if (strings_count(&list) != 3)
 		return fail(err, EBADMSG, "the gateway received a malformed start");
+	gateway->tells_connections = ((const struct gateway_start *)start->data)->tells_connections;
 	gateway->bypassed = strings_next(&list, strings_next(&list, secure));
 	if (proxy_parse(secure, &gateway->secure_proxy, err) < 0)
 		return -1;

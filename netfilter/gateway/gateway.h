@@ -106,7 +106,7 @@ struct gateway {
 	struct traffic traffic[GATEWAY_MOST_DESTINATIONS + 1];
 	size_t traffic_count;
 	uint64_t finishing_since_us; /* once the sandbox is ending */
-	bool command_failed;
+	bool command_failed, tells_connections;
 	unsigned char scratch[INSPECT_MOST_BYTES];
 };
 

@@ -25,9 +25,10 @@ enum gateway_message {
 	GATEWAY_SOCKETS,  /* a channel to init, which hands out sockets in the sandbox */
 	GATEWAY_REPORT,   /* asks for GATEWAY_TRAFFIC; the id says when */
 	/* From the gateway, which parses hostile bytes and so is not trusted. */
-	GATEWAY_TRAFFIC, /* an array of struct traffic: what has passed since the last one */
-	GATEWAY_REFUSAL, /* a gateway_refusal */
-	GATEWAY_FAILED,  /* an sbx_error; the gateway then ends */
+	GATEWAY_TRAFFIC,    /* an array of struct traffic: what has passed since the last one */
+	GATEWAY_REFUSAL,    /* a gateway_refusal */
+	GATEWAY_CONNECTION, /* if asked for: a destination, as each is admitted */
+	GATEWAY_FAILED,     /* an sbx_error; the gateway then ends */
 };
 
 /* At the end of a run, the answer waits until what the command sent has left. */
@@ -39,6 +40,7 @@ enum report_time {
 
 struct gateway_start {
 	uint32_t uid, gid; /* to take on, if it was started as root */
+	uint32_t tells_connections;
 };
 
 enum listener_kind {

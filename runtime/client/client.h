@@ -22,6 +22,7 @@ struct sbx_policy {
 };
 
 struct sbx_request {
+	uint32_t type; /* CONTROL_EXEC, _CODE or _INSTALL */
 	struct buffer argv, env, cwd, input;
 	bool misused;
 	uint64_t timeout_ms;
@@ -31,7 +32,6 @@ struct sbx_request {
 
 struct sbx_result {
 	struct result result;
-	struct buffer output[2];
 };
 
 struct sbx_sandbox {
@@ -96,6 +96,10 @@ int sandbox_change(struct sbx_sandbox *sandbox, policy_editor *edit, void *conte
 /* request.c: the request's bytes, with these kinds of stream. */
 int request_pack(const struct sbx_request *request, const uint8_t kinds[3], struct buffer *out,
 		 struct sbx_error *err);
+
+/* files.c */
+int file_make_folder(struct sbx_sandbox *sandbox, const char *path, unsigned mode,
+		     struct sbx_error *err);
 
 /* result.c */
 struct sbx_result *result_from(const struct message *answer, struct sbx_error *err);

@@ -16,7 +16,7 @@ enum {
 struct sbx_command {
 	struct sbx_sandbox *sandbox;
 	int loop, master, pipes[3];
-	struct watch connection;
+	struct watch connection, patience;
 	struct streams streams;
 	struct buffer output[2];
 	size_t output_room;
@@ -44,6 +44,20 @@ static void hear(struct watch *watch)
 	command->over = true;
 	watch_set(watch, 0);
 	streams_finish(&command->streams);
+	/* A reader that has stalled may well be why it was cut short. */
+	if (command->result && !streams_are_done(&command->streams) &&
+	    (sbx_result_ended(command->result) == SBX_ENDED_TIMEOUT ||
+	     sbx_result_ended(command->result) == SBX_ENDED_CANCELLED))
+		timer_set(&command->patience, STALLED_MS);
+}
+
+static void give_up_output(struct watch *timer)
+{
+	struct sbx_command *command = CONTAINER_OF(timer, struct sbx_command, patience);
+
+	watch_close(timer);
+	relay_close(&command->streams.relays[1]);
+	relay_close(&command->streams.relays[2]);
 }
 
 static int connect_stream(struct sbx_command *command, const struct sbx_request *request,
@@ -89,7 +103,7 @@ static int launch(struct sbx_command *command, const struct sbx_request *request
 		return -1;
 
 	CLEANUP(message_close_fds)
-	struct message exec = { CONTROL_EXEC, .data = packed.data, packed.size };
+	struct message exec = { request->type, .data = packed.data, packed.size };
 
 	streams_attach(streams, &exec);
 	if ((command->connection.fd = connection_send(command->sandbox, &exec, err)) < 0)
@@ -119,6 +133,7 @@ struct sbx_command *sbx_command_start(struct sbx_sandbox *sandbox,
 				      .master = -1,
 				      .pipes = { -1, -1, -1 },
 				      .connection = watch_of(loop, -1, hear),
+				      .patience = watch_of(loop, -1, give_up_output),
 				      .output_room = sandbox->output_bytes ? sandbox->output_bytes
 									   : SIZE_MAX };
 	streams_open(&command->streams, loop, sandbox->persistent);
@@ -144,6 +159,7 @@ void sbx_command_free(struct sbx_command *command)
 	streams_close(&command->streams);
 	for (int stream = 0; stream < 3; stream++)
 		fd_close(&command->pipes[stream]);
+	watch_close(&command->patience);
 	fd_close(&command->master);
 	fd_close(&command->loop);
 	buffer_free(&command->output[0]);
@@ -168,17 +184,12 @@ static int advance(struct sbx_command *command, bool waiting, struct sbx_error *
 	CLEANUP(sigpipe_release) UNUSED struct sigpipe_hold hold = sigpipe_hold(command->writes);
 
 	for (int steps = 0; !has_ended(command) && (waiting || steps < MOST_STEPS); steps++) {
-		/* A reader that has stalled may well be why the time ran out. */
-		bool late =
-			command->result && sbx_result_ended(command->result) == SBX_ENDED_TIMEOUT;
-		int handled = loop_step(command->loop, !waiting ? 0 : late ? STALLED_MS : -1);
+		int handled = loop_step(command->loop, waiting ? -1 : 0);
 
 		if (handled < 0)
 			return fail_errno(err, "wait for the command");
 		if (!handled && !waiting)
 			break;
-		if (!handled && late)
-			return 1;
 	}
 	if (command->over && !command->result)
 		return fail(err, command->failure.code, "%s", command->failure.message);
@@ -201,8 +212,11 @@ struct sbx_result *sbx_command_wait(struct sbx_command *command, struct sbx_erro
 
 	result_note_dropped(&result->result, relays[1].dropped + relays[2].dropped,
 			    command->sandbox->output_bytes);
-	memcpy(result->output, command->output, sizeof(result->output));
-	memset(command->output, 0, sizeof(command->output));
+	for (int i = 0; i < 2; i++)
+		if (!result->result.output[i].data) {
+			result->result.output[i] = command->output[i];
+			command->output[i] = (struct buffer){ 0 };
+		}
 	command->result = NULL;
 	error_set(&command->failure, EINVAL, "the command's result has been taken already");
 	return result;

@@ -204,9 +204,15 @@ int sbx_file_upload(struct sbx_sandbox *sandbox, const char *path, int fd, unsig
 	return replace(sandbox, path, fd, NULL, 0, mode, err);
 }
 
+int file_make_folder(struct sbx_sandbox *sandbox, const char *path, unsigned mode,
+		     struct sbx_error *err)
+{
+	return call(sandbox, (struct file_call){ FILE_MAKE_FOLDER, path, .mode = mode }, NULL, err);
+}
+
 int sbx_file_make_folder(struct sbx_sandbox *sandbox, const char *path, struct sbx_error *err)
 {
-	return call(sandbox, (struct file_call){ FILE_MAKE_FOLDER, path }, NULL, err);
+	return file_make_folder(sandbox, path, 0, err);
 }
 
 int sbx_file_make_link(struct sbx_sandbox *sandbox, const char *path, const char *target,

@@ -15,16 +15,42 @@ void sbx_policy_free(struct sbx_policy *policy)
 	free(policy);
 }
 
+/* A change is made on a copy, so that one that is refused halfway leaves no restriction undone. */
+static int copy(const struct sbx_policy *policy, struct policy *draft, struct sbx_error *err)
+{
+	auto_buffer packed = { 0 };
+
+	policy_pack(&policy->policy, &packed);
+	return packed.failed ? fail_memory(err) : policy_unpack(draft, &packed, err);
+}
+
+static int adopt(struct sbx_policy *policy, struct policy *draft)
+{
+	struct policy old = policy->policy;
+
+	policy->policy = *draft;
+	*draft = old;
+	return 0;
+}
+
 int sbx_policy_load(struct sbx_policy *policy, const char *path, const char *profile,
 		    struct sbx_error *err)
 {
-	return policy_load(&policy->policy, path, profile, err);
+	auto_policy draft = { 0 };
+
+	return copy(policy, &draft, err) < 0 || policy_load(&draft, path, profile, err) < 0
+		       ? -1
+		       : adopt(policy, &draft);
 }
 
 int sbx_policy_set(struct sbx_policy *policy, const char *key, const char *yaml,
 		   struct sbx_error *err)
 {
-	return policy_set_yaml(&policy->policy, key, yaml, err);
+	auto_policy draft = { 0 };
+
+	return copy(policy, &draft, err) < 0 || policy_set_yaml(&draft, key, yaml, err) < 0
+		       ? -1
+		       : adopt(policy, &draft);
 }
 
 int sbx_policy_add(struct sbx_policy *policy, const char *key, const char *text,

@@ -7,10 +7,40 @@ struct sbx_request *sbx_request_new(const char *const *argv, struct sbx_error *e
 
 	if (!request)
 		return fail_null(fail_memory(err));
-	*request = (struct sbx_request){ .streams = { SBX_STREAM_NULL, SBX_STREAM_CAPTURE,
+	*request = (struct sbx_request){ CONTROL_EXEC,
+					 .streams = { SBX_STREAM_NULL, SBX_STREAM_CAPTURE,
 						      SBX_STREAM_CAPTURE },
 					 .size = { .ws_row = 24, .ws_col = 80 } };
 	strings_add_all(&request->argv, argv);
+	return request;
+}
+
+static struct sbx_request *new_typed(uint32_t type, const char *const *words, struct sbx_error *err)
+{
+	struct sbx_request *request = sbx_request_new(words, err);
+
+	if (request) {
+		request->type = type;
+		request->streams[1] = request->streams[2] = SBX_STREAM_NULL;
+	}
+	return request;
+}
+
+struct sbx_request *sbx_request_new_code(const char *language, const char *context,
+					 const char *code, struct sbx_error *err)
+{
+	return new_typed(CONTROL_CODE,
+			 (const char *[]){ language, context ? context : "", code, NULL }, err);
+}
+
+struct sbx_request *sbx_request_new_install(const char *ecosystem, const char *const *specs,
+					    struct sbx_error *err)
+{
+	struct sbx_request *request =
+		new_typed(CONTROL_INSTALL, (const char *[]){ ecosystem, NULL }, err);
+
+	if (request)
+		strings_add_all(&request->argv, specs);
 	return request;
 }
 
@@ -69,6 +99,8 @@ int request_pack(const struct sbx_request *request, const uint8_t kinds[3], stru
 	auto_free const char **env = strings_vector(&request->env);
 	struct command_header header = { .timeout_ms = request->timeout_ms, .size = request->size };
 
+	if (request->type != CONTROL_EXEC && (kinds[0] || kinds[1] || kinds[2]))
+		return fail(err, EINVAL, "code and installs take no streams, and cannot be tasks");
 	if (request->misused)
 		return fail(err, EINVAL, "a command has the streams 0, 1 and 2");
 	if (!argv || !env || request->argv.failed || request->env.failed || request->cwd.failed ||

@@ -27,8 +27,7 @@ void sbx_result_free(struct sbx_result *result)
 	if (!result)
 		return;
 	result_free(&result->result);
-	buffer_free(&result->output[0]);
-	buffer_free(&result->output[1]);
+
 	free(result);
 }
 
@@ -54,7 +53,7 @@ const char *output_of(const struct buffer output[2], int stream, size_t *size)
 
 const char *sbx_result_output(const struct sbx_result *result, int stream, size_t *size)
 {
-	return output_of(result->output, stream, size);
+	return output_of(result->result.output, stream, size);
 }
 
 char *sbx_result_json(const struct sbx_result *result, struct sbx_error *err)

@@ -2,7 +2,7 @@
 #include "runtime/client/streams.h"
 
 #include <linux/magic.h>
-#include <sys/mman.h>
+
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
@@ -141,9 +141,9 @@ int streams_capture(struct streams *streams, int stream, struct buffer *into, si
 
 int streams_feed(struct streams *streams, const void *data, size_t size, struct sbx_error *err)
 {
-	auto_fd file = memfd_create("sbx-input", MFD_CLOEXEC);
+	auto_fd file = fd_of_memory(data, size);
 
-	if (file < 0 || fd_write_all(file, data, size) < 0 || lseek(file, 0, SEEK_SET) < 0)
+	if (file < 0)
 		return fail_errno(err, "hold the command's input");
 	return streams_connect(streams, 0, file, err);
 }

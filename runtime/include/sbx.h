@@ -48,6 +48,15 @@ int sbx_policy_add(struct sbx_policy *policy, const char *key, const char *text,
 /* Requests: what to run. One can be used any number of times. Lists end with NULL, and are copied.
  */
 struct sbx_request *sbx_request_new(const char *const *argv, struct sbx_error *err);
+/*
+ * Code, in a context that keeps its variables where the language has them. `context` may be NULL.
+ * The result's JSON gains value, exception, figures, output_files and state_lost.
+ */
+struct sbx_request *sbx_request_new_code(const char *language, const char *context,
+					 const char *code, struct sbx_error *err);
+/* Packages to install. The output of these two kinds is always captured, and they take no input. */
+struct sbx_request *sbx_request_new_install(const char *ecosystem, const char *const *specs,
+					    struct sbx_error *err);
 void sbx_request_free(struct sbx_request *request);
 void sbx_request_set_env(struct sbx_request *request, const char *const *variables);
 void sbx_request_set_cwd(struct sbx_request *request, const char *folder);

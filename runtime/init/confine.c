@@ -160,9 +160,15 @@ static int apply_landlock(struct init *init, struct sbx_error *err)
 
 static int load_filter(struct init *init, struct sbx_error *err)
 {
+	auto_fd listener = -1;
+
 	if (getrandom(&init->cookie, sizeof(init->cookie), 0) != sizeof(init->cookie))
 		return fail_errno(err, "get random bytes");
-	return filter_load(&init->plan->filter, init->cookie, err);
+	if (filter_load(&init->plan->filter, init->cookie, &listener, err) < 0)
+		return -1;
+	if (listener >= 0 && channel_post(init->channel, INIT_FILTER, .fds = { listener }, 1) < 0)
+		return fail_errno(err, "hand the filter's listener to the supervisor");
+	return 0;
 }
 
 static int open_loop(struct init *init, struct sbx_error *err)

@@ -7,7 +7,9 @@
 
 #include <inttypes.h>
 #include <linux/magic.h>
+#include <linux/openat2.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/vfs.h>
 
 #include "base/fd.h"
@@ -22,6 +24,7 @@ struct file_job {
 	const char *path, *second;
 	mode_t mode;
 	int draft;
+	uint64_t cookie;
 	/* The answer. */
 	int fd;
 	bool more;
@@ -46,8 +49,12 @@ static int check_opened(int fd, mode_t type, const char *path, struct sbx_error 
 
 static int open_typed(struct file_job *job, mode_t type, struct sbx_error *err)
 {
-	job->fd = open(job->path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC |
-					  (S_ISDIR(type) ? O_DIRECTORY : 0));
+	/* Links such as /proc/self/exe would lead where only init can go. */
+	struct open_how how = { O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC |
+					(S_ISDIR(type) ? O_DIRECTORY : 0U),
+				.resolve = RESOLVE_NO_MAGICLINKS };
+
+	job->fd = (int)syscall(SYS_openat2, AT_FDCWD, job->path, &how, sizeof(how), 0, job->cookie);
 	if (job->fd < 0)
 		return fail_errno(err, "open %s", job->path);
 	return check_opened(job->fd, type, job->path, err);
@@ -92,7 +99,7 @@ static int make_folder(struct file_job *job, struct sbx_error *err)
 
 	if (make_parents(job->path, err) < 0)
 		return -1;
-	if (mkdir(job->path, 0777) == 0 ||
+	if (mkdir(job->path, job->mode ? job->mode & 0777 : 0777) == 0 ||
 	    (errno == EEXIST && stat(job->path, &status) == 0 && S_ISDIR(status.st_mode)))
 		return 0;
 	return fail_errno(err, "make the folder %s", job->path);
@@ -258,7 +265,7 @@ static int perform(const struct init *init, const struct message *message, struc
 
 void init_serve_file(const struct init *init, struct message *request)
 {
-	struct file_job job = { .fd = -1 };
+	struct file_job job = { .cookie = init->cookie, .fd = -1 };
 	struct sbx_error err;
 
 	if (!request->fd_count || fcntl(request->fds[0], F_SETFL, O_NONBLOCK) < 0)

@@ -17,6 +17,7 @@ enum init_message {
 	INIT_ROOT,      /* the root, the store and the mount namespace */
 	INIT_HOST_PORT, /* listeners on the sandbox's loopback; the id is the port */
 	INIT_NETWORK,   /* the gateway's listeners */
+	INIT_FILTER,    /* where refused calls can be seen */
 	INIT_READY,
 	INIT_FAILED,       /* an sbx_error; init then ends */
 	INIT_TERMINAL,     /* the master side of a command's terminal */

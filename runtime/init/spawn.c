@@ -67,6 +67,8 @@ static int attach_streams(const struct launch *launch, struct sbx_error *err)
 	}
 	if (close_range(3, ~0U, CLOSE_RANGE_CLOEXEC) < 0)
 		return fail_errno(err, "close init's descriptors");
+	if (launch->header->has_channel && (dup2(*next_pipe, 3) < 0 || fcntl(3, F_SETFD, 0) < 0))
+		return fail_errno(err, "attach the channel");
 	return 0;
 }
 

@@ -101,7 +101,7 @@ static bool leads_to(struct view *view, const char *path, const char *wanted)
 	auto_resolved place = { 0 };
 
 	return path &&
-	       trust_resolve(&view->untrusted, path, &place, &(struct sbx_error){ 0 }) == 0 &&
+	       trust_resolve(&view->plan->untrusted, path, &place, &(struct sbx_error){ 0 }) == 0 &&
 	       !strcmp(place.path, wanted);
 }
 
@@ -121,7 +121,7 @@ static bool points_back(struct view *view, const char *gitdir, const char *commo
 	const char *workspace = view->plan->workspace;
 	struct findings findings = findings_of(view, gitdir, false);
 
-	if (trust_doubts(&view->untrusted, gitdir) || !holds(view, common, "objects"))
+	if (trust_doubts(&view->plan->untrusted, gitdir) || !holds(view, common, "objects"))
 		return false;
 	if (common != gitdir)
 		return leads_to(view, read_pointer(view, join(view, gitdir, "gitdir"), ""),
@@ -146,7 +146,7 @@ const char *git_grant(struct view *view)
 	const char *named = S_ISREG(status.st_mode) ? read_pointer(view, entry, "gitdir: ") : NULL;
 
 	if (!named ||
-	    trust_resolve(&view->untrusted, named, &place, &(struct sbx_error){ 0 }) < 0 ||
+	    trust_resolve(&view->plan->untrusted, named, &place, &(struct sbx_error){ 0 }) < 0 ||
 	    !S_ISDIR(place.status.st_mode))
 		return entry;
 
@@ -158,7 +158,7 @@ const char *git_grant(struct view *view)
 			      (struct mount_op){ .writable = view->plan->rootfs.ops[0].writable,
 						 .owner = OWNER_MAP });
 		view_add_links(view, &place);
-		strings_add(&view->untrusted, common);
+		strings_add(&view->plan->untrusted, common);
 	}
 	return gitdir;
 }

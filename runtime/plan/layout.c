@@ -4,8 +4,10 @@
 #include <fcntl.h>
 
 #include "base/text.h"
+#include "base/tree.h"
 #include "netfilter/link.h"
 #include "runtime/places.h"
+#include "runtime/store.h"
 
 #define CGROUPS "/sys/fs/cgroup"
 #define CORES "/sys/devices/system/cpu"
@@ -91,7 +93,7 @@ static int grant(struct view *view, const char *path, const char *at, struct mou
 	auto_resolved source;
 
 	op.target = at && *at ? clean_copy(view, at) : NULL;
-	if (trust_resolve(&view->untrusted, path, &source, err) < 0)
+	if (trust_resolve(&view->plan->untrusted, path, &source, err) < 0)
 		return -1;
 	if (!source.status.st_mode)
 		return fail(err, ENOENT, "%s does not exist", clean_copy(view, path));
@@ -184,7 +186,7 @@ static void add_system_folder(struct view *view, const char *path)
 {
 	auto_resolved folder;
 
-	if (trust_resolve(&view->untrusted, path, &folder, &(struct sbx_error){ 0 }) < 0 ||
+	if (trust_resolve(&view->plan->untrusted, path, &folder, &(struct sbx_error){ 0 }) < 0 ||
 	    !S_ISDIR(folder.status.st_mode) || !strcmp(folder.path, "/"))
 		return;
 	if (!view_binds(view, view->plan->rootfs.count, folder.path) &&
@@ -242,6 +244,32 @@ static void show_memory_limit(struct view *view)
 			    others[i], S_IFREG);
 }
 
+/* The store is the caller's alone, so a privileged supervisor opens what is in it. */
+static void add_own_folder(struct view *view, const char *source, const char *target, bool writable)
+{
+	const struct plan *plan = view->plan;
+
+	view_add(view, (struct mount_op){ MOUNT_BIND, target, source, S_IFDIR, writable,
+					  .owner = plan->maps_owners     ? OWNER_MAP
+						   : plan->ns.privileged ? OWNER_MAP_IF_ABLE
+									 : OWNER_AS_IS });
+}
+
+/* Node looks for modules in each folder up to the root, for `import` as well as for `require`. */
+static void add_packages(struct view *view)
+{
+	const struct plan *plan = view->plan;
+
+	if (plan->purpose.stage)
+		add_own_folder(view, plan->purpose.stage, plan->purpose.stage_at, true);
+	if (!plan->packages)
+		return;
+	add_own_folder(view, arena_printf(view->arena, "%s/" STORE_PACKAGES, plan->folder),
+		       PACKAGES_AT, false);
+	add_default(view, (struct mount_op){ MOUNT_LINK, "/node_modules",
+					     PACKAGES_AT "/node/node_modules" });
+}
+
 static int add_default_view(struct view *view, const char *gitdir, struct sbx_error *err)
 {
 	const struct plan *plan = view->plan;
@@ -297,7 +325,8 @@ static bool is_granted(struct view *view, const char *path)
 	for (size_t i = 0; i < view->granted; i++) {
 		const struct mount_op *op = &view->plan->rootfs.ops[i];
 
-		if (op->kind == MOUNT_BIND && path_below(place.path, op->source))
+		if (op->kind == MOUNT_BIND &&
+		    (path_below(place.path, op->source) || path_below(op->source, place.path)))
 			return true;
 	}
 	return false;
@@ -307,12 +336,15 @@ static bool is_granted(struct view *view, const char *path)
 static int hide_state(struct view *view, struct sbx_error *err)
 {
 	auto_buffer folders = { 0 };
+	auto_free char *store = places_store();
 
 	places_list_state(&folders);
+	if (store)
+		strings_add(&folders, store);
 	for_each_string(folder, &folders) {
 		if (!is_granted(view, folder))
 			continue;
-		mkdir(folder, 0700);
+		tree_make_folders(folder, 0700);
 		if (view_cover(view, folder, MOUNT_HIDE, err) < 0)
 			return -1;
 	}
@@ -341,8 +373,9 @@ static void seal_own_files(struct view *view)
 int plan_layout(struct view *view, struct sbx_error *err)
 {
 	const struct policy *policy = view->plan->policy;
+	const struct rootfs_plan *rootfs = &view->plan->rootfs;
 
-	if (trust_list(policy, &view->untrusted, err) < 0)
+	if (trust_list(policy, &view->plan->untrusted, err) < 0)
 		return -1;
 	if (grant_workspace(view, err) < 0)
 		return fail_in(err, "workspace");
@@ -358,7 +391,11 @@ int plan_layout(struct view *view, struct sbx_error *err)
 		git_protect(view, gitdir);
 	seal_own_files(view);
 	if (cover_list(view, KEY_PROTECT, MOUNT_SEAL, err) < 0 ||
-	    cover_list(view, KEY_HIDE, MOUNT_HIDE, err) < 0 || hide_state(view, err) < 0)
+	    cover_list(view, KEY_HIDE, MOUNT_HIDE, err) < 0 || hide_state(view, err) < 0 ||
+	    plan_programs(view, err) < 0)
 		return -1;
+	add_packages(view); /* after the store that they come from has been hidden */
+	for (struct mount_op *op = rootfs->ops; op < rootfs->ops + rootfs->count; op++)
+		op->no_code = rootfs->lists_programs && (op->writable || op->kind == MOUNT_PRIVATE);
 	return view_finish(view, err);
 }

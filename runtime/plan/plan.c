@@ -5,9 +5,11 @@
 #include <sys/random.h>
 #include <sys/sysinfo.h>
 
+#include "base/fd.h"
 #include "base/text.h"
 #include "runtime/places.h"
 #include "runtime/plan/view.h"
+#include "runtime/store.h"
 
 enum egress plan_egress(const struct policy *policy)
 {
@@ -16,8 +18,7 @@ enum egress plan_egress(const struct policy *policy)
 	return policy_has(policy, KEY_ALLOW) ? EGRESS_ALLOWLIST : EGRESS_DENY;
 }
 
-/* Goes on without a control where the policy permits that. The error says why it is missing. */
-static int do_without(struct plan *plan, unsigned controls, struct sbx_error *err)
+int plan_do_without(struct plan *plan, unsigned controls, struct sbx_error *err)
 {
 	if (policy_number(plan->policy, KEY_STRICT))
 		return fail_advise(err, "or run without it, with --set strict=false");
@@ -67,7 +68,7 @@ static int plan_cgroup(struct plan *plan, struct sbx_error *err)
 	error_prefix(err, "%s cannot be enforced",
 		     memory && cpus ? "limits.memory with limits.cpus"
 				    : policy_keys[memory ? KEY_MEMORY : KEY_CPUS].name);
-	if (do_without(plan, cpus ? CONTROL_CPUS : 0, err) < 0)
+	if (plan_do_without(plan, cpus ? CONTROL_CPUS : 0, err) < 0)
 		return -1;
 	limits[CGROUP_CPU] = 0;
 	if (!probe_cgroup(plan, err)) {
@@ -114,6 +115,17 @@ static void pass_variable(struct buffer *env, const char *name)
 		buffer_printf(env, "%s=%s%c", name, value, 0);
 }
 
+static void extend_variable(struct plan *plan, const char *prefix, const char *more)
+{
+	const char *value = "";
+
+	for_each_string(entry, &plan->env)
+		if (text_after(entry, prefix))
+			value = text_after(entry, prefix);
+	strings_add(&plan->env,
+		    arena_printf(&plan->arena, "%s%s%s%s", prefix, value, *value ? ":" : "", more));
+}
+
 /* Later entries win. */
 static void plan_environment(struct plan *plan)
 {
@@ -138,6 +150,11 @@ static void plan_environment(struct plan *plan)
 			strings_add(&plan->env, entry);
 		else
 			pass_variable(&plan->env, entry);
+	if (plan->packages) {
+		extend_variable(plan, "PATH=",
+				PACKAGES_AT "/python/bin:" PACKAGES_AT "/node/node_modules/.bin");
+		extend_variable(plan, "PYTHONPATH=", PACKAGES_AT "/python/site");
+	}
 }
 
 static int plan_filter(struct plan *plan, struct sbx_error *err)
@@ -148,6 +165,7 @@ static int plan_filter(struct plan *plan, struct sbx_error *err)
 	for (size_t i = 0; i < plan->rootfs.count; i++)
 		if (plan->rootfs.ops[i].writable && plan->rootfs.ops[i].owner != OWNER_AS_IS)
 			filter.refuse_setid = true;
+	filter.refuse_memory_files = plan->rootfs.lists_programs;
 	return filter_choose(&filter, &plan->filter, err);
 }
 
@@ -161,7 +179,7 @@ static int plan_landlock(struct plan *plan, struct sbx_error *err)
 	error_set(
 		err, ENOTSUP,
 		"this kernel has no Landlock, or one older than Linux 5.19's; add landlock to its lsm= boot parameter");
-	return do_without(plan, CONTROL_LANDLOCK, err);
+	return plan_do_without(plan, CONTROL_LANDLOCK, err);
 }
 
 static int plan_files(struct plan *plan, struct sbx_error *err)
@@ -173,8 +191,25 @@ static int plan_files(struct plan *plan, struct sbx_error *err)
 		setfsuid(geteuid());
 		setfsgid(getegid());
 	}
-	buffer_free(&view.untrusted);
+
 	return status;
+}
+
+/* These are the caller's own, so they are opened before it takes on another user's access. */
+static int plan_own_files(struct plan *plan, struct sbx_error *err)
+{
+	const char *audit = policy_text(plan->policy, KEY_AUDIT);
+
+	if (audit && !plan->purpose.dry &&
+	    (plan->audit = plan_open_output(plan->policy, audit, O_APPEND, err)) < 0)
+		return fail_in(err, "audit");
+	plan->packages = plan->persistent && policy_has(plan->policy, KEY_INSTALL_ECOSYSTEMS);
+	if (!plan->packages)
+		return 0;
+	if (!(plan->store = store_locate(&plan->arena, err)))
+		return -1;
+	plan->folder = arena_printf(&plan->arena, "%s/sandboxes/%s", plan->store, plan->id);
+	return 0;
 }
 
 static int choose_id(struct plan *plan, struct sbx_error *err)
@@ -187,12 +222,14 @@ static int choose_id(struct plan *plan, struct sbx_error *err)
 	return 0;
 }
 
-int plan_make(struct plan *plan, struct policy *policy, bool persistent, struct sbx_error *err)
+int plan_make(struct plan *plan, struct policy *policy, struct plan_purpose purpose,
+	      struct sbx_error *err)
 {
 	char prefix[PATH_MAX];
 
 	*plan = (struct plan){ .policy = policy,
-			       .persistent = persistent,
+			       .purpose = purpose,
+			       .persistent = purpose.persistent,
 			       .egress = plan_egress(policy),
 			       .enforced = CONTROL_NAMESPACES | CONTROL_SECCOMP };
 	if (plan->egress != EGRESS_DENY)
@@ -200,8 +237,8 @@ int plan_make(struct plan *plan, struct policy *policy, bool persistent, struct 
 	if (choose_id(plan, err) < 0 || places_prefix(prefix, err) < 0)
 		return -1;
 	plan->prefix = arena_copy(&plan->arena, prefix, strlen(prefix));
-	if (plan_landlock(plan, err) < 0 || plan_limits(plan, err) < 0 ||
-	    plan_files(plan, err) < 0 || plan_filter(plan, err) < 0)
+	if (plan_own_files(plan, err) < 0 || plan_landlock(plan, err) < 0 ||
+	    plan_limits(plan, err) < 0 || plan_files(plan, err) < 0 || plan_filter(plan, err) < 0)
 		return -1;
 	plan->cgroup.owner = plan->ns.host_uid;
 	plan_environment(plan);
@@ -213,5 +250,23 @@ void plan_free(struct plan *plan)
 	filter_free(&plan->filter);
 	buffer_free(&plan->env);
 	buffer_free(&plan->strays);
+	buffer_free(&plan->untrusted);
+	buffer_free(&plan->rootfs.programs);
+	buffer_free(&plan->rootfs.program_folders);
+	if (plan->audit > 0)
+		fd_close(&plan->audit);
 	arena_free(&plan->arena);
+}
+
+char *plan_read_helper(const struct plan *plan, const char *name, struct sbx_error *err)
+{
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/libexec/sbx/%s", plan->prefix, name);
+
+	char *text = file_read(AT_FDCWD, path, 1 << 16);
+
+	if (!text)
+		error_set_errno(err, "read %s", path);
+	return text;
 }

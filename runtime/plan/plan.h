@@ -5,6 +5,7 @@
 #include <sched.h>
 
 #include "base/arena.h"
+#include "base/path.h"
 #include "cgroups/cgroups.h"
 #include "netfilter/rules.h"
 #include "ns/ns.h"
@@ -23,10 +24,20 @@ enum control {
 	CONTROL_ALLOWLIST = 1 << 5,
 	CONTROL_MEMORY = 1 << 6,
 	CONTROL_CPUS = 1 << 7,
+	CONTROL_PROGRAMS = 1 << 8,
+};
+
+#define PACKAGES_AT "/packages"
+
+struct plan_purpose {
+	bool persistent;
+	bool dry;                     /* it is only to be described */
+	const char *stage, *stage_at; /* for an installer: its one writable folder */
 };
 
 struct plan {
 	struct arena arena;
+	struct plan_purpose purpose;
 	struct policy *policy;
 	bool persistent;
 	char id[SANDBOX_ID_LENGTH + 1];
@@ -43,7 +54,13 @@ struct plan {
 	const char *workspace;    /* on the host; NULL for scratch */
 	const char *workspace_at; /* inside */
 	const char *cwd;
+	const char *store,
+		*folder; /* if it keeps anything on disk: the store, and its folder there */
+	bool packages;   /* it has a package folder */
+	int audit;       /* the log, or 0 */
 	struct buffer env;
+	struct buffer
+		untrusted;    /* host trees that a sandbox can write, or could in an earlier run */
 	struct buffer strays; /* host paths that are set aside if they come to exist */
 
 	uint64_t most_tasks; /* RLIMIT_NPROC; 0 where a cgroup counts them, or nothing does */
@@ -52,7 +69,8 @@ struct plan {
 };
 
 /* The policy must outlive the plan. */
-int plan_make(struct plan *plan, struct policy *policy, bool persistent, struct sbx_error *err);
+int plan_make(struct plan *plan, struct policy *policy, struct plan_purpose purpose,
+	      struct sbx_error *err);
 void plan_free(struct plan *plan);
 
 #define auto_plan CLEANUP(plan_free) struct plan
@@ -65,3 +83,13 @@ enum egress plan_egress(const struct policy *policy);
  * sandbox can change. Follows no link that a sandbox could have planted.
  */
 int plan_open_output(struct policy *policy, const char *path, int flags, struct sbx_error *err);
+
+/* Whether no sandbox of this plan can have had a hand in where a path leads. */
+bool plan_trusts(const struct plan *plan, const char *path);
+
+/* The text of a file in libexec/sbx, for the caller to free. */
+char *plan_read_helper(const struct plan *plan, const char *name, struct sbx_error *err);
+
+/* Resolves a path of the caller's, and refuses it if a sandbox could have led it astray. */
+int plan_resolve_own(const struct policy *policy, const char *path, struct resolved *out,
+		     struct sbx_error *err);

@@ -101,7 +101,7 @@ static void show(struct view *view, const struct resolved *tree)
 {
 	if (!tree->status.st_mode || is_secret(view, tree->path) || hides_default(view, tree->path))
 		return;
-	if (!is_shown(view, tree->path) && !trust_doubts(&view->untrusted, tree->path))
+	if (!is_shown(view, tree->path) && !trust_doubts(&view->plan->untrusted, tree->path))
 		view_add_bind(view, tree,
 			      (struct mount_op){ .optional = true, .owner = OWNER_MAP_IF_ABLE });
 	view_add_links(view, tree);
@@ -114,7 +114,7 @@ static void show_in(struct view *view, const char *folder, const char *name)
 	auto_resolved tree;
 
 	stpcpy(stpcpy(stpcpy(path, folder), "/"), name);
-	if (trust_resolve(&view->untrusted, path, &tree, &unused) == 0)
+	if (trust_resolve(&view->plan->untrusted, path, &tree, &unused) == 0)
 		show(view, &tree);
 }
 
@@ -127,7 +127,7 @@ static void show_path_entry(struct view *view, const char *entry)
 	struct sbx_error unused;
 	auto_resolved folder;
 
-	if (trust_resolve(&view->untrusted, entry, &folder, &unused) < 0 ||
+	if (trust_resolve(&view->plan->untrusted, entry, &folder, &unused) < 0 ||
 	    !S_ISDIR(folder.status.st_mode))
 		return;
 

@@ -75,29 +75,49 @@ static bool names_descriptor(const char *path, int *fd)
 	return true;
 }
 
-int plan_open_output(struct policy *policy, const char *path, int flags, struct sbx_error *err)
+int plan_resolve_own(const struct policy *policy, const char *path, struct resolved *out,
+		     struct sbx_error *err)
 {
 	auto_free char *current = *path == '/' ? NULL : getcwd(NULL, 0);
 	auto_buffer whole = { 0 }, untrusted = { 0 };
-	auto_resolved file = { 0 };
-	int fd;
 
 	buffer_printf(&whole, "%s%s%s", current ? current : "", current ? "/" : "", path);
 	if (whole.failed || (*path != '/' && !current))
 		return fail_errno(err, "find %s", path);
+	if (trust_list(policy, &untrusted, err) < 0 ||
+	    trust_resolve(&untrusted, whole.data, out, err) < 0)
+		return -1;
+
+	mode_t mode = out->status.st_mode;
+
+	/* Opening a FIFO would wait for ever. */
+	if (mode && !S_ISREG(mode) && !S_ISDIR(mode) && trust_doubts(&untrusted, out->path))
+		return fail(err, EINVAL, "%s is not a regular file", path);
+	return 0;
+}
+
+int plan_open_output(struct policy *policy, const char *path, int flags, struct sbx_error *err)
+{
+	auto_resolved file = { 0 };
+	int fd;
+
 	if (names_descriptor(path, &fd)) {
 		fd = fcntl(fd, F_DUPFD_CLOEXEC, 3);
 		return fd < 0 ? fail_errno(err, "open %s", path) : fd;
 	}
-	if (trust_list(policy, &untrusted, err) < 0 ||
-	    trust_resolve(&untrusted, whole.data, &file, err) < 0)
+	if (plan_resolve_own(policy, path, &file, err) < 0)
 		return -1;
-	if (file.status.st_mode && !S_ISREG(file.status.st_mode) &&
-	    trust_doubts(&untrusted, file.path))
-		return fail(err, EINVAL, "%s is not a regular file", path);
 	fd = path_open_direct(AT_FDCWD, file.path, O_WRONLY | O_CREAT | O_NOCTTY | flags);
 	if (fd < 0)
 		return fail_errno(err, "open %s", path);
 	strings_add(&policy->files, file.path);
 	return fd;
+}
+
+bool plan_trusts(const struct plan *plan, const char *path)
+{
+	auto_resolved place;
+
+	return trust_resolve(&plan->untrusted, path, &place, &(struct sbx_error){ 0 }) == 0 &&
+	       !trust_doubts(&plan->untrusted, place.path);
 }

@@ -8,8 +8,6 @@ struct view {
 	struct plan *plan;
 	struct arena *arena;
 	size_t granted; /* the first mounts, which the policy asked for */
-	struct buffer
-		untrusted; /* host trees that a sandbox can write, or could in an earlier run */
 	const char *passwd,
 		*group;           /* stand-ins for the host's files, or NULL where those will do */
 	struct sbx_error failure; /* the first, from steps that otherwise just go on */
@@ -21,6 +19,12 @@ int plan_account(struct view *view, struct sbx_error *err);
 /* layout.c: the whole list of mounts. */
 int plan_layout(struct view *view, struct sbx_error *err);
 bool layout_is_system(const char *path);
+
+/* plan.c: goes on without a control where the policy permits that. The error says why it must. */
+int plan_do_without(struct plan *plan, unsigned controls, struct sbx_error *err);
+
+/* programs.c */
+int plan_programs(struct view *view, struct sbx_error *err);
 
 /* toolchains.c */
 void plan_toolchains(struct view *view);

@@ -1,4 +1,4 @@
-/* A policy as JSON, to be shown. Secrets stay out: the values of variables, and the proxy's user.
+/* A policy as JSON, to be shown. Secrets stay out: the values of variables, and users in URLs.
  */
 #include "runtime/policy/policy.h"
 
@@ -8,7 +8,7 @@ static json_t *describe_text(enum key key, const char *text)
 {
 	const char *at = strrchr(text, '@');
 
-	if (key == KEY_PROXY && at)
+	if ((key == KEY_PROXY || key == KEY_INSTALL_INDEXES) && at)
 		return json_of_text(at + 1);
 	return json_of_bytes(text, key == KEY_ENV ? strcspn(text, "=") : strlen(text));
 }

@@ -2,6 +2,7 @@
 #include "runtime/policy/policy.h"
 
 #include "netfilter/proxy.h"
+#include "runtime/policy/packages.h"
 #include "seccomp/filter.h"
 
 static int check_env(const char *text, struct sbx_error *err)
@@ -24,6 +25,25 @@ static int check_allowed_call(const char *text, struct sbx_error *err)
 static int check_denied_call(const char *text, struct sbx_error *err)
 {
 	return filter_check_name(text, false, err);
+}
+
+static int check_words(const char *text, struct sbx_error *err)
+{
+	const char *equals = strchr(text, '=');
+
+	if (!equals || equals == text || !equals[1 + strspn(equals + 1, " ")])
+		return fail(err, EINVAL, "'%s' needs a language's name, and words for it", text);
+	return 0;
+}
+
+static int check_ecosystem(const char *text, struct sbx_error *err)
+{
+	return ecosystem_find(text, err) < 0 ? -1 : 0;
+}
+
+static int check_principal(const char *text, struct sbx_error *err)
+{
+	return strlen(text) > 1024 ? fail(err, E2BIG, "it may have at most 1024 bytes") : 0;
 }
 
 /* clang-format off */
@@ -85,12 +105,36 @@ const struct key_row policy_keys[KEY_COUNT] = {
 	[KEY_LIFETIME] = { "limits.lifetime", NULL, 0, VALUE_TIME, .form = "TIME", .least = 1,
 		.help = "how long a persistent sandbox lives at most",
 		.updatable = true },
-	[KEY_ENV] = { "env", "env", 'e', VALUE_TEXT, SHAPE_ADDS, "NAME[=VALUE]", .check = check_env,
+	[KEY_ENV] = { "env", "env", 'e', VALUE_PAIR, SHAPE_ADDS, "NAME[=VALUE]", .check = check_env,
 		.help = "a variable to set; a bare name passes the caller's value" },
 	[KEY_SYSCALLS_ALLOW] = { "syscalls.allow", NULL, 0, VALUE_TEXT, SHAPE_GRANTS, "NAME",
 		.check = check_allowed_call, .help = "a system call to allow" },
 	[KEY_SYSCALLS_DENY] = { "syscalls.deny", NULL, 0, VALUE_TEXT, SHAPE_ADDS, "NAME",
 		.check = check_denied_call, .help = "a system call to refuse" },
+	[KEY_PROGRAMS_ALLOW] = { "programs.allow", "program", 0, VALUE_PROGRAM, SHAPE_GRANTS,
+		"PROGRAM", .help = "a name, pattern or path that may run; then no other may" },
+	[KEY_PROGRAMS_DENY] = { "programs.deny", "deny-program", 0, VALUE_PROGRAM, SHAPE_ADDS,
+		"PROGRAM", .help = "a name, pattern or path that may be neither run nor read" },
+	[KEY_LANGUAGES] = { "languages", "language", 0, VALUE_TEXT, SHAPE_GRANTS, "NAME",
+		.help = "a language that may run; then the other known ones may not" },
+	[KEY_LANGUAGE_PROGRAMS] = { "known_languages.programs", NULL, 0, VALUE_PAIR, SHAPE_ADDS,
+		"NAME=WORDS", .check = check_words,
+		.help = "more interpreters and compilers of a language" },
+	[KEY_LANGUAGE_COMMANDS] = { "known_languages.commands", NULL, 0, VALUE_PAIR, SHAPE_ADDS,
+		"NAME=WORDS", .check = check_words,
+		.help = "the command that runs a language's code, given as one more word" },
+	[KEY_INSTALL_ECOSYSTEMS] = { "package_install.ecosystems", NULL, 0, VALUE_TEXT,
+		SHAPE_GRANTS, "NAME", .check = check_ecosystem,
+		.help = "python or node: whose packages may be installed" },
+	[KEY_INSTALL_TIMEOUT] = { "package_install.timeout", NULL, 0, VALUE_TIME, .form = "TIME",
+		.fallback = "5m", .least = 1, .help = "wall time for each install" },
+	[KEY_INSTALL_INDEXES] = { "package_install.indexes", NULL, 0, VALUE_PAIR, SHAPE_GRANTS,
+		"[ECOSYSTEM=]URL", .check = package_check_index,
+		.help = "an index; by default the one that pip or npm is set up with" },
+	[KEY_PRINCIPAL] = { "identity.principal", "principal", 0, VALUE_TEXT, .form = "NAME",
+		.check = check_principal, .help = "whom it is for; in results, listings and the audit log" },
+	[KEY_AUDIT] = { "audit", "audit", 0, VALUE_PATH, .form = "FILE",
+		.help = "append a line of JSON for each start, command, connection, denial and end" },
 	[KEY_USER] = { "identity.user", "user", 0, VALUE_TEXT, .form = "USER[:GROUP]",
 		.help = "the host user that commands run as, for a root caller" },
 	[KEY_STRICT] = { "strict", NULL, 0, VALUE_BOOL, .form = "true|false", .fallback = "true",

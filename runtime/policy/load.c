@@ -69,31 +69,40 @@ static int read_bind(struct reader *reader, enum key key, const yaml_node_t *nod
 	return 0;
 }
 
-static int read_variables(struct reader *reader, const yaml_node_t *node, struct sbx_error *err)
+/* A value that is a list becomes its items with spaces between them. */
+static int read_pair(struct reader *reader, enum key key, const struct pair *pair,
+		     struct sbx_error *err)
+{
+	auto_buffer entry = { 0 };
+	const yaml_node_t *item;
+
+	if (!*pair->name || strchr(pair->name, '='))
+		return fail(err, EINVAL, "'%s' cannot be a name", pair->name);
+	buffer_printf(&entry, "%s", pair->name);
+	for (size_t i = 0;
+	     !node_is_null(pair->value) && (item = document_item(reader->document, pair->value, i));
+	     i++) {
+		const char *text =
+			document_text(reader->document, key == KEY_ENV ? pair->value : item, err);
+
+		if (!text)
+			return -1;
+		buffer_printf(&entry, "%c%s", i ? ' ' : '=', text);
+	}
+	return entry.failed ? fail_memory(err)
+			    : policy_add(reader->policy, key, entry.data, NULL, err);
+}
+
+static int read_pairs(struct reader *reader, enum key key, const yaml_node_t *node,
+		      struct sbx_error *err)
 {
 	auto_buffer pairs = { 0 };
 
 	if (document_pairs(reader->document, node, &pairs, err) < 0)
 		return -1;
-	for_each_item(struct pair, pair, &pairs) {
-		const char *value = document_text(reader->document, pair->value, err);
-		auto_buffer entry = { 0 };
-
-		if (value && (!*pair->name || strchr(pair->name, '='))) {
-			error_set(err, EINVAL, "'%s' is not a variable's name", pair->name);
-			value = NULL;
-		}
-		if (!value)
-			return blame(reader, KEY_ENV, pair->key, err);
-		if (node_is_null(pair->value))
-			buffer_printf(&entry, "%s", pair->name);
-		else
-			buffer_printf(&entry, "%s=%s", pair->name, value);
-		if (entry.failed)
-			return fail_memory(err);
-		if (policy_add(reader->policy, KEY_ENV, entry.data, NULL, err) < 0)
-			return blame(reader, KEY_ENV, pair->key, err);
-	}
+	for_each_item(struct pair, pair, &pairs)
+		if (read_pair(reader, key, pair, err) < 0)
+			return blame(reader, key, pair->key, err);
 	return 0;
 }
 
@@ -102,8 +111,8 @@ static int read_item(struct reader *reader, enum key key, const yaml_node_t *nod
 {
 	if (node->type == YAML_MAPPING_NODE && policy_keys[key].type == VALUE_BIND)
 		return read_bind(reader, key, node, err);
-	if (node->type == YAML_MAPPING_NODE && key == KEY_ENV)
-		return read_variables(reader, node, err);
+	if (node->type == YAML_MAPPING_NODE && policy_keys[key].type == VALUE_PAIR)
+		return read_pairs(reader, key, node, err);
 
 	const char *text = document_text(reader->document, node, err);
 

@@ -181,7 +181,7 @@ int policy_add(struct policy *policy, enum key key, const char *text, const char
 	if (to_number(row, text, &number, err) < 0 || (row->check && row->check(text, err) < 0) ||
 	    (key == KEY_HIDE && base && relative && check_hidden(text, base, err) < 0))
 		return -1;
-	if (row->type != VALUE_PATH)
+	if (row->type != VALUE_PATH && (row->type != VALUE_PROGRAM || !strchr(text, '/')))
 		strings_add(&entry, text);
 	else if (add_path(&entry, text, base, err) < 0)
 		return -1;

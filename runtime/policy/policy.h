@@ -35,7 +35,17 @@ enum key {
 	KEY_ENV,
 	KEY_SYSCALLS_ALLOW,
 	KEY_SYSCALLS_DENY,
+	KEY_PROGRAMS_ALLOW,
+	KEY_PROGRAMS_DENY,
+	KEY_LANGUAGES,
+	KEY_LANGUAGE_PROGRAMS,
+	KEY_LANGUAGE_COMMANDS,
+	KEY_INSTALL_ECOSYSTEMS,
+	KEY_INSTALL_TIMEOUT,
+	KEY_INSTALL_INDEXES,
+	KEY_PRINCIPAL,
 	KEY_USER,
+	KEY_AUDIT,
 	KEY_STRICT,
 	KEY_COUNT,
 };
@@ -48,6 +58,8 @@ enum workspace_mode {
 
 enum value_type {
 	VALUE_TEXT,
+	VALUE_PAIR,    /* "NAME=VALUE", which YAML may write as a mapping */
+	VALUE_PROGRAM, /* a name, or with a slash a path */
 	VALUE_PATH,
 	VALUE_BIND, /* held as two strings: a path, and where it appears or "" */
 	VALUE_CHOICE,
@@ -126,6 +138,12 @@ int policy_unpack(struct policy *policy, const struct buffer *list, struct sbx_e
 static inline bool policy_has(const struct policy *policy, enum key key)
 {
 	return policy->settings[key].texts.size > 0;
+}
+
+/* Of a list that permits everything until it is set, even to []. */
+static inline bool policy_restricts(const struct policy *policy, enum key key)
+{
+	return policy_has(policy, key) || policy->settings[key].emptied;
 }
 
 static inline const struct buffer *policy_list(const struct policy *policy, enum key key)

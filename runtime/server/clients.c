@@ -10,6 +10,19 @@ enum {
 	MOST_CLIENTS = 512
 };
 
+/* It may cross with the result, and then finds nothing to act on. */
+static int nudge(struct client *client, struct message *request, struct sbx_error *err)
+{
+	const int *number = message_body(request, int);
+
+	if (number && client->engaged)
+		client->engaged->nudge(client->engaged, *number);
+	if (!number || *number || !client->deferred.type)
+		return 0;
+	message_release(&client->deferred);
+	return fail(err, ECANCELED, "cancelled while it waited for its turn");
+}
+
 static const struct request_row {
 	request_handler *handle;
 	bool notice;   /* it has no answer, and may come while one is awaited */
@@ -18,6 +31,8 @@ static const struct request_row {
 	[CONTROL_HELLO - CONTROL_DONE] = { manage_hello },
 	[CONTROL_EXEC - CONTROL_DONE] = { jobs_exec, .activity = true },
 	[CONTROL_DETACH - CONTROL_DONE] = { jobs_detach, .activity = true },
+	[CONTROL_CODE - CONTROL_DONE] = { contexts_run, .activity = true },
+	[CONTROL_INSTALL - CONTROL_DONE] = { install_start, .activity = true },
 	[CONTROL_WAIT - CONTROL_DONE] = { jobs_wait },
 	[CONTROL_READ - CONTROL_DONE] = { jobs_read },
 	[CONTROL_SIGNAL - CONTROL_DONE] = { jobs_signal },
@@ -26,7 +41,7 @@ static const struct request_row {
 	[CONTROL_UPDATE - CONTROL_DONE] = { manage_update, .activity = true },
 	[CONTROL_PAUSE - CONTROL_DONE] = { manage_pause, .activity = true },
 	[CONTROL_KILL - CONTROL_DONE] = { manage_kill },
-	[CONTROL_NUDGE - CONTROL_DONE] = { jobs_nudge, .notice = true },
+	[CONTROL_NUDGE - CONTROL_DONE] = { nudge, .notice = true },
 	[CONTROL_DISCARD - CONTROL_DONE] = { jobs_discard, .notice = true },
 	[CONTROL_FILE - CONTROL_DONE] = { manage_file, .notice = true, .activity = true },
 };
@@ -37,13 +52,86 @@ void client_send(struct client *client, const struct message *answer)
 		shutdown(client->watch.fd, SHUT_RDWR);
 }
 
+void client_send_result(struct client *client, const struct result *result)
+{
+	auto_buffer packed = { 0 };
+
+	result_pack(result, &packed);
+	client_answer(client, CONTROL_RESULT, .data = packed.data, packed.size);
+}
+
+void client_engage(struct client *client, struct engagement *engagement)
+{
+	client->engaged = engagement;
+	engagement->client = client;
+}
+
+void engagement_end(struct engagement *engagement, const struct result *result)
+{
+	if (!engagement->client)
+		return;
+	client_send_result(engagement->client, result);
+	engagement->client->engaged = NULL;
+	engagement->client = NULL;
+}
+
+int client_refuse(struct client *client, enum reason reason, const char *target)
+{
+	auto_result result = { .summary = { ENDED_ERROR, STATUS_CANNOT_RUN } };
+
+	sandbox_begin_result(&client->server->sandbox, &result);
+	sandbox_deny_to(&client->server->sandbox, &result, reason, target, "", 1);
+	client_send_result(client, &result);
+	return 0;
+}
+
+int client_defer(struct client *client, struct message *request)
+{
+	client->deferred = *request;
+	*request = (struct message){ 0 };
+	TAILQ_REMOVE(&client->server->clients, client, siblings);
+	TAILQ_INSERT_TAIL(&client->server->clients, client, siblings);
+	return 0;
+}
+
+static void handle(struct client *client, struct message *request)
+{
+	const struct request_row *row = &requests[request->type - CONTROL_DONE];
+	struct sbx_error err;
+
+	if (row->handle(client, request, &err) < 0)
+		client_answer(client, CONTROL_FAILED, WITH_BODY(err));
+	if (row->activity)
+		manage_note_activity(client->server);
+}
+
+/* Each that must wait again goes to the end, so their order is kept. */
+void clients_resume(struct server *server)
+{
+	struct client *client = TAILQ_FIRST(&server->clients), *next;
+
+	server->turn_is_free = false;
+	for (size_t left = server->client_count; client && left > 0; left--, client = next) {
+		auto_message request = client->deferred;
+
+		next = TAILQ_NEXT(client, siblings);
+		client->deferred = (struct message){ 0 };
+		if (request.type)
+			handle(client, &request);
+	}
+}
+
 static void drop(struct client *client)
 {
 	struct server *server = client->server;
 
-	jobs_lose_client(client);
+	if (client->engaged) {
+		client->engaged->client = NULL;
+		client->engaged->nudge(client->engaged, 0);
+	}
+	message_release(&client->deferred);
 	watch_close(&client->watch);
-	LIST_REMOVE(client, siblings);
+	TAILQ_REMOVE(&server->clients, client, siblings);
 	free(client);
 	if (--server->client_count == 0 && !server->plan.persistent)
 		server->ending = true;
@@ -60,7 +148,8 @@ static const struct request_row *find_row(const struct client *client, uint32_t 
 			err, SBX_ERROR_VERSION,
 			"this sandbox speaks version %d of the control protocol, and this client version %u; use the sbx that made it, or end process %d",
 			CONTROL_VERSION, type >> 16, getpid());
-	else if (!row || !row->handle || (client->job && !row->notice))
+	else if (!row || !row->handle ||
+		 ((client->engaged || client->awaited || client->deferred.type) && !row->notice))
 		error_set(err, EBADMSG, "the sandbox received a request that makes no sense here");
 	else
 		return row;
@@ -81,12 +170,13 @@ static void hear(struct watch *watch)
 
 	const struct request_row *row = status > 0 ? find_row(client, request.type, &err) : NULL;
 
-	if (status != 0 && (!row || row->handle(client, &request, &err) < 0))
+	if (row) {
+		handle(client, &request);
+		return;
+	}
+	if (status != 0)
 		client_answer(client, CONTROL_FAILED, WITH_BODY(err));
-	if (!row)
-		drop(client);
-	else if (row->activity)
-		manage_note_activity(client->server);
+	drop(client);
 }
 
 int clients_add(struct server *server, int fd, struct sbx_error *err)
@@ -102,7 +192,7 @@ int clients_add(struct server *server, int fd, struct sbx_error *err)
 		free(client);
 		return fail_errno(err, "watch a connection");
 	}
-	LIST_INSERT_HEAD(&server->clients, client, siblings);
+	TAILQ_INSERT_HEAD(&server->clients, client, siblings);
 	server->client_count++;
 	return 0;
 }
@@ -127,8 +217,8 @@ void clients_accept(struct watch *listener)
 
 void clients_close(struct server *server)
 {
-	for (struct client *client = LIST_FIRST(&server->clients), *next; client; client = next) {
-		next = LIST_NEXT(client, siblings);
+	for (struct client *client = TAILQ_FIRST(&server->clients), *next; client; client = next) {
+		next = TAILQ_NEXT(client, siblings);
 		drop(client);
 	}
 }

@@ -16,10 +16,8 @@ enum {
 static void free_job(struct job *job)
 {
 	TAILQ_REMOVE(&job->server->jobs, job, siblings);
-	for (int i = 0; i < 2; i++) {
-		relay_close(&job->relays[i]);
-		buffer_free(&job->output[i]);
-	}
+	relay_close(&job->relays[0]);
+	relay_close(&job->relays[1]);
 	result_free(&job->task.result);
 	free(job->words);
 	free(job);
@@ -55,13 +53,14 @@ int jobs_discard(struct client *client, struct message *request, UNUSED struct s
 	return 0;
 }
 
-static void send_result(struct client *client, const struct job *job)
+/* Its output is read in parts, as it may be more than one message holds. */
+static void tell_waiter(struct client *client)
 {
-	auto_buffer packed = { 0 };
+	struct result bare = client->awaited->task.result;
 
-	result_pack(&job->task.result, &packed);
-	client_answer(client, CONTROL_RESULT, .data = packed.data, packed.size);
-	client->job = NULL;
+	memset(bare.output, 0, sizeof(bare.output));
+	client_send_result(client, &bare);
+	client->awaited = NULL;
 }
 
 /* The oldest go first. The one that has just ended always stays. */
@@ -73,7 +72,7 @@ static void forget_old_jobs(struct server *server, const struct job *newest)
 	TAILQ_FOREACH(job, &server->jobs, siblings)
 		if (!job->task.sandbox) {
 			count++;
-			bytes += job->output[0].size + job->output[1].size;
+			bytes += job->task.result.output[0].size + job->task.result.output[1].size;
 		}
 	for (job = TAILQ_FIRST(&server->jobs);
 	     job && (count > MOST_KEPT_JOBS || bytes > MOST_KEPT_BYTES); job = next) {
@@ -81,7 +80,7 @@ static void forget_old_jobs(struct server *server, const struct job *newest)
 		if (job->task.sandbox || job == newest)
 			continue;
 		count--;
-		bytes -= job->output[0].size + job->output[1].size;
+		bytes -= job->task.result.output[0].size + job->task.result.output[1].size;
 		free_job(job);
 	}
 }
@@ -103,26 +102,37 @@ static void job_ended(struct task *task)
 	struct server *server = job->server;
 	struct client *client;
 
-	if (job->owner)
-		send_result(job->owner, job);
+	close_logs(job);
+	engagement_end(&job->owner, &task->result);
+	if (job->context)
+		context_ended(job);
 	manage_note_activity(server);
 	if (!job->detached) {
 		free_job(job);
 		return;
 	}
-	close_logs(job);
-	LIST_FOREACH(client, &server->clients, siblings)
-		if (client->job == job)
-			send_result(client, job);
+	TAILQ_FOREACH(client, &server->clients, siblings)
+		if (client->awaited == job)
+			tell_waiter(client);
 	forget_old_jobs(server, job);
+}
+
+static void nudge_job(struct engagement *owner, int signal)
+{
+	struct task *task = &CONTAINER_OF(owner, struct job, owner)->task;
+
+	if (signal)
+		task_signal(task, signal);
+	else
+		task_kill(task, ENDED_CANCELLED);
 }
 
 static void pass_terminal(struct task *task, int master)
 {
 	struct job *job = CONTAINER_OF(task, struct job, task);
 
-	if (job->owner)
-		client_answer(job->owner, CONTROL_TERMINAL, .fds = { master }, 1);
+	if (job->owner.client)
+		client_answer(job->owner.client, CONTROL_TERMINAL, .fds = { master }, 1);
 	close(master);
 }
 
@@ -137,6 +147,7 @@ static struct job *start_job(struct server *server, const struct message *reques
 	}
 	*job = (struct job){ .server = server,
 			     .task = { .opened_terminal = pass_terminal, .ended = job_ended },
+			     .owner.nudge = nudge_job,
 			     .relays = { relay_none(), relay_none() } };
 	TAILQ_INSERT_TAIL(&server->jobs, job, siblings);
 	if (task_start(&server->sandbox, &job->task, request, err) < 0) {
@@ -149,11 +160,63 @@ static struct job *start_job(struct server *server, const struct message *reques
 
 int jobs_exec(struct client *client, struct message *request, struct sbx_error *err)
 {
-	client->job = start_job(client->server, request, err);
-	if (!client->job)
-		return -1;
-	client->job->owner = client;
-	return 0;
+	struct job *job = start_job(client->server, request, err);
+
+	if (job)
+		client_engage(client, &job->owner);
+	return job ? 0 : -1;
+}
+
+void job_reset_output(struct job *job)
+{
+	uint64_t limit = policy_number(&job->server->policy, KEY_OUTPUT);
+
+	job->output_room = job->detached && limit ? limit : result_output_room(limit);
+	job->relays[0].dropped = job->relays[1].dropped = 0;
+}
+
+static void keep_output(struct job *job, size_t index, int pipe)
+{
+	relay_start_capture(&job->relays[index], job->server->loop, pipe,
+			    &job->task.result.output[index], &job->output_room);
+}
+
+struct job *jobs_start_own(struct server *server, const struct message *request,
+			   const char *const *argv, int channel, struct sbx_error *err)
+{
+	const struct command_header *asked = request->data;
+	struct buffer strings = message_strings(request, sizeof(*asked));
+	auto_free const char **words = strings_vector(&strings);
+	/* A context's calls have the timeout, not its interpreter. */
+	struct command_header header = { channel < 0 ? asked->timeout_ms : COMMAND_NO_TIMEOUT,
+					 .streams = { STREAM_NULL, STREAM_PIPE, STREAM_PIPE },
+					 .has_channel = channel >= 0 };
+	CLEANUP(streams_close) struct streams streams;
+	auto_buffer packed = { 0 };
+
+	streams_open(&streams, -1, true);
+
+	auto_fd output = words ? streams_make_pipe(&streams, 1, err) : fail_memory(err);
+	auto_fd errors = output < 0 ? -1 : streams_make_pipe(&streams, 2, err);
+
+	if (errors < 0 || command_pack(&packed, header, words[0], argv,
+				       words + 1 + asked->argument_count, err) < 0)
+		return NULL;
+
+	struct job *job =
+		start_job(server,
+			  &(struct message){ .data = packed.data,
+					     packed.size,
+					     { streams.ends[1], streams.ends[2], channel },
+					     channel < 0 ? 2 : 3 },
+			  err);
+
+	if (job) {
+		job_reset_output(job);
+		keep_output(job, 0, fd_take(&output));
+		keep_output(job, 1, fd_take(&errors));
+	}
+	return job;
 }
 
 /* The client makes the pipes. After the command's ends come ours, for output and then for errors.
@@ -167,16 +230,13 @@ int jobs_detach(struct client *client, struct message *request, struct sbx_error
 		return fail(err, EBADMSG, "received a malformed command");
 
 	struct job *job = start_job(server, request, err);
-	uint64_t most = policy_number(&server->policy, KEY_OUTPUT);
 
 	if (!job)
 		return -1;
 	job->detached = true;
-	job->output_room = most ? most : SIZE_MAX;
+	job_reset_output(job);
 	for (size_t i = 0; pipe_count + i < request->fd_count; i++)
-		relay_start_capture(&job->relays[i], server->loop,
-				    fd_take(&request->fds[pipe_count + i]), &job->output[i],
-				    &job->output_room);
+		keep_output(job, i, fd_take(&request->fds[pipe_count + i]));
 	client_answer(client, CONTROL_DONE, job->task.id);
 	return 0;
 }
@@ -197,11 +257,11 @@ static struct job *find_job(const struct server *server, uint32_t id, struct sbx
 
 int jobs_wait(struct client *client, struct message *request, struct sbx_error *err)
 {
-	client->job = find_job(client->server, request->id, err);
-	if (!client->job)
+	client->awaited = find_job(client->server, request->id, err);
+	if (!client->awaited)
 		return -1;
-	if (!client->job->task.sandbox)
-		send_result(client, client->job);
+	if (!client->awaited->task.sandbox)
+		tell_waiter(client);
 	return 0;
 }
 
@@ -215,7 +275,7 @@ int jobs_read(struct client *client, struct message *request, struct sbx_error *
 	if (!wanted || wanted->stream < 1 || wanted->stream > 2)
 		return fail(err, EINVAL, "a task has the streams 1 and 2");
 
-	const struct buffer *output = &job->output[wanted->stream - 1];
+	const struct buffer *output = &job->task.result.output[wanted->stream - 1];
 	size_t size = wanted->offset < output->size ? output->size - wanted->offset : 0;
 
 	size = size < wanted->most ? size : wanted->most;
@@ -240,28 +300,6 @@ int jobs_signal(struct client *client, struct message *request, struct sbx_error
 		task_signal(&job->task, *number);
 	client_answer(client, CONTROL_DONE);
 	return 0;
-}
-
-/* It may cross with the result, and then finds no command. */
-int jobs_nudge(struct client *client, struct message *request, UNUSED struct sbx_error *err)
-{
-	const int *number = message_body(request, int);
-
-	if (!number || !client->job || client->job->owner != client)
-		return 0;
-	if (*number)
-		task_signal(&client->job->task, *number);
-	else
-		task_kill(&client->job->task, ENDED_CANCELLED);
-	return 0;
-}
-
-void jobs_lose_client(struct client *client)
-{
-	if (client->job && client->job->owner == client) {
-		client->job->owner = NULL;
-		task_kill(&client->job->task, ENDED_CANCELLED);
-	}
 }
 
 json_t *jobs_describe(const struct server *server)

@@ -62,7 +62,7 @@ static int open_up(struct server *server, const struct message *request,
 		return fail_errno(err, "set up the supervisor");
 	if (clients_add(server, CONTROL_CHANNEL, err) < 0)
 		return -1;
-	return manage_hello(LIST_FIRST(&server->clients), NULL, err);
+	return manage_hello(TAILQ_FIRST(&server->clients), NULL, err);
 }
 
 /* The record goes before anyone is answered, so that whoever looks next finds the reason. */
@@ -73,7 +73,8 @@ static void close_down(struct server *server)
 			 server->sandbox.loss.message);
 	if (*server->reason && server->lock >= 0)
 		state_leave_reason(server->state, server->sandbox.id, server->reason);
-	sandbox_stop(&server->sandbox);
+	install_close(server);
+	sandbox_stop(&server->sandbox, server->reason);
 	if (server->lock >= 0)
 		state_retire(server->state, server->sandbox.id,
 			     *server->reason
@@ -83,6 +84,7 @@ static void close_down(struct server *server)
 	channel_post(server->killer, CONTROL_DONE);
 	clients_close(server);
 	jobs_close(server);
+	contexts_close(server);
 	json_decref(server->record);
 }
 
@@ -91,7 +93,8 @@ static int serve(struct server *server, const struct message *request, struct sb
 	struct buffer labels;
 
 	if (read_request(server, request, &labels, err) < 0 ||
-	    plan_make(&server->plan, &server->policy, request->id & CREATE_PERSISTENT, err) < 0)
+	    plan_make(&server->plan, &server->policy,
+		      (struct plan_purpose){ request->id & CREATE_PERSISTENT }, err) < 0)
 		return -1;
 
 	/* From here on the policy is read by clients, whose current folder is another. */
@@ -103,7 +106,8 @@ static int serve(struct server *server, const struct message *request, struct sb
 
 	while (status == 0 && !server->ending && !server->sandbox.lost &&
 	       loop_step(server->loop, -1) >= 0)
-		;
+		if (server->turn_is_free)
+			clients_resume(server);
 	close_down(server);
 	return status;
 }
@@ -140,6 +144,8 @@ int main(void)
 
 	if (pid > 0)
 		_exit(0);
+	/* Blocked, not ignored, and so no harm to what is started from here. */
+	sigpipe_hold(true);
 
 	int loop = pid < 0 ? -1 : loop_open();
 	struct server server = { .loop = loop,
@@ -149,6 +155,8 @@ int main(void)
 				 .listener.fd = -1,
 				 .creator = watch_of(loop, creator, end_with_creator),
 				 .signals = watch_of(loop, -1, end_on_signal),
+				 .install.channel.fd = -1,
+				 .clients = TAILQ_HEAD_INITIALIZER(server.clients),
 				 .jobs = TAILQ_HEAD_INITIALIZER(server.jobs) };
 	int status = loop < 0 ? fail_errno(&err, "start the supervisor") : obey(&server, &err);
 

@@ -32,7 +32,8 @@ static void expire_lifetime(struct watch *timer)
 /* Whoever paused it means to come back. */
 void manage_note_activity(struct server *server)
 {
-	bool busy = server->sandbox.task_count || server->sandbox.paused;
+	bool busy = server->sandbox.task_count > server->resting_contexts ||
+		    server->sandbox.paused || server->install.channel.fd >= 0;
 
 	if (server->plan.persistent)
 		timer_set(&server->idle, busy ? 0 : policy_number(&server->policy, KEY_IDLE));
@@ -101,8 +102,9 @@ int manage_register(struct server *server, const char *name, const struct buffer
 	if (!labelled)
 		return -1;
 	server->record =
-		json_pack("{ss ss? so si sf so so}", "id", id, "name", *name ? name : NULL,
-			  "labels", labelled, "pid", getpid(), "created",
+		json_pack("{ss so ss? so si sf so so}", "id", id, "principal",
+			  json_of_text(policy_text(&server->policy, KEY_PRINCIPAL)), "name",
+			  *name ? name : NULL, "labels", labelled, "pid", getpid(), "created",
 			  (double)now.tv_sec + (double)now.tv_nsec / 1e9, "workspace",
 			  json_of_text(server->plan.workspace), "cgroups", list_cgroups(server));
 	if (!server->record)
@@ -231,6 +233,9 @@ int manage_update(struct client *client, struct message *request, struct sbx_err
 		return -1;
 	}
 	server->revision++;
+	if (audit_is_on(&server->sandbox))
+		audit_note(&server->sandbox, "update",
+			   json_pack("{so}", "policy", policy_describe(&server->policy)));
 	/* Once the gateway has answered, the old rules' connections are closed. */
 	egress_send_rules(&server->sandbox);
 	egress_collect(&server->sandbox, REPORT_NOW);
@@ -262,6 +267,6 @@ int manage_file(struct client *client, struct message *request, UNUSED struct sb
 	struct message forwarded = *request;
 
 	forwarded.type = INIT_FILE;
-	channel_send(client->server->sandbox.channel.fd, &forwarded);
+	talk_send(&client->server->sandbox, &forwarded);
 	return 0;
 }

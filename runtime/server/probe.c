@@ -25,7 +25,7 @@ static int try_to_start(const struct trial *trial, unsigned *enforced, struct sb
 	if (policy_add(&policy, KEY_WORKSPACE_MODE, "scratch", NULL, err) < 0 ||
 	    policy_add(&policy, KEY_STRICT, landlock_probe() ? "true" : "false", NULL, err) < 0 ||
 	    policy_add(&policy, trial->key, trial->value, NULL, err) < 0 ||
-	    plan_make(&plan, &policy, true, err) < 0)
+	    plan_make(&plan, &policy, (struct plan_purpose){ .persistent = true }, err) < 0)
 		return -1;
 	if (plan.unenforced & (CONTROL_MEMORY | CONTROL_CPUS))
 		return fail(err, ENOTSUP,
@@ -33,7 +33,7 @@ static int try_to_start(const struct trial *trial, unsigned *enforced, struct sb
 
 	int status = sandbox_start(&sandbox, &plan, loop, err);
 
-	sandbox_stop(&sandbox);
+	sandbox_stop(&sandbox, NULL);
 	*enforced |= status == 0 ? plan.enforced : 0;
 	return status;
 }

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include "base/fd.h"
+#include "base/json.h"
 #include "base/process.h"
 #include "netfilter/proxy.h"
 
@@ -45,7 +46,7 @@ int egress_prepare(struct sandbox *sandbox, struct sbx_error *err)
 {
 	struct egress_state *egress = &sandbox->egress;
 	struct plan *plan = sandbox->plan;
-	struct gateway_start start = { plan->ns.host_uid, plan->ns.host_gid };
+	struct gateway_start start = { plan->ns.host_uid, plan->ns.host_gid, audit_is_on(sandbox) };
 
 	if (egress->program >= 0 ||
 	    (plan->egress == EGRESS_DENY && !policy_has(plan->policy, KEY_HOST_PORTS) &&
@@ -109,6 +110,11 @@ static uint32_t hear(struct sandbox *sandbox)
 
 	if (message.type == GATEWAY_REFUSAL && refusal && refusal->why < REFUSAL_KINDS)
 		sandbox_deny(sandbox, refusal->why, refusal->target, refusal->detail);
+	else if (message.type == GATEWAY_CONNECTION && audit_is_on(sandbox))
+		audit_note(sandbox, "connection",
+			   json_pack("{so}", "target",
+				     json_of_bytes(message.data,
+						   strnlen(message.data, DESTINATION_ROOM))));
 	else if (message.type == GATEWAY_TRAFFIC)
 		add_traffic(sandbox, &message);
 	return message.type;
@@ -150,7 +156,7 @@ static int spawn_gateway(struct sandbox *sandbox)
 	/* Should any of these fail, the gateway has ended, and that will be heard. */
 	channel_post(ends[0], GATEWAY_START, .data = egress->start.data, egress->start.size);
 	channel_post(ends[0], GATEWAY_SOCKETS, .fds = { vending[0] }, 1);
-	channel_post(sandbox->channel.fd, INIT_VEND, .fds = { vending[1] }, 1);
+	talk_post(sandbox, INIT_VEND, .fds = { vending[1] }, 1);
 	fd_close(&vending[0]);
 	fd_close(&vending[1]);
 	return 0;

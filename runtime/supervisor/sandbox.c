@@ -1,7 +1,6 @@
 /* Starts and stops a sandbox. Runs in the supervisor, which trusts its caller but not init. */
 #include "runtime/supervisor/sandbox.h"
 
-#include <poll.h>
 #include <signal.h>
 
 #include <sys/stat.h>
@@ -78,17 +77,6 @@ static int fork_init(struct sandbox *sandbox, struct sbx_error *err)
 	return 0;
 }
 
-static int receive(struct sandbox *sandbox, struct message *message, struct sbx_error *err)
-{
-	int status = channel_receive(sandbox->channel.fd, message);
-
-	if (status < 0)
-		return fail_errno(err, "hear from the sandbox's init");
-	if (status == 0)
-		return fail(err, EPIPE, "the sandbox's init has ended");
-	return message->type == INIT_FAILED ? message_failure(message, err) : 0;
-}
-
 static int take_listeners(struct sandbox *sandbox, struct message *message, struct sbx_error *err)
 {
 	for (size_t i = 0; i < message->fd_count; i++) {
@@ -116,7 +104,7 @@ static int await_init(struct sandbox *sandbox, struct sbx_error *err)
 	for (int awaited = 1 + listens + plan->persistent; awaited > 0;) {
 		auto_message message = { 0 };
 
-		if (receive(sandbox, &message, err) < 0)
+		if (talk_receive(sandbox, &message, err) < 0)
 			return -1;
 		if ((message.type == INIT_ROOT ? covers_watch(sandbox, &message, err)
 					       : take_listeners(sandbox, &message, err)) < 0)
@@ -127,43 +115,32 @@ static int await_init(struct sandbox *sandbox, struct sbx_error *err)
 	return 0;
 }
 
-static void hear_init(struct watch *watch)
-{
-	struct sandbox *sandbox = CONTAINER_OF(watch, struct sandbox, channel);
-	auto_message message = { 0 };
-	struct sbx_error err;
-
-	if (receive(sandbox, &message, &err) < 0)
-		sandbox_lose(sandbox, &err);
-	else
-		task_hear(sandbox, &message);
-}
-
 int sandbox_start(struct sandbox *sandbox, struct plan *plan, int loop, struct sbx_error *err)
 {
 	*sandbox = (struct sandbox){
 		.plan = plan,
 		.loop = loop,
 		.id = plan->id,
-		.channel = watch_of(loop, -1, hear_init),
+
 		.cgroup = cgroup_none(),
+
+		.folder = -1,
 		.memory.fd = -1,
 		.memory_again.fd = -1,
 		.covers = { { -1, -1 }, -1, .notices.fd = -1 },
 		.egress = { .program = -1, .channel.fd = -1 },
 		.total.summary = { .enforced = plan->enforced, .unenforced = plan->unenforced },
 	};
-	if (open_owned_trees(plan, err) < 0 ||
+	talk_open(sandbox);
+	if (folder_create(sandbox, err) < 0 || open_owned_trees(plan, err) < 0 ||
 	    cgroup_create(&plan->cgroup, plan->id, &sandbox->cgroup, err) < 0 ||
 	    fork_init(sandbox, err) < 0 || tasks_watch_memory(sandbox, err) < 0 ||
 	    egress_prepare(sandbox, err) < 0 || ports_publish(sandbox, err) < 0)
 		return -1;
 	cgroup_sweep(&sandbox->cgroup);
-	if (await_init(sandbox, err) < 0)
+	if (await_init(sandbox, err) < 0 || talk_listen(sandbox, err) < 0)
 		return -1;
-	if (watch_set(&sandbox->channel, EPOLLIN) < 0)
-		return fail_errno(err, "listen to init");
-	return 0;
+	return audit_start(sandbox, err);
 }
 
 /* When init has been reaped, every process in its namespace is gone. */
@@ -186,35 +163,41 @@ void sandbox_lose(struct sandbox *sandbox, const struct sbx_error *why)
 		task_abandon(LIST_FIRST(&sandbox->tasks), why);
 }
 
+void sandbox_doom(struct sandbox *sandbox, const struct sbx_error *why)
+{
+	if (sandbox->init > 0 && !sandbox->loss.code) {
+		sandbox->loss = *why;
+		kill(sandbox->init, SIGKILL);
+	}
+}
+
+void sandbox_deny_to(struct sandbox *sandbox, struct result *result, unsigned reason,
+		     const char *target, const char *detail, uint64_t count)
+{
+	struct denial denial = result_deny(&sandbox->total, reason, target, detail, count);
+
+	audit_denial(sandbox, &denial);
+	if (result)
+		result_deny(result, reason, target, detail, count);
+}
+
 void sandbox_deny(struct sandbox *sandbox, unsigned reason, const char *target, const char *detail)
 {
 	struct task *task;
 
-	result_deny(&sandbox->total, reason, target, detail, 1);
+	sandbox_deny_to(sandbox, NULL, reason, target, detail, 1);
 	LIST_FOREACH(task, &sandbox->tasks, siblings)
 		result_deny(&task->result, reason, target, detail, 1);
 }
 
-/* Has init do something, and goes on hearing it until it says that it has. */
-static bool have_init_do(struct sandbox *sandbox, const struct message *request, int patience_ms)
+void sandbox_begin_result(const struct sandbox *sandbox, struct result *result)
 {
-	uint64_t deadline_us = clock_now_us() + (uint64_t)patience_ms * 1000;
-	struct sbx_error unused;
+	const struct plan *plan = sandbox->plan;
 
-	if (channel_send(sandbox->channel.fd, request) < 0)
-		return false;
-	while (clock_now_us() < deadline_us) {
-		auto_message message = { 0 };
-
-		if (poll(&(struct pollfd){ sandbox->channel.fd, POLLIN, 0 }, 1, patience_ms) <= 0)
-			continue;
-		if (receive(sandbox, &message, &unused) < 0)
-			return false;
-		if (message.type == INIT_DONE)
-			return true;
-		task_hear(sandbox, &message);
-	}
-	return false;
+	result->summary.enforced = plan->enforced;
+	result->summary.unenforced = plan->unenforced;
+	if (policy_has(plan->policy, KEY_PRINCIPAL))
+		buffer_printf(&result->principal, "%s", policy_text(plan->policy, KEY_PRINCIPAL));
 }
 
 int sandbox_pause(struct sandbox *sandbox, bool paused, struct sbx_error *err)
@@ -222,7 +205,8 @@ int sandbox_pause(struct sandbox *sandbox, bool paused, struct sbx_error *err)
 	int number = paused ? SIGSTOP : SIGCONT;
 
 	if (sandbox->paused != paused && !cgroup_freeze(&sandbox->cgroup, paused) &&
-	    !have_init_do(sandbox, &(struct message){ INIT_SIGNAL_ALL, WITH_BODY(number) }, 10000))
+	    !talk_until_done(sandbox, &(struct message){ INIT_SIGNAL_ALL, WITH_BODY(number) },
+			     10000))
 		return fail(err, EPIPE, "the sandbox's init does not answer");
 	sandbox->paused = paused;
 	return 0;
@@ -236,7 +220,7 @@ static void remove_cgroup(struct cgroup *cgroup)
 	cgroup_close(cgroup);
 }
 
-void sandbox_stop(struct sandbox *sandbox)
+void sandbox_stop(struct sandbox *sandbox, const char *reason)
 {
 	bool holds_cgroup = sandbox->cgroup.init >= 0;
 	bool emptied = !sandbox->plan->persistent && !sandbox->task_count;
@@ -244,20 +228,26 @@ void sandbox_stop(struct sandbox *sandbox)
 	egress_stop(sandbox);
 	/* Once init is alone, it need not be waited for, unless its cgroup is to be removed. */
 	if (!emptied && sandbox->channel.events && !holds_cgroup &&
-	    have_init_do(sandbox, &(struct message){ INIT_END }, 200))
+	    talk_until_done(sandbox, &(struct message){ INIT_END }, 200))
 		sandbox->init = 0;
 	/* Let go of the mounts first, so that it is init that pays for taking them down. */
 	covers_close(&sandbox->covers);
 	if (!emptied || holds_cgroup) {
-		sandbox_lose(sandbox, &(struct sbx_error){ ECANCELED, "the sandbox was ended" });
+		struct sbx_error why = { ECANCELED, "the sandbox was ended" };
+
+		if (reason && *reason)
+			error_set(&why, ECANCELED, "the sandbox has expired: %s", reason);
+		sandbox_lose(sandbox, &why);
 		covers_set_strays_aside(sandbox);
 	}
-	watch_close(&sandbox->channel);
+	talk_close(sandbox);
 	watch_close(&sandbox->memory);
 	watch_close(&sandbox->memory_again);
 	for_each_item(struct cgroup, spent, &sandbox->spent_cgroups)
 		cgroup_close(spent);
 	remove_cgroup(&sandbox->cgroup);
+	folder_close(sandbox);
+	audit_end(sandbox);
 	buffer_free(&sandbox->spent_cgroups);
 	result_free(&sandbox->total);
 }

@@ -20,6 +20,7 @@ struct task {
 	struct watch clock;
 	uint64_t started_us, timeout_ms, refused_forks_before;
 	enum ending killed_for; /* ENDED_EXIT until it is killed */
+	char program[DESTINATION_ROOM];
 	struct result result;
 	/* Set by whoever starts it. After `ended`, the task is the starter's again. */
 	void (*opened_terminal)(struct task *task, int master);
@@ -54,7 +55,9 @@ struct sandbox {
 	int loop;
 	const char *id;
 	pid_t init;
-	struct watch channel; /* to init */
+	struct watch channel;  /* to init */
+	struct buffer backlog; /* its messages, taken in but not yet acted on */
+	struct watch backlog_clock;
 	struct cgroup cgroup;
 	struct buffer spent_cgroups; /* of commands that ended but left jobs running */
 	struct watch memory, memory_again;
@@ -64,6 +67,10 @@ struct sandbox {
 	LIST_HEAD(, task) tasks;
 	size_t task_count;
 	uint32_t last_task;
+	struct watch refusals; /* of the filter */
+	int folder;            /* in the store */
+	bool audited;
+	uint64_t audit_full_us, audit_dropped;
 	bool paused, lost;
 	struct sbx_error loss; /* why it is lost */
 	struct result total;   /* what all its commands have been denied, and their traffic */
@@ -71,7 +78,7 @@ struct sandbox {
 
 /* sandbox.c. However the start goes, sandbox_stop is due. */
 int sandbox_start(struct sandbox *sandbox, struct plan *plan, int loop, struct sbx_error *err);
-void sandbox_stop(struct sandbox *sandbox);
+void sandbox_stop(struct sandbox *sandbox, const char *reason); /* which may be NULL */
 int sandbox_pause(struct sandbox *sandbox, bool paused, struct sbx_error *err);
 
 /* Kills everything in it, and ends each task with this error. */
@@ -79,6 +86,44 @@ void sandbox_lose(struct sandbox *sandbox, const struct sbx_error *why);
 
 /* Records a denial for the sandbox and for every task that is running. */
 void sandbox_deny(struct sandbox *sandbox, unsigned reason, const char *target, const char *detail);
+
+/* Records one for the sandbox and for this result alone. */
+void sandbox_deny_to(struct sandbox *sandbox, struct result *result, unsigned reason,
+		     const char *target, const char *detail, uint64_t count);
+
+/* Fills in what every result of this sandbox has. */
+void sandbox_begin_result(const struct sandbox *sandbox, struct result *result);
+
+/* Has it lost at the loop's next turn, for code that cannot have tasks end under it. */
+void sandbox_doom(struct sandbox *sandbox, const struct sbx_error *why);
+
+/* talk.c */
+void talk_open(struct sandbox *sandbox);
+int talk_listen(struct sandbox *sandbox, struct sbx_error *err); /* once init has started */
+int talk_receive(struct sandbox *sandbox, struct message *message, struct sbx_error *err);
+int talk_send(struct sandbox *sandbox, const struct message *message); /* sets errno */
+#define talk_post(sandbox, ...) talk_send(sandbox, &(struct message){ __VA_ARGS__ })
+/* Sends a request, and goes on hearing init until it says INIT_DONE. */
+bool talk_until_done(struct sandbox *sandbox, const struct message *request, int patience_ms);
+void talk_close(struct sandbox *sandbox);
+
+/* audit.c */
+static inline bool audit_is_on(const struct sandbox *sandbox)
+{
+	return sandbox->plan->audit > 0;
+}
+int audit_write(struct sandbox *sandbox, const char *event, struct json_t *fields,
+		struct sbx_error *err);
+void audit_note(struct sandbox *sandbox, const char *event, struct json_t *fields);
+int audit_start(struct sandbox *sandbox, struct sbx_error *err);
+int audit_command(struct sandbox *sandbox, const char *event, uint32_t task,
+		  const struct message *request, struct sbx_error *err);
+void audit_denial(struct sandbox *sandbox, const struct denial *denial);
+void audit_end(struct sandbox *sandbox);
+
+/* folder.c: what a sandbox keeps in the store. */
+int folder_create(struct sandbox *sandbox, struct sbx_error *err);
+void folder_close(struct sandbox *sandbox);
 
 /* task.c. The request's pipes stay the caller's to close. */
 int task_start(struct sandbox *sandbox, struct task *task, const struct message *request,

@@ -7,6 +7,7 @@
 #include <sys/statvfs.h>
 #include <sys/wait.h>
 
+#include "base/json.h"
 #include "base/text.h"
 
 /* The cgroup that counts this command alone, if there is one. */
@@ -35,8 +36,7 @@ static int send_spawn(struct sandbox *sandbox, struct task *task, const struct m
 	spawn.fd_count = pipe_count + (size_t)count;
 
 	/* If init has failed, its last words are on their way and will end this task. */
-	int status = channel_send(sandbox->channel.fd, &spawn) < 0 && errno != EPIPE &&
-				     errno != ECONNRESET
+	int status = talk_send(sandbox, &spawn) < 0 && errno != EPIPE && errno != ECONNRESET
 			     ? fail_errno(err, "pass the command to init")
 			     : 0;
 
@@ -72,6 +72,12 @@ static int launch(struct sandbox *sandbox, struct task *task, const struct messa
 		header->timeout_ms ? header->timeout_ms : policy_number(plan->policy, KEY_TIMEOUT);
 	if (task->timeout_ms < COMMAND_NO_TIMEOUT && timer_set(&task->clock, task->timeout_ms) < 0)
 		return fail_errno(err, "set the timeout");
+	if (audit_command(sandbox, "command", task->id, request, err) < 0)
+		return -1;
+
+	struct buffer words = message_strings(request, sizeof(*header));
+
+	snprintf(task->program, sizeof(task->program), "%s", strings_next(&words, words.data));
 	task->started_us = clock_now_us();
 	return send_spawn(sandbox, task, request, pipe_count, err);
 }
@@ -84,8 +90,7 @@ int task_start(struct sandbox *sandbox, struct task *task, const struct message 
 	task->cgroup = cgroup_none();
 	task->clock = watch_of(sandbox->loop, -1, time_out);
 	task->killed_for = ENDED_EXIT;
-	task->result.summary.enforced = sandbox->plan->enforced;
-	task->result.summary.unenforced = sandbox->plan->unenforced;
+	sandbox_begin_result(sandbox, &task->result);
 	if (launch(sandbox, task, request, err) < 0) {
 		watch_close(&task->clock);
 		cgroup_remove(&task->cgroup);
@@ -104,14 +109,14 @@ int task_start(struct sandbox *sandbox, struct task *task, const struct message 
 void task_signal(struct task *task, int number)
 {
 	if (task->sandbox)
-		channel_post(task->sandbox->channel.fd, INIT_SIGNAL, task->id, WITH_BODY(number));
+		talk_post(task->sandbox, INIT_SIGNAL, task->id, WITH_BODY(number));
 }
 
 void task_kill(struct task *task, enum ending why)
 {
 	if (task->sandbox && task->killed_for == ENDED_EXIT) {
 		task->killed_for = why;
-		channel_post(task->sandbox->channel.fd, INIT_KILL, task->id);
+		talk_post(task->sandbox, INIT_KILL, task->id);
 	}
 }
 
@@ -137,6 +142,12 @@ static void conclude(struct task *task)
 	covers_set_strays_aside(sandbox);
 	buffer_add(&task->result.published, sandbox->total.published.data,
 		   sandbox->total.published.size);
+	if (audit_is_on(sandbox)) {
+		json_t *ending = result_describe_ending(&task->result);
+
+		json_object_set_new(ending, "task", json_integer(task->id));
+		audit_note(sandbox, "exit", ending);
+	}
 	watch_close(&task->clock);
 	LIST_REMOVE(task, siblings);
 	sandbox->task_count--;
@@ -165,8 +176,7 @@ void task_abandon(struct task *task, const struct sbx_error *why)
 static void deny_limit(struct task *task, enum reason reason, const char *target, const char *limit,
 		       uint64_t count)
 {
-	result_deny(&task->result, reason, target, limit, count);
-	result_deny(&task->sandbox->total, reason, target, limit, count);
+	sandbox_deny_to(task->sandbox, &task->result, reason, target, limit, count);
 }
 
 static bool is_disk_full(const struct sandbox *sandbox)
@@ -250,6 +260,12 @@ void task_hear(struct sandbox *sandbox, struct message *message)
 	} else if (message->type == INIT_SPAWN_FAILED) {
 		message_failure(message, &err);
 		result_fail(&task->result, &err);
+		if (err.code == EACCES && text_after(err.message, "cannot run") &&
+		    (sandbox->plan->enforced & CONTROL_PROGRAMS))
+			deny_limit(task,
+				   sandbox->plan->rootfs.lists_programs ? DENIED_UNLISTED_PROGRAM
+									: DENIED_PROGRAM,
+				   task->program, "", 1);
 	}
 }
 

@@ -21,6 +21,9 @@ class Row:
     at_least: float | None = None
 
     def __str__(self):
+        if self.peer == 0:
+            return _LINE.format(self.what, self._figure(self.ours), "failed", self.peer_name, "",
+                                "", "").rstrip()
         value = self.ours if self.peer is None else self.ours / self.peer
         target, verdict = "", ""
         if self.at_most is not None:

@@ -6,25 +6,8 @@
 #include "tools/common/remote.h"
 #include "tools/sbx-ctl/ctl.h"
 
-#define RESULT_OPTIONS(path, quiet)                                            \
-	{ "result", 0, "FILE", "write how it ended, as JSON", path },          \
-	{                                                                      \
-		"quiet", 'q', NULL, "do not explain limits and denials", quiet \
-	}
-
-/* Where a result goes, and the policy that says which links on the way a sandbox could plant. */
-struct destination {
-	const char *path, *quiet;
-	struct sbx_policy *policy;
-};
-
-static void destination_free(struct destination *destination)
-{
-	sbx_policy_free(destination->policy);
-}
-
 /* Tried now, so that a bad path stops the command from running. */
-static int prepare_report(struct call *call, struct destination *to)
+int call_prepare_report(struct call *call, struct destination *to)
 {
 	if (!to->path)
 		return 0;
@@ -37,7 +20,7 @@ static int prepare_report(struct call *call, struct destination *to)
 }
 
 /* And opened again now, since the command may have put a file of its own there. */
-static int report(struct call *call, const struct result *result, const struct destination *to)
+int call_report(struct call *call, const struct result *result, const struct destination *to)
 {
 	auto_fd file =
 		to->path ? plan_open_output(&to->policy->policy, to->path, O_TRUNC, &call->err)
@@ -63,8 +46,9 @@ static int detach(struct call *call, const struct remote_command *command)
 	return task < 0 ? -1 : printf("%lld\n", (long long)task) < 0;
 }
 
-static int read_timeout(const char *text, uint64_t *ms, struct sbx_error *err)
+int call_read_timeout(struct call *call, const char *text, uint64_t *ms)
 {
+	struct sbx_error *err = &call->err;
 	auto_policy scratch = { 0 };
 
 	if (text && policy_add(&scratch, KEY_TIMEOUT, text, NULL, err) < 0)
@@ -97,7 +81,7 @@ int ctl_exec(struct call *call)
 				    { "detach", 'd', NULL, "print a task id, and leave it running",
 				      &detached },
 				    RESULT_OPTIONS(&to.path, &to.quiet)) }) < 0 ||
-	    read_timeout(timeout, &command.timeout_ms, &call->err) < 0)
+	    call_read_timeout(call, timeout, &command.timeout_ms) < 0)
 		return -1;
 
 	auto_free const char **env = strings_vector(&variables);
@@ -115,11 +99,11 @@ int ctl_exec(struct call *call)
 			    "a detached command's result comes from `sbx-ctl wait --result`");
 	if (detached)
 		return detach(call, &command);
-	if (prepare_report(call, &to) < 0)
+	if (call_prepare_report(call, &to) < 0)
 		return -1;
 	if (remote_run(call->sandbox, &command, &result, &call->err) < 0)
 		result_fail(&result, &call->err);
-	return report(call, &result, &to);
+	return call_report(call, &result, &to);
 }
 
 static int64_t attach_to_task(struct call *call, struct usage usage)
@@ -142,11 +126,11 @@ int ctl_wait(struct call *call)
 							 JSON_OPTION(&json)) });
 
 	to.path = json && !to.path ? "/dev/stdout" : to.path;
-	if (task < 0 || prepare_report(call, &to) < 0)
+	if (task < 0 || call_prepare_report(call, &to) < 0)
 		return -1;
 
 	struct sbx_result *result = sbx_task_wait(call->sandbox, task, &call->err);
-	int status = result ? report(call, &result->result, &to) : -1;
+	int status = result ? call_report(call, &result->result, &to) : -1;
 
 	sbx_result_free(result);
 	return status;

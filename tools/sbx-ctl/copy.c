@@ -7,6 +7,7 @@
 
 #include "base/fd.h"
 #include "base/text.h"
+#include "runtime/plan/plan.h"
 #include "tools/sbx-ctl/ctl.h"
 
 enum {
@@ -31,6 +32,21 @@ static char *join(const char *folder, const char *name)
 	return path.data;
 }
 
+/* Such as /dev/null or /dev/fd/63, which are used as they are. */
+static bool is_device(const char *path)
+{
+	return text_after(path, "/dev/") && !text_after(path, "/dev/shm/");
+}
+
+static int resolve(struct call *call, const char *path, struct resolved *out)
+{
+	struct sbx_policy *policy = sbx_sandbox_policy(call->sandbox, &call->err);
+	int status = policy ? plan_resolve_own(&policy->policy, path, out, &call->err) : -1;
+
+	sbx_policy_free(policy);
+	return status;
+}
+
 static int refuse_odd(const struct copy *copy, const char *path)
 {
 	if (copy->depth >= MOST_DEPTH)
@@ -40,14 +56,14 @@ static int refuse_odd(const struct copy *copy, const char *path)
 
 static int send_entry(const struct copy *copy, const char *name, bool top);
 
-static int send_folder(const struct copy *copy, int *fd)
+static int send_folder(const struct copy *copy, int *fd, mode_t mode)
 {
 	auto_dir dir = fdopendir(*fd);
 
 	if (!dir)
 		return fail_memory(copy->err);
 	fd_take(fd);
-	if (sbx_file_make_folder(copy->sandbox, copy->path, copy->err) < 0)
+	if (file_make_folder(copy->sandbox, copy->path, mode | S_IRWXU, copy->err) < 0)
 		return -1;
 	for (struct dirent *entry; (entry = dir_next(dir));) {
 		auto_free char *path = join(copy->path, entry->d_name);
@@ -60,11 +76,13 @@ static int send_folder(const struct copy *copy, int *fd)
 	return 0;
 }
 
-/* What the user named is followed, and may be a pipe. */
+/* What the user named has been resolved already, and may be a pipe. */
 static int send_entry(const struct copy *copy, const char *name, bool top)
 {
-	auto_fd fd = openat(copy->folder, name,
-			    O_RDONLY | O_NOCTTY | O_CLOEXEC | (top ? 0 : O_NOFOLLOW | O_NONBLOCK));
+	auto_fd fd = is_device(name)
+			     ? open(name, O_RDONLY | O_NOCTTY | O_CLOEXEC)
+			     : path_open_direct(copy->folder, name,
+						O_RDONLY | O_NOCTTY | (top ? 0 : O_NONBLOCK));
 	char link[PATH_MAX] = "";
 	struct stat status;
 
@@ -74,7 +92,7 @@ static int send_entry(const struct copy *copy, const char *name, bool top)
 	if (fd < 0 || fstat(fd, &status) < 0)
 		return fail_errno(copy->err, "read %s", name);
 	if (S_ISDIR(status.st_mode) && copy->depth < MOST_DEPTH)
-		return send_folder(copy, &fd);
+		return send_folder(copy, &fd, status.st_mode & 0777);
 	if (!S_ISREG(status.st_mode) && !top)
 		return refuse_odd(copy, name);
 	return sbx_file_upload(copy->sandbox, copy->path, fd,
@@ -157,40 +175,47 @@ static int copy_in(struct call *call, const char *source, const char *destinatio
 	auto_free char *scratch = join(".", source);
 	auto_free char *within = join(destination, last_name(scratch));
 
+	auto_resolved place = { 0 };
+
 	if (!strcmp(source, "-"))
 		return sbx_file_upload(call->sandbox, destination, STDIN_FILENO, 0, &call->err);
 	if (destination[strlen(destination) - 1] == '/' || is_folder(call->sandbox, destination))
 		copy.path = within;
-	return send_entry(&copy, source, true);
+	if (!is_device(source) && resolve(call, source, &place) < 0)
+		return -1;
+	return send_entry(&copy, is_device(source) ? source : place.path, true);
 }
 
-static int copy_out(struct call *call, const char *source, char *destination)
+static int copy_out(struct call *call, const char *source, const char *destination)
 {
 	auto_free char *scratch = join(".", source);
-	auto_fd folder = open(destination, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	const char *name = last_name(scratch);
+	auto_resolved place = { 0 };
 	struct sbx_entry entry;
-	struct stat status;
 
 	if (!strcmp(destination, "-"))
 		return sbx_file_download(call->sandbox, source, STDOUT_FILENO, &call->err);
-	if (sbx_file_stat(call->sandbox, source, &entry, &call->err) < 0)
+	if (is_device(destination)) {
+		auto_fd device = open(destination, O_WRONLY | O_APPEND | O_NOCTTY | O_CLOEXEC);
+
+		return device < 0 ? fail_errno(&call->err, "open %s", destination)
+				  : sbx_file_download(call->sandbox, source, device, &call->err);
+	}
+	if (sbx_file_stat(call->sandbox, source, &entry, &call->err) < 0 ||
+	    resolve(call, destination, &place) < 0)
 		return -1;
 	if (S_ISLNK(entry.mode))
 		entry.mode = is_folder(call->sandbox, source) ? S_IFDIR | 0755 : S_IFREG | 0644;
-	/* Such as /dev/null, which must not be replaced. */
-	if (folder < 0 && text_after(destination, "/dev/") && stat(destination, &status) == 0 &&
-	    !text_after(destination, "/dev/shm/")) {
-		auto_fd device = open(destination, O_WRONLY | O_APPEND | O_NOCTTY | O_CLOEXEC);
 
-		return sbx_file_download(call->sandbox, source, device, &call->err);
-	}
-	auto_free char *whole = join(destination, "");
+	auto_free char *whole = join(place.path, "");
 
-	if (folder < 0) {
-		name = basename(destination);
-		folder = open(dirname(whole), O_PATH | O_DIRECTORY | O_CLOEXEC);
-	}
+	if (!S_ISDIR(place.status.st_mode))
+		name = strrchr(place.path, '/') + 1;
+
+	auto_fd folder =
+		path_open_direct(AT_FDCWD, S_ISDIR(place.status.st_mode) ? whole : dirname(whole),
+				 O_PATH | O_DIRECTORY);
+
 	if (folder < 0)
 		return fail_errno(&call->err, "write %s", destination);
 	return fetch_entry(&(struct copy){ call->sandbox, &call->err, folder, source }, &entry,

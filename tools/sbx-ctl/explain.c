@@ -16,6 +16,7 @@ static const char *describe_access(const struct mount_op *op)
 		[MOUNT_PIN] = "cannot be moved",
 		[MOUNT_SEAL] = "protected",
 		[MOUNT_TEXT] = "generated",
+		[MOUNT_LOADER] = "serves programs, but cannot be run",
 		[MOUNT_HIDE] = "hidden",
 	};
 
@@ -63,7 +64,7 @@ int ctl_explain(struct call *call)
 
 	if (call_parse(call, (struct usage){ .policy = &policy,
 					     .options = OPTIONS(JSON_OPTION(&json)) }) < 0 ||
-	    plan_make(&plan, &policy, false, &call->err) < 0)
+	    plan_make(&plan, &policy, (struct plan_purpose){ .dry = true }, &call->err) < 0)
 		return -1;
 
 	json_auto_t *whole = describe_plan(&plan);

@@ -14,6 +14,8 @@ static const struct verb verbs[] = {
 	{ "logs", "[OPTIONS] ID TASK", "Print a detached command's output", 2, 2, ctl_logs },
 	{ "signal", "[OPTIONS] ID TASK [SIGNAL]", "Signal a detached command", 2, 3, ctl_signal },
 	{ "cp", "SOURCE DESTINATION", "Copy a file or a folder; one side is ID:PATH, the other may be -", 2, 2, ctl_copy },
+	{ "code", "[OPTIONS] ID CODE", "Run code in a context that keeps its variables; - reads it", 2, 3, ctl_code },
+	{ "install", "[OPTIONS] ID SPEC...", "Install packages", 2, -1, ctl_install },
 	{ "ls", "[OPTIONS]", "List sandboxes", 0, 0, ctl_list },
 	{ "inspect", "[OPTIONS] ID", "Describe one", 1, 1, ctl_inspect },
 	{ "pause", "ID", "Stop all its processes", 1, 1, ctl_pause },
@@ -21,6 +23,7 @@ static const struct verb verbs[] = {
 	{ "update", "[OPTIONS] ID", "Change its rules, published ports or clocks", 1, 1, ctl_update },
 	{ "kill", "ID...", "End it, if it is not gone already", 1, -1, ctl_kill },
 	{ "explain", "[OPTIONS]", "Say what a policy would do here, without running anything", 0, 0, ctl_explain },
+	{ "suggest", "RESULT...", "Print the policy that would allow what was denied", 1, -1, ctl_suggest },
 	{ "doctor", "[OPTIONS]", "Try each control on this host, and say how to get the rest", 0, 0, ctl_doctor },
 };
 /* clang-format on */

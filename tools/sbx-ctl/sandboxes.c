@@ -43,6 +43,8 @@ static void print_row(const json_t *record)
 
 	printf("%s  %-20s %-8s %-6s ", field(record, "id"), field(record, "name"),
 	       field(record, "state"), text_of_ms(shown_s * 1000).text);
+	print_safely(field(record, "principal"), 12);
+	putchar(' ');
 	print_safely(field(record, "workspace"), 0);
 	putchar('\n');
 }
@@ -69,7 +71,8 @@ int ctl_list(struct call *call)
 	if (!records || json)
 		return records ? print_json(call, records, true) : -1;
 	if (!quiet)
-		printf("%-14s%-21s%-9s%-7s%s\n", "ID", "NAME", "STATE", "AGE", "WORKSPACE");
+		printf("%-14s%-21s%-9s%-7s%-13s%s\n", "ID", "NAME", "STATE", "AGE", "PRINCIPAL",
+		       "WORKSPACE");
 	json_array_foreach(records, index, record)
 		if (quiet)
 			puts(field(record, "id"));

@@ -1,0 +1,288 @@
+/*
+ * Which programs may run.
+ *
+ * A denied one is hidden, under each of its names, so that it can be neither run nor copied.
+ *
+ * With an allowlist, Landlock lets only those files be run, and of the folders that hold programs
+ * lets only those be read. Writable mounts are noexec. The dynamic loader would run any program
+ * that can be read elsewhere, so it is replaced by a copy that works only as an interpreter.
+ */
+#include "runtime/plan/view.h"
+
+#include <fnmatch.h>
+#include <glob.h>
+
+#include "base/fd.h"
+#include "base/text.h"
+#include "runtime/policy/languages.h"
+
+/* Beside PATH. They are in the layout's system folders and toolchains, where those exist. */
+static const char *const program_folders[] = {
+	"/usr/bin", "/usr/sbin", "/bin", "/sbin", "/usr/local/bin", "/usr/local/sbin", "/usr/games",
+};
+
+/* Where launchers and shims keep the real thing. */
+static const char *const inner_folders[] = {
+	"/usr/lib/git-core",
+	"/usr/libexec/git-core",
+	"/usr/lib/gcc/*/*",
+	"/usr/libexec/gcc/*/*",
+	"/usr/lib/jvm/*/bin",
+	"/usr/lib/llvm-*/bin",
+	"/usr/lib/go*/bin",
+	"/opt/*/bin",
+	"~/.pyenv/versions/*/bin",
+	"~/.nvm/versions/node/*/bin",
+	"~/.rustup/toolchains/*/bin",
+	"~/.rbenv/versions/*/bin",
+	"~/.asdf/installs/*/*/bin",
+	"~/.local/share/uv/python/*/bin",
+	"~/.local/share/mise/installs/*/*/bin",
+	"~/.sdkman/candidates/*/*/bin",
+	"~/*conda3/bin",
+	"~/miniforge3/bin",
+};
+
+struct search {
+	struct view *view;
+	struct buffer folders; /* free of links; those with programs alone come first */
+	size_t outer_size;     /* how much of that list those take */
+};
+
+static bool is_shown(const struct view *view, const char *path)
+{
+	const struct rootfs_plan *list = &view->plan->rootfs;
+
+	for (size_t i = 0; i < list->count; i++)
+		if (list->ops[i].kind == MOUNT_BIND && path_below(path, list->ops[i].source))
+			return true;
+	return false;
+}
+
+static void add_folder(struct search *search, const char *path)
+{
+	auto_resolved folder;
+
+	if (view_found(search->view, path_resolve(path, &folder), path) &&
+	    S_ISDIR(folder.status.st_mode) && is_shown(search->view, folder.path) &&
+	    !strings_hold(&search->folders, folder.path))
+		strings_add(&search->folders, folder.path);
+}
+
+static void find_folders(struct search *search)
+{
+	struct view *view = search->view;
+	const char *path = getenv("PATH");
+	char *entries = path ? arena_copy(view->arena, path, strlen(path)) : NULL;
+
+	for (size_t i = 0; i < COUNT(program_folders); i++)
+		add_folder(search, program_folders[i]);
+	for (char *entry; (entry = strsep(&entries, ":"));)
+		if (*entry == '/' && !strings_hold(&search->folders, entry))
+			add_folder(search, entry);
+	search->outer_size = search->folders.size;
+	for (size_t i = 0; i < COUNT(inner_folders); i++) {
+		const char *pattern = inner_folders[i];
+		CLEANUP(globfree) glob_t found = { 0 };
+
+		if (*pattern == '~')
+			pattern = arena_printf(view->arena, "%s%s", view->plan->home, pattern + 1);
+		glob(pattern, GLOB_NOSORT, NULL, &found);
+		for (size_t j = 0; j < found.gl_pathc; j++)
+			add_folder(search, found.gl_pathv[j]);
+	}
+}
+
+static void add_match(struct search *search, const char *folder, const char *name,
+		      struct buffer *matches)
+{
+	char path[2 * PATH_MAX];
+	auto_resolved file;
+
+	snprintf(path, sizeof(path), "%s/%s", folder, name);
+	if (view_found(search->view, path_resolve(path, &file), path) && file.status.st_mode &&
+	    (!*folder || S_ISREG(file.status.st_mode)) && !strings_hold(matches, file.path))
+		strings_add(matches, file.path);
+}
+
+static bool is_pattern(const char *text)
+{
+	return strpbrk(text, "*?[");
+}
+
+static bool matches_any(const struct buffer *patterns, const char *name)
+{
+	for_each_string(pattern, patterns)
+		if ((*pattern == *name || strchr("*?[", *pattern)) &&
+		    fnmatch(pattern, name, 0) == 0)
+			return true;
+	return false;
+}
+
+/* The real files that some names, patterns and paths stand for. Folders are read only if need be.
+ */
+static void find_programs(struct search *search, const struct buffer *wanted,
+			  struct buffer *matches)
+{
+	auto_buffer names = { 0 };
+	bool must_list = false;
+
+	for_each_string(entry, wanted) {
+		must_list |= *entry != '/' && is_pattern(entry);
+		if (*entry == '/')
+			add_match(search, "", entry + 1, matches);
+		else
+			strings_add(&names, entry);
+	}
+	for_each_string(folder, &search->folders) {
+		auto_dir dir = must_list ? dir_open(AT_FDCWD, folder) : NULL;
+
+		if (must_list && !view_found(search->view, dir ? 0 : -1, folder))
+			continue;
+		for (struct dirent *entry; dir && (entry = dir_next(dir));)
+			if (matches_any(&names, entry->d_name))
+				add_match(search, folder, entry->d_name, matches);
+		for (const char *name = NULL; !dir && (name = strings_next(&names, name));)
+			add_match(search, folder, name, matches);
+	}
+}
+
+/* perl and perl5.36.0 are one file. */
+static void add_hard_links(struct search *search, struct buffer *matches)
+{
+	auto_buffer inodes = { 0 };
+	struct stat status;
+
+	for_each_string(path, matches)
+		if (view_found(search->view, stat(path, &status), path) &&
+		    S_ISREG(status.st_mode) && status.st_nlink > 1)
+			buffer_add(&inodes, &status, sizeof(status));
+	for (const char *folder = NULL;
+	     inodes.size && (folder = strings_next(&search->folders, folder));) {
+		auto_dir dir = dir_open(AT_FDCWD, folder);
+
+		for (struct dirent *entry;
+		     view_found(search->view, dir ? 0 : -1, folder) && (entry = dir_next(dir));)
+			for_each_item(struct stat, known, &inodes)
+				if (known->st_ino == entry->d_ino &&
+				    fstatat(dirfd(dir), entry->d_name, &status, 0) == 0 &&
+				    status.st_dev == known->st_dev)
+					add_match(search, folder, entry->d_name, matches);
+	}
+}
+
+static int list_refused(const struct policy *policy, struct buffer *refused, struct sbx_error *err)
+{
+	const struct buffer *denied = policy_list(policy, KEY_PROGRAMS_DENY);
+	auto_buffer all = { 0 }, names = { 0 };
+
+	buffer_add(refused, denied->data, denied->size);
+	languages_list(policy, &all, &names);
+	for_each_string(name, policy_list(policy, KEY_LANGUAGES))
+		if (!languages_find(&all, name, err))
+			return fail_in(err, "languages");
+	for_each_item(struct language, language, &all)
+		if (!languages_permit(policy, language)) {
+			strings_add_words(refused, language->programs);
+			strings_add_words(refused, language->more_programs);
+		}
+	return 0;
+}
+
+static int deny_programs(struct search *search, struct sbx_error *err)
+{
+	auto_buffer refused = { 0 }, matches = { 0 };
+
+	if (list_refused(search->view->plan->policy, &refused, err) < 0)
+		return -1;
+	find_programs(search, &refused, &matches);
+	add_hard_links(search, &matches);
+	for_each_string(path, &matches)
+		if (view_cover(search->view, path, MOUNT_HIDE, err) < 0)
+			return fail_in(err, "programs.deny");
+	return refused.failed || matches.failed ? fail_memory(err) : 0;
+}
+
+static void replace_loader(struct view *view, const char *program, struct buffer *replaced)
+{
+	char named[PATH_MAX];
+	auto_resolved loader = { 0 };
+
+	if (view_found(view, loader_of(program, named), program) && *named &&
+	    view_found(view, path_resolve(named, &loader), named) && loader.status.st_mode &&
+	    !strings_hold(replaced, loader.path)) {
+		const char *path = arena_printf(view->arena, "%s", loader.path);
+
+		strings_add(replaced, path);
+		view_add(view, (struct mount_op){ MOUNT_LOADER, path, path });
+	}
+}
+
+/* Where a host path shows on a read-only mount. */
+static void add_shown(struct view *view, const char *path, struct buffer *list)
+{
+	const struct rootfs_plan *rootfs = &view->plan->rootfs;
+
+	for (const struct mount_op *op = rootfs->ops; op < rootfs->ops + rootfs->count; op++)
+		if (op->kind == MOUNT_BIND && !op->writable && path_below(path, op->source))
+			buffer_printf(list, "%s%s%c", op->target, path_below(path, op->source), 0);
+}
+
+static int allow_programs(struct search *search, struct sbx_error *err)
+{
+	struct view *view = search->view;
+	struct rootfs_plan *rootfs = &view->plan->rootfs;
+	const struct buffer *wanted = policy_list(view->plan->policy, KEY_PROGRAMS_ALLOW);
+	struct buffer outer = { search->folders.data, search->outer_size };
+	auto_buffer matches = { 0 }, replaced = { 0 };
+
+	if (!rootfs->landlock_abi) {
+		error_set(err, ENOTSUP, "programs.allow needs Landlock, which this kernel lacks");
+		return plan_do_without(view->plan, CONTROL_PROGRAMS, err);
+	}
+	for_each_string(entry, wanted)
+		if (*entry == '/' &&
+		    (access(entry, F_OK) < 0 || trust_doubts(&view->plan->untrusted, entry)))
+			return fail(
+				err, EINVAL,
+				"programs.allow: %s must exist, and lie where no sandbox can write",
+				entry);
+	find_programs(search, wanted, &matches);
+	/* The system's own, for the programs in a folder that is allowed whole. */
+	replace_loader(view, "/bin/sh", &replaced);
+	for_each_string(path, &matches) {
+		replace_loader(view, path, &replaced);
+		if (!trust_doubts(&view->plan->untrusted, path))
+			add_shown(view, path, &rootfs->programs);
+	}
+	for_each_string(folder, &outer)
+		add_shown(view, folder, &rootfs->program_folders);
+	rootfs->lists_programs = true;
+	return matches.failed || replaced.failed || rootfs->programs.failed ||
+			       rootfs->program_folders.failed
+		       ? fail_memory(err)
+		       : 0;
+}
+
+int plan_programs(struct view *view, struct sbx_error *err)
+{
+	const struct policy *policy = view->plan->policy;
+	bool allows = policy_restricts(policy, KEY_PROGRAMS_ALLOW);
+	bool denies =
+		policy_has(policy, KEY_PROGRAMS_DENY) || policy_restricts(policy, KEY_LANGUAGES);
+	struct search search = { view };
+
+	if (!allows && !denies)
+		return 0;
+	find_folders(&search);
+
+	int status = search.folders.failed ? fail_memory(err)
+		     : (allows && allow_programs(&search, err) < 0) ||
+				     (denies && deny_programs(&search, err) < 0)
+			     ? -1
+			     : 0;
+
+	view->plan->enforced |= CONTROL_PROGRAMS & ~view->plan->unenforced;
+	buffer_free(&search.folders);
+	return status;
+}

@@ -1,0 +1,150 @@
+/* Which index an installer uses: the policy's, or else the one that the caller's pip or npm would.
+ */
+#include "runtime/server/server.h"
+
+#include "base/fd.h"
+#include "base/text.h"
+#include "runtime/policy/packages.h"
+
+/* Files come lowest priority first; those without a leading slash are in the home folder. */
+static const struct setting_places {
+	const char *key, *variables, *files;
+} index_places[ECOSYSTEMS] = {
+	{ "index-url", "PIP_INDEX_URL", "/etc/pip.conf .pip/pip.conf .config/pip/pip.conf" },
+	{ "registry", "NPM_CONFIG_REGISTRY npm_config_registry", "/etc/npmrc /usr/etc/npmrc .npmrc" },
+}, extra_index_places = { "extra-index-url", "PIP_EXTRA_INDEX_URL", "/etc/pip.conf .pip/pip.conf .config/pip/pip.conf" };
+
+/* Each names a file or folder of certificates, which the installer then needs to read. */
+static const char *const trust_variables[] = {
+	"PIP_CERT",     "REQUESTS_CA_BUNDLE",  "SSL_CERT_FILE",
+	"SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "npm_config_cafile"
+};
+
+/* Both formats are lines of `key = value`. pip takes _ for -, and goes on over indented lines. */
+static void read_setting(const char *path, const char *key, struct buffer *value)
+{
+	auto_free char *text = file_read(AT_FDCWD, path, 1 << 20);
+	bool within = false;
+
+	for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
+		size_t indent = strspn(line, " \t"), length = strcspn(line, " \t=:");
+		char *words = line + length + strspn(line + length, " \t=:");
+
+		for (size_t i = 0; i < length; i++)
+			line[i] = (char)(line[i] == '_' ? '-' : line[i]);
+		if (!indent && (within = length == strlen(key) && !strncmp(line, key, length)))
+			buffer_free(value);
+		for (char *word; within && (word = strsep(&words, " \t\r\"'"));)
+			if (strstr(word, "://"))
+				strings_add(value, word);
+	}
+}
+
+static void find_configured(const struct setting_places *places, struct buffer *urls)
+{
+	const char *home = getenv("HOME"),
+		   *named = getenv(*places->key == 'r' ? "NPM_CONFIG_USERCONFIG"
+						       : "PIP_CONFIG_FILE");
+	auto_buffer files = { 0 }, variables = { 0 }, value = { 0 };
+	char path[PATH_MAX];
+
+	strings_add_words(&files, places->files);
+	strings_add_words(&variables, places->variables);
+	if (named && *named == '/')
+		strings_add(&files, named);
+	for_each_string(file, &files) {
+		snprintf(path, sizeof(path), "%s/%s", *file == '/' || !home ? "" : home, file);
+		read_setting(path, places->key, &value);
+	}
+	for_each_string(name, &variables)
+		if (getenv(name) && *getenv(name)) {
+			buffer_free(&value);
+			strings_add_words(&value, getenv(name));
+		}
+	buffer_add(urls, value.data, value.size);
+}
+
+static int set_variable(struct policy *to, const char *name, const char *value,
+			struct sbx_error *err)
+{
+	auto_buffer entry = { 0 };
+
+	buffer_printf(&entry, "%s=%s", name, value ? value : "");
+	return entry.failed ? fail_memory(err) : policy_add(to, KEY_ENV, entry.data, NULL, err);
+}
+
+/* Opens the way to one index. One on the host's loopback becomes a host port. */
+static int allow_index(const char *url, struct policy *to, struct buffer *plain_hosts,
+		       struct sbx_error *err)
+{
+	char rule[DESTINATION_ROOM];
+	struct host host;
+	uint16_t port;
+
+	if (package_read_url(url, &host, &port, err) < 0)
+		return -1;
+
+	struct host_text name = host_format(&host);
+	bool local = text_lists("localhost 127.0.0.1 [::1]", name.text, " ");
+
+	if (text_after(url, "http://"))
+		buffer_printf(plain_hosts, "%s ", name.text);
+	snprintf(rule, sizeof(rule), "%s%s%u", local ? "" : name.text, local ? "" : ":", port);
+	if (!strcmp(name.text, "pypi.org") &&
+	    policy_add(to, KEY_ALLOW, "files.pythonhosted.org:443", NULL, err) < 0)
+		return -1;
+	return policy_add(to, local ? KEY_HOST_PORTS : KEY_ALLOW, rule, NULL, err);
+}
+
+static int pass_trust(struct policy *to, struct sbx_error *err)
+{
+	for (size_t i = 0; i < COUNT(trust_variables); i++) {
+		const char *path = getenv(trust_variables[i]);
+
+		if (path && *path == '/' && access(path, R_OK) == 0 &&
+		    (set_variable(to, trust_variables[i], path, err) < 0 ||
+		     (!text_after(path, "/etc/") && !text_after(path, "/usr/") &&
+		      policy_add(to, KEY_READ, path, NULL, err) < 0)))
+			return -1;
+	}
+	return 0;
+}
+
+int indexes_grant(const struct policy *from, int ecosystem, struct policy *to,
+		  struct sbx_error *err)
+{
+	bool python = ecosystem == ECOSYSTEM_PYTHON;
+	auto_buffer urls = { 0 }, extra = { 0 }, plain_hosts = { 0 };
+
+	for_each_string(entry, policy_list(from, KEY_INSTALL_INDEXES)) {
+		const char *index = package_index_for(entry, (enum ecosystem)ecosystem);
+
+		if (index && strstr(index, "://"))
+			strings_add(&urls, index);
+		else if (index && policy_add(to, KEY_ALLOW, index, NULL, err) < 0)
+			return -1;
+	}
+	if (!urls.size) {
+		find_configured(&index_places[ecosystem], &urls);
+		if (!urls.size)
+			strings_add(&urls, python ? "https://pypi.org/simple"
+						  : "https://registry.npmjs.org/");
+		if (python)
+			find_configured(&extra_index_places, &urls);
+	}
+	if (urls.failed)
+		return fail_memory(err);
+	for_each_string(url, &urls) {
+		if (allow_index(url, to, &plain_hosts, err) < 0)
+			return -1;
+		if (url != urls.data)
+			buffer_printf(&extra, "%s ", url);
+	}
+	if (python && (set_variable(to, "PIP_EXTRA_INDEX_URL", extra.size ? extra.data : urls.data,
+				    err) < 0 ||
+		       set_variable(to, "PIP_TRUSTED_HOST", plain_hosts.data, err) < 0))
+		return -1;
+	if (set_variable(to, python ? "PIP_INDEX_URL" : "npm_config_registry", urls.data, err) < 0)
+		return -1;
+	return pass_trust(to, err);
+}

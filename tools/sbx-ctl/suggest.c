@@ -1,0 +1,134 @@
+/* `suggest`: turns results into the policy that would have allowed what they were denied. */
+#include "base/fd.h"
+#include "base/text.h"
+#include "tools/sbx-ctl/ctl.h"
+
+enum {
+	MOST_RESULT_BYTES = 64 << 20
+};
+
+/* For each rule that can help: whether it lists the denial's target or its detail, or is a limit.
+ */
+static const struct remedy {
+	enum key key;
+	const char *kind, *field;
+} remedies[] = {
+	{ KEY_ALLOW, "network", "target" },
+	{ KEY_ALLOW_PRIVATE, "network", "detail" },
+	{ KEY_SYSCALLS_ALLOW, "syscall", "target" },
+	{ KEY_PROGRAMS_ALLOW, "program", "target" },
+	{ KEY_LANGUAGES, "operation", "target" },
+	{ KEY_INSTALL_ECOSYSTEMS, "operation", "target" },
+	{ KEY_INSTALL_INDEXES, "network", "target" },
+	{ KEY_MEMORY, "limit" },
+	{ KEY_PIDS, "limit" },
+	{ KEY_DISK, "limit" },
+	{ KEY_TIMEOUT, "limit" },
+	{ KEY_OUTPUT, "limit" },
+	{ KEY_INSTALL_TIMEOUT, "limit" },
+};
+
+static const char *field_of(const json_t *denial, const char *name)
+{
+	const char *text = json_string_value(json_object_get(denial, name));
+
+	return text ? text : "";
+}
+
+/* Twice the limit that was hit, unless another result asks for more. */
+static int raise_limit(struct policy *policy, enum key key, const char *hit, struct sbx_error *err)
+{
+	enum value_type type = policy_keys[key].type;
+	auto_policy scratch = { 0 };
+	struct short_text doubled;
+
+	if (policy_add(&scratch, key, hit, NULL, err) < 0)
+		return -1;
+
+	uint64_t wanted = 2 * policy_number(&scratch, key);
+
+	snprintf(doubled.text, sizeof(doubled.text), "%llu", (unsigned long long)wanted);
+	if (type != VALUE_COUNT)
+		doubled = type == VALUE_TIME ? text_of_ms(wanted) : text_of_bytes(wanted);
+	return wanted > policy->settings[key].number
+		       ? policy_add(policy, key, doubled.text, NULL, err)
+		       : 0;
+}
+
+/* A result may have been written by anyone, so each value goes through the policy's own checks. */
+static void take_denial(struct policy *policy, const json_t *denial)
+{
+	struct sbx_error err;
+
+	for (const struct remedy *remedy = remedies; remedy < remedies + COUNT(remedies);
+	     remedy++) {
+		const char *value = field_of(denial, remedy->field ? remedy->field : "detail");
+
+		if (strcmp(policy_keys[remedy->key].name, field_of(denial, "rule")) != 0 ||
+		    strcmp(remedy->kind, field_of(denial, "kind")) != 0)
+			continue;
+		if (remedy->field ? strings_hold(policy_list(policy, remedy->key), value) ||
+					    policy_add(policy, remedy->key, value, NULL, &err) == 0
+				  : raise_limit(policy, remedy->key, value, &err) == 0)
+			return;
+	}
+	printf("# No line to add for the ");
+	print_safely(field_of(denial, "kind"), 0);
+	printf(" denial of ");
+	print_safely(field_of(denial, "target"), 0);
+	printf(": see ");
+	print_safely(field_of(denial, "rule"), 0);
+	putchar('\n');
+}
+
+static int take_result(struct policy *policy, const char *path, struct sbx_error *err)
+{
+	auto_fd file = strcmp(path, "-") ? open(path, O_RDONLY | O_CLOEXEC) : dup(STDIN_FILENO);
+	auto_free char *text = file < 0 ? NULL : fd_read_all(file, MOST_RESULT_BYTES, NULL);
+	json_error_t problem;
+	json_auto_t *result = text ? json_loads(text, JSON_ALLOW_NUL, &problem) : NULL;
+	const json_t *denial, *denials = json_object_get(result, "denials");
+	size_t index;
+
+	if (!text)
+		return fail_errno(err, "read %s", path);
+	if (!json_is_array(denials))
+		return fail(err, EINVAL, "%s is not a result: %s", path,
+			    result ? "it has no denials" : problem.text);
+	json_array_foreach(denials, index, denial)
+		take_denial(policy, denial);
+	return 0;
+}
+
+/* JSON's strings and lists are YAML's too. */
+static void print_setting(const struct policy *policy, enum key key, const char **section)
+{
+	const char *name = policy_keys[key].name, *dot = strchr(name, '.');
+	json_auto_t *all = policy_describe(policy);
+	auto_free char *value =
+		json_dumps(json_object_get(all, name), JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
+
+	if (dot && strncmp(*section, name, (size_t)(dot - name) + 1) != 0)
+		printf("%.*s:\n", (int)(dot - name), name);
+	printf("%s%s: %s\n", dot ? "  " : "", dot ? dot + 1 : name,
+	       policy_keys[key].shape == SHAPE_ONE ? policy_text(policy, key) : value);
+	*section = name;
+}
+
+int ctl_suggest(struct call *call)
+{
+	auto_policy policy = { 0 };
+	const char *section = "";
+
+	if (call_parse(call, (struct usage){ 0 }) < 0)
+		return -1;
+	for (char **path = call->operands; *path; path++)
+		if (take_result(&policy, *path, &call->err) < 0)
+			return -1;
+	for (enum key key = 0; key < KEY_COUNT; key++)
+		if (policy_has(&policy, key))
+			print_setting(&policy, key, &section);
+	puts(*section ? "# The sandbox chose these: read them before you add them to your lists."
+		      : "# Nothing to add.");
+	return 0;
+}
