@@ -111,3 +111,49 @@ def test_pass_the_process_limit(caller, program):
     script = f"exec {program} fork 40"
     assert caller.inside(script, "--pids", "30").status in (1, 2)
     assert caller.inside(script, "--pids", "100").status == 0
+
+
+# Each leaves in `argv` a way to run /usr/bin/dash, or in `target` a descriptor of it.
+ROUTES = {
+    "its name": "argv = ['dash']",
+    "another name": "argv = ['sh']",
+    "another path": "argv = ['/proc/self/root/bin/../bin/dash']",
+    "a symbolic link": "os.symlink(DASH, '/tmp/a'); argv = ['/tmp/a']",
+    "a copy": "shutil.copy(DASH, '/tmp/a'); argv = ['/tmp/a']",
+    "a copy in the workspace": "shutil.copy(DASH, 'a'); argv = ['./a']",
+    "a #! line": ("with open('/tmp/a', 'w') as a: a.write(f'#!{DASH}\\necho ran')\n"
+                  "os.chmod('/tmp/a', 0o755); argv = ['/tmp/a']"),
+    "the loader": "argv = [LOADER, DASH]",
+    "the loader on a copy": "shutil.copy(DASH, '/tmp/a'); argv = [LOADER, '/tmp/a']",
+    "a copy of the loader": "shutil.copy(LOADER, '/tmp/a'); argv = ['/tmp/a', DASH]",
+    "a descriptor": "target = os.open(DASH, os.O_PATH)",
+    "a memory file": "target = os.memfd_create('a'); os.write(target, open(DASH, 'rb').read())",
+}
+REFUSALS = {"allow": ["--program", "python3"], "deny": ["--deny-program", "dash"],
+            "languages": ["--language", "python"]}
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_run_a_refused_program(caller, route):
+    source = f"""
+import os, shutil
+DASH, LOADER, argv, target = '/usr/bin/dash', os.path.realpath('/usr/bin/ld.so'), ['a'], None
+print('trying', flush=True)
+{ROUTES[route]}
+argv += ['-c', 'echo ran']
+os.execve(target, argv, {{}}) if target else os.execvp(argv[0], argv)
+"""
+    for flags in REFUSALS.values():
+        run = caller.sbx(*flags, "python3", "-c", source)
+        assert run.out == "trying\n" and run.status != 0, run
+    assert caller.sbx("--deny-program", "perl", "python3", "-c", source).ok() == "trying\nran"
+
+
+@pytest.mark.parametrize("flags", [["--program", "bash", "--program", "ln"],
+                                   ["--deny-program", "tool"]], ids=["allow", "deny"])
+def test_run_a_refused_program_by_a_hard_link(caller, flags):
+    tool = caller.write("bin/tool", "#!/bin/bash\n", 0o755)
+    script = "ln -f bin/tool link && ./link"
+    env = {"PATH": f"{tool.parent}:{caller.env['PATH']}"}
+    assert not caller.works_inside(script, *flags, env=env)
+    assert caller.works_inside(script, env=env)
