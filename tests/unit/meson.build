@@ -7,6 +7,8 @@ unit_sources = [
   'test_inspect.c',
   'test_proxy.c',
   'test_rules.c',
+  'test_packages.c',
+  'test_tree.c',
 ]
 
 test('unit', executable('unit', unit_sources,

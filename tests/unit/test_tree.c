@@ -1,0 +1,147 @@
+/* Removing and copying hostile trees, as an ordinary user, to whom modes matter. */
+#include <criterion/criterion.h>
+#include <sys/resource.h>
+
+#include "base/fd.h"
+#include "base/tree.h"
+
+enum {
+	NOBODY = 65534
+};
+
+static char scratch[] = "/tmp/sbx-unit-XXXXXX";
+
+static void enter(void)
+{
+	cr_assert(geteuid() != 0 || (setegid(NOBODY) == 0 && seteuid(NOBODY) == 0));
+	cr_assert(mkdtemp(scratch) && chdir(scratch) == 0 && mkdir("tree", 0700) == 0);
+}
+
+static void leave(void)
+{
+	tree_remove(AT_FDCWD, scratch);
+}
+
+TestSuite(tree, .init = enter, .fini = leave);
+
+static void make_file(const char *path, mode_t mode)
+{
+	auto_fd file = open(path, O_WRONLY | O_CREAT | O_EXCL, 0600);
+
+	cr_assert(write(file, "text", 4) == 4 && fchmod(file, mode) == 0);
+}
+
+/* All zero if it is not there. */
+static struct stat status_of(const char *path)
+{
+	struct stat status = { 0 };
+
+	lstat(path, &status);
+	return status;
+}
+
+static void make_chain(int depth, mode_t mode)
+{
+	int folder = open("tree", O_RDONLY);
+
+	while (depth-- > 0) {
+		auto_fd parent = folder;
+
+		cr_assert(mkdirat(parent, "d", 0700) == 0);
+		folder = openat(parent, "d", O_RDONLY);
+		cr_assert(symlinkat(scratch, parent, "out") == 0 && fchmod(parent, mode) == 0);
+	}
+	close(folder);
+}
+
+Test(tree, links_that_lead_out_are_not_followed)
+{
+	char text[16] = "";
+
+	cr_assert(mkdir("outside", 0700) == 0);
+	make_file("outside/file", 0400);
+	cr_assert(chmod("outside", 0500) == 0 && symlink("../outside", "tree/folder") == 0);
+	cr_assert(symlink("../outside/file", "tree/file") == 0 && symlink("outside", "top") == 0);
+	cr_assert_eq(tree_copy(AT_FDCWD, "tree", AT_FDCWD, "copy"), 0);
+	cr_expect(readlink("copy/folder", text, sizeof(text) - 1) > 0);
+	cr_expect_str_eq(text, "../outside");
+	cr_expect(tree_remove(AT_FDCWD, "tree") == 0 && tree_remove(AT_FDCWD, "top") == 0);
+	cr_expect(!status_of("tree").st_mode && !status_of("top").st_mode);
+	cr_expect_eq(status_of("outside").st_mode, S_IFDIR | 0500);
+	cr_expect_eq(status_of("outside/file").st_mode, S_IFREG | 0400);
+}
+
+Test(tree, what_has_mode_000_is_removed)
+{
+	cr_assert(mkdir("tree/shut", 0700) == 0);
+	make_file("tree/shut/file", 0);
+	cr_assert(chmod("tree/shut", 0) == 0 && chmod("tree", 0) == 0);
+	cr_expect_eq(tree_remove(AT_FDCWD, "tree"), 0);
+	cr_expect_eq(status_of("tree").st_mode, 0);
+	cr_expect_eq(tree_remove(AT_FDCWD, "tree"), 0);
+}
+
+Test(tree, thousands_of_levels_are_removed_with_few_descriptors)
+{
+	make_chain(3000, 0);
+	cr_assert(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 64, 64 }) == 0);
+	cr_expect_eq(tree_remove(AT_FDCWD, "tree"), 0);
+	cr_expect_eq(status_of("tree").st_mode, 0);
+}
+
+Test(tree, a_name_that_removal_wants_for_itself_is_no_obstacle)
+{
+	char path[256] = "tree", name[64];
+
+	make_chain(40, 0700);
+	for (int depth = 0; depth < 40; depth++) {
+		snprintf(path + strlen(path), 3, "/d");
+		snprintf(name, sizeof(name), "tree/deep-%lu", status_of(path).st_ino);
+		cr_assert(mkdir(name, 0) == 0);
+	}
+	cr_expect_eq(tree_remove(AT_FDCWD, "tree"), 0);
+	cr_expect_eq(status_of("tree").st_mode, 0);
+}
+
+Test(tree, a_copy_of_thousands_of_levels_is_refused)
+{
+	struct rlimit files;
+
+	cr_assert(getrlimit(RLIMIT_NOFILE, &files) == 0);
+	files.rlim_cur = files.rlim_max;
+	cr_assert(setrlimit(RLIMIT_NOFILE, &files) == 0);
+	make_chain(2000, 0700);
+	cr_expect(tree_copy(AT_FDCWD, "tree", AT_FDCWD, "copy") < 0 && errno == ELOOP);
+}
+
+Test(tree, a_copy_keeps_modes_times_hard_links_and_holes)
+{
+	const struct timespec times[] = { { 1, 0 }, { 2, 3 } };
+
+	cr_assert(mkdir("tree/sub", 0700) == 0 && mkfifo("tree/pipe", 0600) == 0);
+	make_file("tree/sub/file", 0751);
+	make_file("tree/holes", 0600);
+	cr_assert(link("tree/sub/file", "tree/again") == 0 && chmod("tree/sub", 0500) == 0);
+	cr_assert(truncate("tree/holes", 1L << 32) == 0);
+	cr_assert(utimensat(AT_FDCWD, "tree/again", times, 0) == 0);
+	cr_assert_eq(tree_copy(AT_FDCWD, "tree", AT_FDCWD, "copy"), 0);
+
+	struct stat file = status_of("copy/sub/file"), holes = status_of("copy/holes");
+	auto_free char *text = file_read(AT_FDCWD, "copy/again", 16);
+
+	cr_expect_str_eq(text, "text");
+	cr_expect(file.st_mode == (S_IFREG | 0751) && file.st_mtim.tv_sec == 2);
+	cr_expect(file.st_nlink == 2 && file.st_ino == status_of("copy/again").st_ino);
+	cr_expect_neq(file.st_ino, status_of("tree/again").st_ino);
+	cr_expect(holes.st_size == 1L << 32 && holes.st_blocks < 4096);
+	cr_expect_eq(status_of("copy/sub").st_mode, S_IFDIR | 0500);
+	cr_expect(S_ISFIFO(status_of("copy/pipe").st_mode));
+}
+
+Test(tree, folders_are_made_with_their_parents)
+{
+	make_file("file", 0600);
+	cr_expect(tree_make_folders("a/b/c", 0700) == 0 && tree_make_folders("a/b", 0700) == 0);
+	cr_expect_eq(status_of("a/b/c").st_mode, S_IFDIR | 0700);
+	cr_expect(tree_make_folders("file/a", 0700) < 0 && errno == ENOTDIR);
+}
