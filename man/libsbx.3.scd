@@ -54,6 +54,15 @@ gives JSON that says which this host can enforce.
 	What to run. It can be used any number of times. A setter's mistake is
 	reported when the request is used.
 
+*sbx_request_new_code*(_language_, _context_, _code_)
+	Code, as for *sbx-ctl code*. _context_ may be NULL. A context's result has
+	value, exception, figures, output_files and state_lost in its JSON.
+
+*sbx_request_new_install*(_ecosystem_, _specs_)
+	Packages, as for *sbx-ctl install*. The output of these two kinds of request
+	is always captured, and they take no input. One that the policy does not
+	permit is a result with status 126 and a denial.
+
 *sbx_request_set_env*(), *sbx_request_set_cwd*(), *sbx_request_set_timeout*()
 	Variables, each NAME=VALUE or a name that passes the host's value; a folder,
 	by default the workspace; and milliseconds, or 0 for the policy's.

@@ -14,8 +14,8 @@ A persistent sandbox keeps its files and background jobs between commands. It is
 confined as in *sbx-run*(1). There is no daemon: each sandbox has a supervisor,
 behind a socket that only its owner can use and no sandbox can see.
 
-_ID_ is an id, a unique prefix of one, or a name. *ls*, *inspect*, *wait*, *explain*
-and *doctor* take *--json*. Every verb takes *--help*.
+_ID_ is an id, a unique prefix of one, or a name. *ls*, *inspect*, *wait*, *code*,
+*install*, *explain* and *doctor* take *--json*. Every verb takes *--help*.
 
 # VERBS
 
@@ -41,6 +41,26 @@ and *doctor* take *--json*. Every verb takes *--help*.
 *signal* [*-s*|*--signal* _SIGNAL_] _ID_ _TASK_ [_SIGNAL_]
 	Send it a signal, by name or number; TERM by default. KILL cancels it, with
 	all its descendants.
+
+*code* [*-l*|*--language* _NAME_] [*--context* _NAME_] [_OPTIONS_] _ID_ _CODE_
+	Run code, or with - standard input, and print its output and its last
+	expression's value. python, the default, and javascript run in a context
+	that keeps its variables; bash and other languages keep none. *--json* adds
+	value, exception, output_files, figures and state_lost to the result.
+
+	A timeout interrupts the code and keeps the context. If the code runs on for
+	2 seconds it is killed, and the next answer says that the state was lost.
+	*--timeout*, *--result* and *-q* are as for *exec*.
+
+*install* [*--ecosystem* python|node] [_OPTIONS_] _ID_ _SPEC_...
+	Install packages with pip, the default, or npm, if package_install.ecosystems
+	lists the ecosystem. A spec is a name in a registry, with extras and versions.
+	Only the installer reaches the index: package_install.indexes, or else the
+	one in the caller's pip or npm settings. Packages appear read-only under
+	_/packages_. A failed install changes nothing.
+
+	*--timeout* can shorten package_install.timeout (5m). *--result* and *-q* are
+	as for *exec*.
 
 *cp* _SOURCE_ _DESTINATION_
 	Copy a file or a folder. One side is _ID_:_PATH_, which means what it does to
@@ -70,6 +90,10 @@ and *doctor* take *--json*. Every verb takes *--help*.
 *explain* [_POLICY OPTIONS_]
 	Say what a policy would do here, without running anything.
 
+*suggest* _RESULT_...
+	Print the policy lines that would allow what these result files were denied;
+	\- is standard input. The sandbox chose what to try, so read them first.
+
 *doctor*
 	Try each control on this host, and say how to get the rest.
 
@@ -91,6 +115,7 @@ Requests past these are refused:
 - 4 MiB of arguments and variables, and 4096 variables, for each command.
 - A name of 64 letters, digits, \_, . and -, which starts with neither of the
   last two and does not look like an id.
+- 16 code contexts.
 - 64 labels of 1024 bytes each.
 - Folders 256 deep, for *cp*.
 
@@ -100,14 +125,18 @@ leftover jobs; a job that writes to a further one gets SIGPIPE.
 
 # EXIT STATUS
 
-*exec* and *wait* exit as *sbx-run* does. Other verbs give 0, or 125 when sbx
-refuses or fails.
+*exec*, *wait*, *code* and *install* exit as *sbx-run* does, with 126 for a language
+or an ecosystem that is not permitted. Other verbs give 0, or 125 when sbx refuses
+or fails.
 
 # FILES
 
 _$XDG_RUNTIME_DIR/sbx_, or without that variable _/tmp/sbx-UID_
 	Records and sockets. It must be the caller's, with mode 0700. Clients find
 	only the sandboxes in their own state folder.
+
+_$XDG_DATA_HOME/sbx_, by default _~/.local/share/sbx_
+	Installed packages, until their sandbox ends.
 
 # EXAMPLES
 

@@ -106,10 +106,32 @@ A size is bytes, or as in 512M or 1.5g, all binary. A time is seconds, or as in
 *--timeout* _TIME_ (limits.timeout)
 	Wall time.
 
+## Programs and languages
+
+These hold for every process in the sandbox. A permitted interpreter can still
+compute anything; the file, network and resource policy is what bounds it.
+
+*--program* _PROGRAM_ (programs.allow)
+	A name, pattern or path that may run; then no other may, nor anything that
+	the sandbox wrote. List a script's interpreter too.
+
+*--deny-program* _PROGRAM_ (programs.deny)
+	An installed program that may be neither run nor read.
+
+*--language* _NAME_ (languages)
+	A language that may run, such as python, javascript or bash; then the other
+	known ones may not. Without bash, no shell runs.
+
 ## Identity
 
 *-e*, *--env* _NAME_[=_VALUE_] (env)
 	Set a variable. A bare name passes the caller's value.
+
+*--principal* _NAME_ (identity.principal)
+	Whom it is for; in results, listings and the audit log.
+
+*--audit* _FILE_ (audit)
+	Append a line of JSON for each start, command, connection, denial and end.
 
 *--user* _USER_[:_GROUP_] (identity.user)
 	The host user that commands run as, for a root caller.
@@ -135,6 +157,13 @@ limits.output, limits.idle, limits.lifetime
 syscalls.allow, syscalls.deny
 	Changes to the system call filter.
 
+known_languages.programs, known_languages.commands
+	For a language's name: more interpreters and compilers, and the command that
+	runs its code, which is given as one more word.
+
+package_install.ecosystems, package_install.timeout, package_install.indexes
+	For *install* in *sbx-ctl*(1).
+
 strict
 	false runs without what cannot be enforced, and lists it in the result.
 	Namespaces and seccomp are never optional.
@@ -145,7 +174,8 @@ strict
 *signal* are null where there is none. *usage* has wall_ms, cpu_ms and
 peak_memory_bytes. *enforced* and *unenforced* list controls. *denials* has up to
 64 entries, each with a kind, target, rule and count; *denials_dropped* counts the
-rest. *traffic* and *published* describe the network.
+rest. *traffic* and *published* describe the network. *principal* is
+identity.principal, or null.
 
 # EXIT STATUS
 
