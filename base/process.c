@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -112,4 +114,37 @@ int sideline_finish(struct sideline *sideline, struct sbx_error *err)
 	if (sideline->status < 0)
 		*err = sideline->err;
 	return sideline->status;
+}
+
+int helper_start(struct helper *helper, uint64_t flags,
+		 int (*work)(void *context, struct sbx_error *err), void *context,
+		 struct sbx_error *err)
+{
+	helper->err =
+		mmap(NULL, sizeof(*err), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	if (helper->err == MAP_FAILED)
+		return fail_memory(err);
+	helper->pid = process_fork(flags, -1, 0);
+	if (helper->pid == 0) {
+		/* The parent has one thread, so this follows the process. */
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		_exit(work(context, helper->err) < 0);
+	}
+	if (helper->pid > 0)
+		return 0;
+	error_set_errno(err, "start a helper");
+	munmap(helper->err, sizeof(*err));
+	return -1;
+}
+
+int helper_finish(struct helper *helper, struct sbx_error *err)
+{
+	int status = process_reap(helper->pid);
+
+	if (status == W_EXITCODE(1, 0))
+		error_adopt(err, helper->err);
+	else if (status != 0)
+		error_set(err, EPIPE, "a helper died");
+	munmap(helper->err, sizeof(*err));
+	return status ? -1 : 0;
 }

@@ -45,3 +45,15 @@ int sideline_start(struct sideline *sideline, int (*work)(struct sideline *),
 
 /* Returns its status once its thread, with whatever privilege that had, is wholly gone. */
 int sideline_finish(struct sideline *sideline, struct sbx_error *err);
+
+/* A child that does one piece of work, in new namespaces if the CLONE_* flags say so. */
+struct helper {
+	pid_t pid;
+	struct sbx_error *err; /* in memory that it shares */
+};
+
+/* It dies with its parent. */
+int helper_start(struct helper *helper, uint64_t flags,
+		 int (*work)(void *context, struct sbx_error *err), void *context,
+		 struct sbx_error *err);
+int helper_finish(struct helper *helper, struct sbx_error *err);

@@ -1,6 +1,7 @@
 /* Text helpers. None depends on the locale, which a library must not change. */
 #include "base/text.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -222,4 +223,21 @@ struct short_text text_of_bytes(uint64_t bytes)
 struct short_text text_of_ms(uint64_t ms)
 {
 	return of_scaled(ms, time_units);
+}
+
+bool text_decode_percents(const char *text, size_t size, char *out)
+{
+	for (const char *end = text + size; text < end; out++) {
+		if (*text == '%' && end - text > 2 && isxdigit((unsigned char)text[1]) &&
+		    isxdigit((unsigned char)text[2])) {
+			*out = (char)strtol((char[]){ text[1], text[2], '\0' }, NULL, 16);
+			text += 3;
+		} else {
+			*out = *text++;
+		}
+		if (!*out)
+			return false;
+	}
+	*out = '\0';
+	return true;
 }

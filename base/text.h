@@ -22,6 +22,9 @@ bool text_lists(const char *list, const char *word, const char *separators);
 /* The number after the first line that starts with the key and a space; 0 without one. */
 uint64_t text_field(const char *lines, const char *key);
 
+/* Turns each %XX into its byte. `out` may be the text itself. False if that gives a NUL. */
+bool text_decode_percents(const char *text, size_t size, char *out);
+
 /* The edit distance between two short names. */
 size_t text_distance(const char *left, const char *right);
 

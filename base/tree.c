@@ -133,8 +133,12 @@ static int copy_folder(struct copier *copier, int from_parent, const char *from,
 }
 
 /* Holes stay holes: a terabyte of them costs its maker nothing. */
-static int copy_data(int from, int to, off_t size)
+int tree_copy_contents(int from, int to, const struct stat *status)
 {
+	off_t size = status->st_size;
+
+	if (status->st_blocks * 512 >= size)
+		return fd_copy(from, to, (uint64_t)size);
 	for (off_t at = 0, end; at < size && (at = lseek(from, at, SEEK_DATA)) >= 0; at = end)
 		if ((end = lseek(from, at, SEEK_HOLE)) < 0 || lseek(from, at, SEEK_SET) < 0 ||
 		    lseek(to, at, SEEK_SET) < 0 || fd_copy(from, to, (uint64_t)(end - at)) < 0)
@@ -149,12 +153,10 @@ static int copy_file(int from_parent, const char *from, int to_parent, const cha
 	auto_fd copy =
 		source < 0 ? -1
 			   : openat(to_parent, to, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-	bool sparse = status->st_blocks * 512 < status->st_size;
 
 	if (copy < 0 || copy_attributes(source, copy) < 0)
 		return -1;
-	return sparse ? copy_data(source, copy, status->st_size)
-		      : fd_copy(source, copy, (uint64_t)status->st_size);
+	return tree_copy_contents(source, copy, status);
 }
 
 static int copy_entry(struct copier *copier, int from_parent, const char *from, int to_parent,

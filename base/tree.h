@@ -14,5 +14,7 @@ int tree_remove(int parent, const char *name);
 /* With modes, times, owners, hard links, and the marks of an overlay's upper layer. */
 int tree_copy(int from_parent, const char *from, int to_parent, const char *to);
 
+int tree_copy_contents(int from, int to, const struct stat *status);
+
 /* Makes a folder and its parents. */
 int tree_make_folders(const char *path, mode_t mode);

@@ -1,27 +1,9 @@
 /* Reads proxy settings as curl does. */
 #include "netfilter/proxy.h"
 
-#include <ctype.h>
 #include <strings.h>
 
 #include "base/text.h"
-
-static bool decode_percents(const char *text, size_t size, char *out)
-{
-	for (const char *end = text + size; text < end; out++) {
-		if (*text == '%' && end - text > 2 && isxdigit((unsigned char)text[1]) &&
-		    isxdigit((unsigned char)text[2])) {
-			*out = (char)strtol((char[]){ text[1], text[2], '\0' }, NULL, 16);
-			text += 3;
-		} else {
-			*out = *text++;
-		}
-		if (!*out)
-			return false;
-	}
-	*out = '\0';
-	return true;
-}
 
 int proxy_parse(const char *url, struct proxy *proxy, struct sbx_error *err)
 {
@@ -36,7 +18,7 @@ int proxy_parse(const char *url, struct proxy *proxy, struct sbx_error *err)
 	const char *at = strrchr(url, '@'), *host = at ? at + 1 : url;
 
 	if (at && (at - url >= PROXY_MOST_CREDENTIALS ||
-		   !decode_percents(url, (size_t)(at - url), proxy->credentials)))
+		   !text_decode_percents(url, (size_t)(at - url), proxy->credentials)))
 		return fail(err, EINVAL,
 			    "the proxy's user name or password is malformed or too long");
 	if (at && !strchr(proxy->credentials, ':'))

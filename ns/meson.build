@@ -1,1 +1,1 @@
-ns = static_library('ns', 'ns.c', include_directories: top)
+ns = static_library('ns', 'ns.c', 'ranges.c', include_directories: top)

@@ -50,6 +50,25 @@ int ns_probe(struct ns_plan *plan, struct sbx_error *err)
 	return 0;
 }
 
+bool ns_take_range(struct ns_plan *plan)
+{
+	/* The first few are taken by single ids. Two sandboxes that share one still cannot meet. */
+	enum {
+		FIRST_SLOT = 64,
+		SLOTS = 4000
+	};
+
+	if (!plan->privileged)
+		return plan->ranged = geteuid() != 0 && ns_find_subordinates(plan);
+	if (!plan->every_id)
+		return false;
+	plan->first_uid = plan->first_gid =
+		SPARE_HOST_IDS + (FIRST_SLOT + (uint32_t)getpid() % SLOTS) * NS_RANGE;
+	plan->host_uid = plan->first_uid + plan->uid;
+	plan->host_gid = plan->first_gid + plan->gid;
+	return plan->ranged = true;
+}
+
 int ns_explain(struct sbx_error *err)
 {
 	static const struct {
@@ -124,8 +143,21 @@ static int write_map(pid_t pid, const char *name, unsigned inside, unsigned outs
 	return write_process_file(pid, name, map, err);
 }
 
+static int write_range(pid_t pid, const struct ns_plan *plan, struct sbx_error *err)
+{
+	char map[48];
+
+	snprintf(map, sizeof(map), "0 %u %u\n", plan->first_uid, NS_RANGE);
+	return write_process_file(pid, "uid_map", map, err) < 0
+		       ? -1
+		       : write_process_file(pid, "gid_map", map, err);
+}
+
 int ns_map_ids(pid_t pid, const struct ns_plan *plan, struct sbx_error *err)
 {
+	if (plan->ranged)
+		return plan->privileged ? write_range(pid, plan, err)
+					: ns_map_subordinates(pid, plan, err);
 	if (write_process_file(pid, "setgroups", "deny", err) < 0 ||
 	    write_map(pid, "uid_map", plan->uid, plan->host_uid, false, err) < 0)
 		return -1;
@@ -145,44 +177,41 @@ static int end_at_once(UNUSED void *argument)
 }
 
 /* Other owners keep their ids: the kernel lets nobody write a file whose group has none. */
-static int open_mapped(pid_t pid, uid_t owner, gid_t group, const struct ns_plan *plan,
-		       struct sbx_error *err)
+static int map_owner(pid_t pid, const struct stat *owned, const struct ns_plan *plan,
+		     struct sbx_error *err)
 {
-	char path[64];
-
-	if (write_map(pid, "uid_map", owner, plan->host_uid, plan->every_id, err) < 0 ||
-	    write_map(pid, "gid_map", group, plan->host_gid, plan->every_id, err) < 0)
+	if (write_map(pid, "uid_map", owned->st_uid, plan->host_uid, plan->every_id, err) < 0)
 		return -1;
-	snprintf(path, sizeof(path), "/proc/%d/ns/user", pid);
-
-	int fd = open(path, O_RDONLY | O_CLOEXEC);
-
-	return fd < 0 ? fail_errno(err, "open %s", path) : fd;
+	return write_map(pid, "gid_map", owned->st_gid, plan->host_gid, plan->every_id, err);
 }
 
-int ns_open_idmap(uid_t owner, gid_t group, const struct ns_plan *plan, struct sbx_error *err)
+int ns_open_idmap(const struct stat *owned, const struct ns_plan *plan, struct sbx_error *err)
 {
 	/* A process keeps its credentials, and so its namespace, until it is reaped. */
 	pid_t pid = process_vfork(end_at_once, NULL, CLONE_NEWUSER | CLONE_FILES);
+	char path[64];
+	int fd = -1;
 
 	if (pid < 0) {
 		error_set_errno(err, "make a user namespace");
 		return ns_explain(err);
 	}
-	int fd = open_mapped(pid, owner, group, plan, err);
-
+	snprintf(path, sizeof(path), "/proc/%d/ns/user", pid);
+	if ((owned ? map_owner(pid, owned, plan, err) : write_range(pid, plan, err)) == 0 &&
+	    (fd = open(path, O_RDONLY | O_CLOEXEC)) < 0)
+		error_set_errno(err, "open %s", path);
 	process_reap(pid);
 	return fd;
 }
 
-int ns_drop_privilege(uint64_t keep, struct sbx_error *err)
+int ns_drop_privilege(uint64_t keep, uint64_t bound, struct sbx_error *err)
 {
 	cap_t kept = cap_init();
 	int status = kept ? 0 : -1;
 
 	/* EINVAL: past the last one that this kernel has. */
 	for (cap_value_t capability = 0; status == 0 && capability < 64; capability++) {
-		if (cap_drop_bound(capability) < 0) {
+		if (!(bound >> capability & 1) && cap_drop_bound(capability) < 0) {
 			status = errno == EINVAL && capability > CAP_SYS_ADMIN ? 0 : -1;
 			break;
 		}

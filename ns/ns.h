@@ -3,9 +3,14 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/stat.h>
 #include <sys/types.h>
 
 #include "base/error.h"
+
+enum {
+	NS_RANGE = 65536
+};
 
 struct ns_plan {
 	uid_t uid, host_uid; /* of commands: as they see it, and as the host does */
@@ -14,11 +19,33 @@ struct ns_plan {
 	bool every_id;   /* the caller's own namespace maps the whole range of ids */
 	gid_t *groups;   /* the supplementary groups that a privileged caller hands over */
 	size_t group_count;
+	bool ranged;                   /* it has every id below NS_RANGE */
+	uint32_t first_uid, first_gid; /* on the host: of 0 if privileged, and otherwise of 1 */
 	const char *hostname;
 };
 
 /* Fills in `privileged`, `every_id` and the ids that a sandbox of this caller has by default. */
 int ns_probe(struct ns_plan *plan, struct sbx_error *err);
+
+/* Widens a probed plan to a whole range of ids, where the caller can have one. */
+bool ns_take_range(struct ns_plan *plan);
+
+/* ranges.c */
+bool ns_find_subordinates(struct ns_plan *plan);
+int ns_map_subordinates(pid_t pid, const struct ns_plan *plan, struct sbx_error *err);
+
+/*
+ * Does some work with every right over the files of the caller's ids, whatever their modes. For any
+ * caller but root, that is in a child, in a user namespace.
+ */
+int ns_run_as_owner(int (*work)(void *context, struct sbx_error *err), void *context,
+		    struct sbx_error *err);
+
+/* Whether init must wait for its parent to write its maps. */
+static inline bool ns_is_mapped_by_parent(const struct ns_plan *plan)
+{
+	return plan->privileged || plan->ranged;
+}
 
 /* Forks into new user, mount, pid, ipc, uts and cgroup namespaces, and into a cgroup unless -1. */
 pid_t ns_fork(int cgroup, struct sbx_error *err);
@@ -32,8 +59,12 @@ int ns_map_ids(pid_t pid, const struct ns_plan *plan, struct sbx_error *err);
 /* Takes on a user and a group for good. */
 int ns_become(uid_t uid, gid_t gid, struct sbx_error *err);
 
-/* A user namespace for an idmapped mount on which this owner's files belong to commands. */
-int ns_open_idmap(uid_t owner, gid_t group, const struct ns_plan *plan, struct sbx_error *err);
+/*
+ * A user namespace for an idmapped mount on which what this file's owner has belongs to commands.
+ * With no file, one on which each id of a range is that id of the sandbox's.
+ */
+int ns_open_idmap(const struct stat *owned, const struct ns_plan *plan, struct sbx_error *err);
 
-/* Drops every capability but those in the mask, none of which survives exec; sets no_new_privs. */
-int ns_drop_privilege(uint64_t keep, struct sbx_error *err);
+/* Drops every capability but those of `keep`, and sets no_new_privs. `bound` survive root's exec.
+ */
+int ns_drop_privilege(uint64_t keep, uint64_t bound, struct sbx_error *err);

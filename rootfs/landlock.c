@@ -68,7 +68,7 @@ static uint64_t granted_rights(const struct mount_op *op)
 			return op->writable ? RESOLVE_UNIX : 0;
 		return (op->writable ? WRITE : READ) & (S_ISDIR(op->mode) ? ~0U : ON_FILES);
 	case MOUNT_PRIVATE:
-		return WRITE;
+		return op->frozen ? 0 : WRITE;
 	case MOUNT_DEVICE:
 	case MOUNT_TERMINALS:
 		return USE_DEVICE;
@@ -148,7 +148,8 @@ int landlock_prepare(const struct rootfs_plan *plan, int *prepared, struct sbx_e
 
 	if (ruleset < 0)
 		return fail_errno(err, "make a Landlock ruleset");
-	if (grant(ruleset, "/", READ_DIR, err) < 0)
+	if (grant(ruleset, "/",
+		  plan->image ? granted_rights(plan->image) & rules.handled_fs : READ_DIR, err) < 0)
 		return -1;
 	for (const struct mount_op *op = plan->ops; op < plan->ops + plan->count; op++)
 		if (grant_mount(ruleset, plan, op, rules.handled_fs, err) < 0)

@@ -1,1 +1,1 @@
-rootfs = static_library('rootfs', 'landlock.c', 'loader.c', 'mounts.c', include_directories: top)
+rootfs = static_library('rootfs', 'landlock.c', 'loader.c', 'mounts.c', 'overlay.c', include_directories: top)

@@ -4,7 +4,8 @@
  * and target is opened with links refused, and a descriptor is mounted onto a descriptor.
  *
  * One tmpfs holds the root, the private folders and the covers' contents. The last two lie in the
- * store, a folder that procfs is then mounted over, so they show only where they are bound.
+ * store, a folder that procfs is then mounted over, so they show only where they are bound. With an
+ * image, that is the root, and the tmpfs is only the store.
  */
 #include "rootfs/rootfs.h"
 
@@ -95,22 +96,43 @@ static int make_entry(int root, const char *path, const struct mount_op *op)
 	return mkdirat(root, path, 0755);
 }
 
+/* An image is hostile, so even here no link is followed. Cuts the path at its last slash. */
+static int open_parent(int root, char *path)
+{
+	char *slash = strrchr(path, '/');
+
+	if (!slash)
+		return fcntl(root, F_DUPFD_CLOEXEC, 0);
+	*slash = '\0';
+
+	int parent = path_open_direct(root, path, O_PATH | O_DIRECTORY);
+
+	if (parent >= 0 || errno != ENOENT)
+		return parent;
+	slash = strrchr(path, '/');
+
+	const char *name = slash ? slash + 1 : path;
+	auto_fd above = open_parent(root, path);
+
+	return above < 0 || mkdirat(above, name, 0755) < 0
+		       ? -1
+		       : path_open_direct(above, name, O_PATH | O_DIRECTORY);
+}
+
 static int make_target(int root, const struct mount_op *op)
 {
-	const char *path = op->target + 1;
-	char parent[PATH_MAX];
+	char path[PATH_MAX];
 
-	if (make_entry(root, path, op) == 0 || errno == EEXIST)
-		return 0;
-	if (errno != ENOENT)
+	snprintf(path, sizeof(path), "%s", op->target + 1);
+
+	auto_fd parent = strchr(path, '/') ? open_parent(root, path) : -1;
+
+	if (parent < 0 && strchr(op->target + 1, '/'))
 		return -1;
-	snprintf(parent, sizeof(parent), "%s", path);
-	for (char *slash = parent; (slash = strchr(slash, '/')); *slash++ = '/') {
-		*slash = '\0';
-		if (mkdirat(root, parent, 0755) < 0 && errno != EEXIST)
-			return -1;
-	}
-	return make_entry(root, path, op);
+	return make_entry(parent < 0 ? root : parent, strrchr(op->target, '/') + 1, op) < 0 &&
+			       errno != EEXIST
+		       ? -1
+		       : 0;
 }
 
 /* Makes what a mount will show from the store. Covers need theirs even if nothing is there yet. */
@@ -176,7 +198,7 @@ static int mount_one(const struct rootfs_plan *plan, const struct rootfs *built,
 		     const struct mount_op *op, struct sbx_error *err)
 {
 	auto_fd target = open_target(built, op);
-	auto_fd tree = op->tree;
+	auto_fd tree = op->overlay ? -1 : op->tree;
 
 	if (target < 0 && op->optional && (errno == ENOENT || errno == ENOTDIR))
 		return 0;
@@ -184,7 +206,8 @@ static int mount_one(const struct rootfs_plan *plan, const struct rootfs *built,
 		return fail_errno(err, "open the mount point %s", op->target);
 	if (op->kind != MOUNT_BIND && op->kind != MOUNT_DEVICE)
 		tree = make_tree(built->store, store_name(plan, op).text, op, target);
-	else if (tree < 0 && (tree = rootfs_open_tree(op, -1, err)) < 0)
+	else if (tree < 0 && (tree = op->overlay ? overlay_mount(op, -1, err)
+						 : rootfs_open_tree(op, -1, err)) < 0)
 		return -1;
 	if (tree >= 0 && attach(tree, target) == 0)
 		return 0;
@@ -199,17 +222,41 @@ static int mount_one(const struct rootfs_plan *plan, const struct rootfs *built,
 static int apply(const struct rootfs_plan *plan, const struct rootfs *built,
 		 const struct mount_op *op, struct sbx_error *err)
 {
-	if (op->make_target && make_target(built->root, op) < 0)
-		return fail_errno(err, "make %s", op->target);
-	if (op->kind == MOUNT_LINK || op->kind == MOUNT_FILE)
+	bool nicety = plan->image && (op->kind == MOUNT_FOLDER || op->kind == MOUNT_FILE);
+
+	if (op->make_target && make_target(built->root, op) < 0 && !nicety) {
+		error_set_errno(err, "make %s", op->target);
+		return err->code == ELOOP
+			       ? fail_advise(
+					 err,
+					 "the image has a link on the way there; choose another place with `at`")
+			       : -1;
+	}
+	if (op->kind == MOUNT_LINK || op->kind == MOUNT_FILE || op->kind == MOUNT_FOLDER)
 		return 0;
 	if (stock_store(built->store, store_name(plan, op).text, op) < 0)
 		return fail_errno(err, "make the contents of %s", op->target);
 	return mount_one(plan, built, op, err);
 }
 
+/*
+ * Mount points that an image lacks come from a layer in memory beneath it, which spares the disk a
+ * dozen writes and removals. What this fails to make is made in the image later.
+ */
+static int make_skeleton(const struct rootfs_plan *plan)
+{
+	int skeleton = new_filesystem("tmpfs", NULL, INERT);
+
+	for (size_t i = 0; skeleton >= 0 && i < plan->count; i++)
+		if (plan->ops[i].make_target && plan->ops[i].kind != MOUNT_LINK &&
+		    !path_below(plan->ops[i].target, "/proc/sys") &&
+		    strncmp(plan->ops[i].target, "/dev/", 5) != 0)
+			make_target(skeleton, &plan->ops[i]);
+	return skeleton;
+}
+
 /* The new root goes on top of the old. Paths still start from the old one, beneath it. */
-static int make_root(const struct rootfs_plan *plan, struct rootfs *built)
+static int make_root(const struct rootfs_plan *plan, struct rootfs *built, struct sbx_error *err)
 {
 	char size[24], inodes[24];
 	const char *const options[] = { "mode", "0755", "size", size, "nr_inodes", inodes, NULL };
@@ -218,29 +265,50 @@ static int make_root(const struct rootfs_plan *plan, struct rootfs *built)
 	/* An inode takes about 1 KiB of the kernel's memory, which the size does not count. */
 	snprintf(inodes, sizeof(inodes), "%" PRIu64,
 		 plan->disk_bytes / 2048 + 4 * plan->count + 256);
-	built->root = new_filesystem("tmpfs", options, INERT);
-	if (built->root < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
-	    move_mount(built->root, "", AT_FDCWD, "/", MOVE_MOUNT_F_EMPTY_PATH) < 0 ||
-	    mkdirat(built->root, STORE, 0755) < 0)
+	auto_fd tmpfs = new_filesystem("tmpfs", options, INERT);
+
+	if (tmpfs < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
+		return fail_errno(err, "mount a tmpfs for the root");
+	built->root = plan->image ? overlay_mount(plan->image, make_skeleton(plan), err)
+				  : fd_take(&tmpfs);
+	if (built->root < 0)
 		return -1;
-	built->store = openat(built->root, STORE, O_PATH | O_CLOEXEC);
-	return built->store;
+	if (move_mount(built->root, "", AT_FDCWD, "/", MOVE_MOUNT_F_EMPTY_PATH) < 0 ||
+	    (mkdirat(built->root, STORE, 0755) < 0 && errno != EEXIST) ||
+	    (built->store = path_open_direct(built->root, STORE, O_PATH | O_DIRECTORY)) < 0 ||
+	    (plan->image && attach(tmpfs, built->store) < 0))
+		return fail_errno(err, "mount the root");
+	if (plan->image) {
+		close(built->store);
+		built->store = fd_take(&tmpfs);
+	}
+	return 0;
+}
+
+static int freeze(int root, const char *path, struct sbx_error *err)
+{
+	struct mount_attr read_only = { .attr_set = MOUNT_ATTR_RDONLY };
+
+	if (mount_setattr(root, path + 1, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW, &read_only,
+			  sizeof(read_only)) < 0)
+		return fail_errno(err, "make %s read-only", path);
+	return 0;
 }
 
 int rootfs_build(const struct rootfs_plan *plan, struct rootfs *built, struct sbx_error *err)
 {
-	struct mount_attr read_only = { .attr_set = MOUNT_ATTR_RDONLY };
 	mode_t mask = umask(0);
 
-	if (make_root(plan, built) < 0)
-		return fail_errno(err, "mount a tmpfs for the root");
+	if (make_root(plan, built, err) < 0)
+		return -1;
 	for (size_t i = 0; i < plan->count; i++)
 		if (apply(plan, built, &plan->ops[i], err) < 0)
 			return -1;
 	umask(mask);
-	if (mount_setattr(built->root, "", AT_EMPTY_PATH, &read_only, sizeof(read_only)) < 0)
-		return fail_errno(err, "make the root read-only");
-	return 0;
+	for (size_t i = 0; i < plan->count; i++)
+		if (plan->ops[i].frozen && freeze(built->root, plan->ops[i].target, err) < 0)
+			return -1;
+	return plan->image && plan->image->writable ? 0 : freeze(built->root, "/", err);
 }
 
 int rootfs_enter(const struct rootfs *built, struct sbx_error *err)

@@ -15,6 +15,7 @@ enum mount_kind {
 	MOUNT_PROC,      /* the sandbox's own processes */
 	MOUNT_TERMINALS, /* the sandbox's own terminals */
 	MOUNT_LINK,      /* no mount: a link that says `source` */
+	MOUNT_FOLDER,    /* no mount: a folder, unless something is there */
 	MOUNT_FILE,      /* no mount: a file that holds `source` */
 	/* Covers lie on something of the host's, and fall off when the host replaces it. */
 	MOUNT_PIN,    /* it cannot be moved or removed */
@@ -22,6 +23,15 @@ enum mount_kind {
 	MOUNT_TEXT,   /* a read-only file that holds `source` stands in for it */
 	MOUNT_LOADER, /* a copy of the dynamic loader `source` does, which is no program */
 	MOUNT_HIDE,   /* something unreadable stands in for it */
+};
+
+/* Makes a bind the lower part of an overlay, so that what is written goes elsewhere. */
+struct overlay {
+	const char *folder, *upper; /* `folder` holds `upper` and `upper`.work */
+	const char **layers;        /* in the source, topmost first; with none, the source itself */
+	size_t layer_count;
+	bool disposable; /* it need not survive a crash */
+	int tree;        /* `folder`, as for a bind's source */
 };
 
 struct mount_op {
@@ -34,21 +44,37 @@ struct mount_op {
 	enum {
 		OWNER_AS_IS,
 		OWNER_MAP_IF_ABLE,
-		OWNER_MAP, /* for a privileged caller: what its owner may do, commands may */
+		OWNER_MAP,       /* for a privileged caller: what its owner may do, commands may */
+		OWNER_MAP_RANGE, /* each id is that id of the sandbox's */
 	} owner;
+	bool frozen; /* a private folder that is read-only once all is mounted in it */
+	struct overlay *overlay;
 	int tree; /* a bind's source, if a privileged caller has opened it; else -1 */
 };
 
 struct rootfs_plan {
 	struct mount_op *ops; /* parents come before their children */
 	size_t count;
-	uint64_t disk_bytes; /* shared by the private folders */
-	int landlock_abi;    /* 0 for none */
+	struct mount_op *image; /* the root; NULL for an empty one */
+	uint64_t disk_bytes;    /* shared by the private folders */
+	int landlock_abi;       /* 0 for none */
 	/* Only `programs` can be run, no other in `program_folders` read, and nothing writable
 	 * mapped. */
 	bool lists_programs;
 	struct buffer programs, program_folders;
 };
+
+/* The image, if there is one, and then the list. */
+static inline struct mount_op *rootfs_next(const struct rootfs_plan *plan,
+					   const struct mount_op *op)
+{
+	size_t index = !op || op == plan->image ? 0 : (size_t)(op - plan->ops) + 1;
+
+	return !op && plan->image ? plan->image : index < plan->count ? &plan->ops[index] : NULL;
+}
+
+#define for_each_mount(op, plan) \
+	for (struct mount_op *op = rootfs_next(plan, NULL); op; (op) = rootfs_next(plan, op))
 
 /* The new root, and the folder, out of sight, that holds what private folders and covers show. */
 struct rootfs {
@@ -62,6 +88,10 @@ static inline bool mount_is_cover(const struct mount_op *op)
 
 /* Copies a bind's source as a detached tree, seen through a user namespace unless that is -1. */
 int rootfs_open_tree(const struct mount_op *op, int idmap, struct sbx_error *err);
+
+/* Mounts a bind that has an overlay, and returns it, ready to be moved into place. Takes `bottom`,
+ * a detached tree to be its lowest layer, unless that is -1. */
+int overlay_mount(const struct mount_op *op, int bottom, struct sbx_error *err);
 
 /* Builds the root, in a mount namespace of this process's own. */
 int rootfs_build(const struct rootfs_plan *plan, struct rootfs *built, struct sbx_error *err);

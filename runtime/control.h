@@ -22,9 +22,11 @@ enum control_message {
 	CONTROL_RESULT,   /* a packed result */
 	CONTROL_TERMINAL, /* ahead of the result: the master side of the command's terminal */
 	/* The first request to a new supervisor, at CONTROL_CHANNEL. */
-	CONTROL_CREATE, /* the id is create_flags; strings: a name, labels, "", a policy. As HELLO
+	CONTROL_CREATE, /* the id is create_flags; strings: a name, a parent, labels, "", a policy.
+			 * As HELLO
 			 */
 	CONTROL_PROBE,  /* answers with JSON, and ends */
+	CONTROL_STORE,  /* to sbx-store: its arguments, and a file for its output */
 	/* Requests. */
 	CONTROL_HELLO,   /* answers with a control_hello */
 	CONTROL_EXEC,    /* a command, which ends if the connection does */

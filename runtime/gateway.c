@@ -92,7 +92,7 @@ static int confine(const struct gateway_start *start, struct sbx_error *err)
 	close(root.root);
 	close(root.store);
 	/* Root loses the last two capabilities as it changes its id. */
-	if (ns_drop_privilege(privileged ? 1 << CAP_SETUID | 1 << CAP_SETGID : 0, err) < 0 ||
+	if (ns_drop_privilege(privileged ? 1 << CAP_SETUID | 1 << CAP_SETGID : 0, 0, err) < 0 ||
 	    landlock_prepare(&view, &ruleset, err) < 0 || landlock_apply(ruleset, err) < 0 ||
 	    (privileged && ns_become(start->uid, start->gid, err) < 0))
 		return -1;

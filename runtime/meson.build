@@ -1,8 +1,8 @@
 runtime = static_library('runtime',
-  'command.c', 'places.c', 'report.c', 'result.c', 'state.c', 'store.c',
+  'command.c', 'places.c', 'report.c', 'result.c', 'state.c', 'store/store.c',
   'client/streams.c',
   'init/confine.c', 'init/files.c', 'init/init.c', 'init/reap.c', 'init/spawn.c',
-  'plan/account.c', 'plan/git.c', 'plan/gitconfig.c', 'plan/layout.c', 'plan/plan.c',
+  'plan/account.c', 'plan/git.c', 'plan/gitconfig.c', 'plan/image.c', 'plan/layout.c', 'plan/plan.c',
   'plan/programs.c', 'plan/toolchains.c', 'plan/trust.c', 'plan/view.c',
   'policy/describe.c', 'policy/document.c', 'policy/keys.c', 'policy/languages.c',
   'policy/load.c', 'policy/packages.c', 'policy/policy.c',
@@ -16,7 +16,8 @@ layers = [runtime, ns, cgroups, filter, rootfs, netfilter, base]
 
 client = static_library('client',
   'client/command.c', 'client/connection.c', 'client/files.c', 'client/policy.c',
-  'client/request.c', 'client/result.c', 'client/sandbox.c', 'client/task.c',
+  'client/request.c', 'client/result.c', 'client/sandbox.c', 'client/stored.c',
+  'client/task.c',
   include_directories: top)
 client_in_program = files('client/locate_program.c')
 

@@ -11,9 +11,9 @@ static const char *const ending_names[ENDINGS] = { "exit",   "signal",    "timeo
 						   "memory", "cancelled", "error" };
 
 /* In the order of enum control. */
-static const char *const control_names[] = { "namespaces", "seccomp", "landlock",
-					     "cgroup2",    "cgroup1", "allowlist",
-					     "memory",     "cpus",    "programs" };
+static const char *const control_names[] = { "namespaces", "seccomp",   "landlock", "cgroup2",
+					     "cgroup1",    "allowlist", "memory",   "cpus",
+					     "programs",   "disk" };
 
 /* In the words, {t} is the target and {d} the detail. */
 static const struct reason_row {
@@ -52,6 +52,8 @@ static const struct reason_row {
 			   "{t} would decide what the host runs, so it was set aside: {d}" },
 	[DENIED_SYSCALL] = { "syscall", "syscalls.allow",
 			     "refused the system call {t}; see syscalls.allow" },
+	[DENIED_SYSCALL_BY_NAME] = { "syscall", "syscalls.deny",
+				     "refused the system call {t}, which syscalls.deny lists" },
 	[DENIED_UNLISTED_PROGRAM] = { "program", "programs.allow",
 				      "{t}, or its interpreter, is not an allowed program; allow it with --program" },
 	[DENIED_PROGRAM] = { "program", "programs.deny",
@@ -62,6 +64,8 @@ static const struct reason_row {
 			     "installing {t} packages is not permitted; list {t} in package_install.ecosystems" },
 	[DENIED_INSTALL_TIME] = { "limit", "package_install.timeout",
 				  "the install timed out after {d}; raise that with package_install.timeout" },
+	[DENIED_ONE_ID] = { "operation", "image",
+			    "the image has a single id, so no program can become another user; install uidmap, give this user 65536 ids in /etc/subuid and /etc/subgid, and import it again" },
 	[DENIED_INSTALL_HOST] = { "network", "package_install.indexes",
 				  "denied the installer access to {t}; allow it in package_install.indexes" },
 };
@@ -89,6 +93,11 @@ void result_explain(const struct result *result, const char *program, struct buf
 		add_words(denial, lines);
 		buffer_add(lines, "\n", 1);
 	}
+	if (*result->summary.kept)
+		buffer_printf(
+			lines,
+			"%s: the changes are kept aside; see them with `sbx-ctl diff %.12s`, and then `apply` or `discard` them\n",
+			program, result->summary.kept);
 	if (result->summary.state == STATE_LOST)
 		buffer_printf(
 			lines,
@@ -170,6 +179,10 @@ json_t *result_describe(const struct result *result)
 	if (json_object_update_new(whole, result_describe_activity(result)) < 0 ||
 	    json_object_set_new(whole, "principal", json_of_text(result->principal.data)) < 0)
 		return NULL;
+	if (*result->summary.kept)
+		json_object_set_new(
+			whole, "id",
+			json_of_bytes(result->summary.kept, sizeof(result->summary.kept)));
 	if (result->summary.state != STATE_NONE)
 		json_object_set_new(whole, "state_lost",
 				    json_boolean(result->summary.state == STATE_LOST));

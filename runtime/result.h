@@ -25,12 +25,14 @@ enum reason {
 	DENIED_OUTPUT,
 	DENIED_STRAY,
 	DENIED_SYSCALL,
+	DENIED_SYSCALL_BY_NAME,
 	DENIED_UNLISTED_PROGRAM,
 	DENIED_PROGRAM,
 	DENIED_LANGUAGE,
 	DENIED_INSTALL,
 	DENIED_INSTALL_TIME,
 	DENIED_INSTALL_HOST,
+	DENIED_ONE_ID,
 	REASONS,
 };
 
@@ -56,7 +58,7 @@ struct summary {
 	uint32_t enforced, unenforced;
 	uint32_t dropped_denials; /* that found the list full */
 	uint32_t state;           /* an enum context_state */
-	uint32_t unused;
+	char kept[12]; /* the id under which its changes are kept, without a NUL; or zeroes */
 	uint64_t wall_us, cpu_us, peak_bytes;
 };
 

@@ -179,6 +179,8 @@ int filter_compile(const struct filter_plan *plan, struct filter *filter, struct
 	compiler_open(&compiler, UNKNOWN);
 	set_verdicts(&compiler, filter_allowed, SECCOMP_RET_ALLOW);
 	set_verdicts(&compiler, filter_refused, REFUSED);
+	if (plan->refuse_groups)
+		set_verdict(&compiler, "setgroups", REFUSED);
 	for_each_string(name, &plan->allow)
 		set_verdict(&compiler, name, SECCOMP_RET_ALLOW);
 	/* clone3's guard already refuses it to all but init. */

@@ -12,6 +12,8 @@ struct filter_plan {
 	bool refuse_setid;         /* files written inside belong to someone else outside */
 	struct buffer allow, deny; /* names, as changes to the stock filter */
 	bool refuse_memory_files;  /* only listed programs may run */
+	bool refuse_groups; /* root with one id: it would fail anyway, and this way the cause is
+			       seen */
 };
 
 struct filter {
@@ -27,8 +29,8 @@ struct filter {
  */
 #define FILTER_COOKIE_MARK 0x5bc0c00c1e5bc01eULL
 
-/* Indexed by refuse_setid, plus 2 for refuse_memory_files. */
-extern const struct filter filter_stock[4];
+/* Indexed by the bits refuse_setid, refuse_memory_files and refuse_groups. */
+extern const struct filter filter_stock[8];
 extern const struct filter filter_gateway;
 
 /* The number of a system call on this architecture; negative if it has none. */
@@ -50,8 +52,8 @@ int filter_choose(const struct filter_plan *plan, struct filter *filter, struct 
  */
 int filter_load(const struct filter *filter, uint64_t cookie, int *listener, struct sbx_error *err);
 
-/* Refuses the call that waits at a listener, and gives its name. False if there was none. */
-bool filter_answer(int listener, char name[64]);
+/* Refuses the call that waits at a listener, and gives its name. False if none is worth a word. */
+bool filter_answer(int listener, const struct buffer *denied, char name[64]);
 
 static inline void filter_free(struct filter *filter)
 {

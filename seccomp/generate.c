@@ -12,25 +12,28 @@ static void print_code(const char *name, struct filter *filter)
 
 int main(void)
 {
-	static const char *const names[] = { "plain", "no_setid", "no_memory_files", "neither",
-					     "gateway" };
 	struct filter filter;
 	struct sbx_error err;
+	char name[16];
 
 	puts("#include \"seccomp/filter.h\"");
-	for (size_t i = 0; i < COUNT(names); i++) {
-		struct filter_plan plan = { .refuse_setid = i & 1, .refuse_memory_files = i & 2 };
+	for (size_t i = 0; i <= COUNT(filter_stock); i++) {
+		struct filter_plan plan = { .refuse_setid = i & 1,
+					    .refuse_memory_files = i & 2,
+					    .refuse_groups = i & 4 };
+		bool stock = i < COUNT(filter_stock);
 
-		if ((i < 4 ? filter_compile(&plan, &filter, &err)
+		if ((stock ? filter_compile(&plan, &filter, &err)
 			   : filter_compile_gateway(&filter, &err)) < 0) {
 			fprintf(stderr, "%s\n", err.message);
 			return 1;
 		}
-		print_code(names[i], &filter);
+		snprintf(name, sizeof(name), "stock%zu", i);
+		print_code(stock ? name : "gateway", &filter);
 	}
 	puts("const struct filter filter_stock[] = {");
-	for (size_t i = 0; i < 4; i++)
-		printf("\t{ %s, COUNT(%s) },\n", names[i], names[i]);
+	for (size_t i = 0; i < COUNT(filter_stock); i++)
+		printf("\t{ stock%zu, COUNT(stock%zu) },\n", i, i);
 	puts("};\nconst struct filter filter_gateway = { gateway, COUNT(gateway) };");
 	return fflush(stdout) != 0;
 }

@@ -1,9 +1,11 @@
 /* Picks a filter, and loads it into this process. */
 #include "seccomp/filter.h"
 
+#include <linux/netlink.h>
 #include <linux/seccomp.h>
 #include <poll.h>
 #include <sys/ioctl.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 
 #include "seccomp/tables.h"
@@ -12,7 +14,8 @@ int filter_choose(const struct filter_plan *plan, struct filter *filter, struct 
 {
 	if (plan->allow.size || plan->deny.size)
 		return filter_compile(plan, filter, err);
-	*filter = filter_stock[plan->refuse_setid + 2 * plan->refuse_memory_files];
+	*filter = filter_stock[plan->refuse_setid + 2 * plan->refuse_memory_files +
+			       4 * plan->refuse_groups];
 	return 0;
 }
 
@@ -66,7 +69,7 @@ static void name_call(int number, char name[64])
 }
 
 /* The answer is always a refusal, so nothing rests on what the caller could change meanwhile. */
-bool filter_answer(int listener, char name[64])
+bool filter_answer(int listener, const struct buffer *denied, char name[64])
 {
 	struct seccomp_notif call = { 0 };
 	struct pollfd waiting = { listener, POLLIN, 0 };
@@ -77,10 +80,14 @@ bool filter_answer(int listener, char name[64])
 		return false;
 	name_call(call.data.nr, name);
 
-	struct seccomp_notif_resp refusal = { call.id, .error = strncmp(name, "socket", 6)
-									? -EPERM
-									: -EAFNOSUPPORT };
+	struct seccomp_notif_resp refusal = {
+		call.id, .error = strncmp(name, "socket", 6) || strings_hold(denied, name)
+					  ? -EPERM
+					  : -EAFNOSUPPORT
+	};
 
 	ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &refusal);
-	return true;
+	/* su, useradd and others try this at each start, and take no for an answer. */
+	return strcmp(name, "socket") != 0 || call.data.args[0] != AF_NETLINK ||
+	       call.data.args[2] != NETLINK_AUDIT;
 }

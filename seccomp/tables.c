@@ -182,7 +182,7 @@ const struct guard filter_guards[] = {
 
 	/* Commands share init's user, which would let them starve it or take its descriptors away.
 	 */
-	SPARE_INIT("prlimit64"),
+	{ "prlimit64", EPERM, 2, { INT_IS(0, 1), ABOVE(2, 0) }, GUARD_ALWAYS },
 	SPARE_INIT("sched_setaffinity"),
 	SPARE_INIT("sched_setparam"),
 	SPARE_INIT("sched_setscheduler"),

@@ -10,7 +10,7 @@
 #include "runtime/result.h"
 #include "runtime/state.h"
 
-#define SUPERVISOR_PATH "libexec/sbx/sbx-supervisor"
+#define HELPERS "libexec/sbx"
 
 enum {
 	MOST_IDLE_CONNECTIONS = 4
@@ -49,12 +49,12 @@ struct sbx_sandbox {
 /* Fills in an error, and is NULL. */
 #define fail_null(failure) ((void)(failure), NULL)
 
-/* Where sbx-supervisor is. The shared library and the programs each have their own way to know. */
-int client_find_supervisor(char path[PATH_MAX], struct sbx_error *err);
+/* Where a helper is. The shared library and the programs each have their own way to know. */
+int client_find_helper(const char *name, char path[PATH_MAX], struct sbx_error *err);
 
-/* connection.c. Starts a supervisor and puts its first request. Returns the connection. */
-int connection_start_supervisor(const struct message *request, struct message *answer,
-				struct sbx_error *err);
+/* connection.c. Starts a helper and puts its first request. Returns the connection. */
+int connection_start_helper(const char *name, const struct message *request, struct message *answer,
+			    struct sbx_error *err);
 
 /* A handle that has not yet spoken to its sandbox. */
 struct sbx_sandbox *connection_find(const char *wanted, struct sbx_error *err);
@@ -82,10 +82,12 @@ int connection_ask(struct sbx_sandbox *sandbox, const struct message *request,
 void connection_discard(int connection, struct streams *streams);
 
 /* sandbox.c */
-struct sbx_sandbox *sandbox_open(const struct sbx_policy *policy, const char *name,
-				 const char *const *labels, unsigned create_flags,
+struct creation {
+	unsigned flags; /* create_flags */
+	const char *name, *const *labels, *parent;
+};
+struct sbx_sandbox *sandbox_open(const struct sbx_policy *policy, struct creation creation,
 				 struct sbx_error *err);
-
 json_t *sandbox_list(const char *const *labels, struct sbx_error *err);
 
 /* Edits a running sandbox's policy, again if another update comes in between. */
@@ -96,6 +98,10 @@ int sandbox_change(struct sbx_sandbox *sandbox, policy_editor *edit, void *conte
 /* request.c: the request's bytes, with these kinds of stream. */
 int request_pack(const struct sbx_request *request, const uint8_t kinds[3], struct buffer *out,
 		 struct sbx_error *err);
+
+/* stored.c: as state_find, but also among kept changes; and adds those to a listing. */
+int stored_find(const char *wanted, struct sandbox_id *id, struct sbx_error *err);
+void stored_add_kept(json_t *list);
 
 /* files.c */
 int file_make_folder(struct sbx_sandbox *sandbox, const char *path, unsigned mode,

@@ -287,7 +287,7 @@ struct sbx_result *sbx_sandbox_exec(struct sbx_sandbox *sandbox, const struct sb
 struct sbx_result *sbx_run(const struct sbx_policy *policy, const struct sbx_request *request,
 			   struct sbx_error *err)
 {
-	struct sbx_sandbox *sandbox = sandbox_open(policy, NULL, NULL, 0, err);
+	struct sbx_sandbox *sandbox = sandbox_open(policy, (struct creation){ 0 }, err);
 	struct sbx_result *result = sandbox ? sbx_sandbox_exec(sandbox, request, err) : NULL;
 
 	sbx_sandbox_free(sandbox);

@@ -29,18 +29,18 @@ static int spawn(const char *path, int connection, pid_t *pid)
 	    (error = posix_spawn_file_actions_adddup2(&actions, 0, 1)) ||
 	    (error = posix_spawn_file_actions_adddup2(&actions, 0, 2)))
 		return error;
-	return posix_spawn(pid, path, &actions, &attributes, (char *[]){ "sbx-supervisor", NULL },
-			   environ);
+	return posix_spawn(pid, path, &actions, &attributes,
+			   (char *[]){ strrchr(path, '/') + 1, NULL }, environ);
 }
 
-int connection_start_supervisor(const struct message *request, struct message *answer,
-				struct sbx_error *err)
+int connection_start_helper(const char *name, const struct message *request, struct message *answer,
+			    struct sbx_error *err)
 {
 	char path[PATH_MAX];
 	int ends[2];
 	pid_t pid;
 
-	if (client_find_supervisor(path, err) < 0)
+	if (client_find_helper(name, path, err) < 0)
 		return -1;
 	if (channel_pair(ends) < 0)
 		return fail_errno(err, "make a channel");
@@ -51,8 +51,8 @@ int connection_start_supervisor(const struct message *request, struct message *a
 	if (channel_send(ours, request) < 0 || (errno = spawn(path, theirs, &pid)))
 		return fail_errno(err, "start %s", path);
 	fd_close(&theirs);
-	/* It forks and leaves at once. Later, a host that reaps for itself could have reused its
-	 * id. */
+	/* A supervisor forks and leaves at once. Later, a host that reaps for itself could have
+	 * reused its id. */
 	process_reap(pid);
 	return connection_receive(NULL, ours, answer, err) < 0 ? -1 : fd_take(&ours);
 }
@@ -117,7 +117,7 @@ void connection_release(struct sbx_sandbox *sandbox, int *connection)
 int connection_explain(const struct sbx_sandbox *sandbox, struct sbx_error *err)
 {
 	if (!sandbox || !sandbox->persistent)
-		return fail(err, EPIPE, "the sandbox's supervisor has ended");
+		return fail(err, EPIPE, "sbx's helper process has ended");
 	return state_explain_absence(sandbox->state, sandbox->id.text, err);
 }
 

@@ -7,7 +7,7 @@ enum {
 	MOST_LEVELS = 3
 }; /* as from PREFIX/lib/x86_64-linux-gnu */
 
-int client_find_supervisor(char path[PATH_MAX], struct sbx_error *err)
+int client_find_helper(const char *name, char path[PATH_MAX], struct sbx_error *err)
 {
 	static const char anchor;
 	char origin[PATH_MAX], folder[PATH_MAX];
@@ -20,10 +20,10 @@ int client_find_supervisor(char path[PATH_MAX], struct sbx_error *err)
 		return fail(err, ENOENT, "cannot find the folder that holds libsbx");
 	for (int level = 0; level < MOST_LEVELS && *folder; level++) {
 		*strrchr(folder, '/') = '\0';
-		snprintf(path, PATH_MAX, "%s/" SUPERVISOR_PATH, folder);
+		snprintf(path, PATH_MAX, "%s/" HELPERS "/%s", folder, name);
 		if (access(path, X_OK) == 0)
 			return 0;
 	}
-	return fail(err, ENOENT, "cannot find " SUPERVISOR_PATH " above %s; install sbx whole",
+	return fail(err, ENOENT, "cannot find " HELPERS "/%s above %s; install sbx whole", name,
 		    origin);
 }

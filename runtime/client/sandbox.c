@@ -13,8 +13,8 @@ const char *sbx_version(void)
 char *sbx_host_describe(struct sbx_error *err)
 {
 	auto_message answer = { 0 };
-	auto_fd connection =
-		connection_start_supervisor(&(struct message){ CONTROL_PROBE }, &answer, err);
+	auto_fd connection = connection_start_helper(
+		"sbx-supervisor", &(struct message){ CONTROL_PROBE }, &answer, err);
 
 	return connection < 0 ? NULL : text_from(&answer, err);
 }
@@ -42,7 +42,8 @@ static int start(struct sbx_sandbox *sandbox, const struct buffer *packed, unsig
 	if (sandbox->persistent && (sandbox->state = state_open(err)) < 0)
 		return -1;
 
-	auto_fd connection = connection_start_supervisor(
+	auto_fd connection = connection_start_helper(
+		"sbx-supervisor",
 		&(struct message){ CONTROL_CREATE, flags, packed->data, packed->size }, &answer,
 		err);
 
@@ -53,14 +54,14 @@ static int start(struct sbx_sandbox *sandbox, const struct buffer *packed, unsig
 	return 0;
 }
 
-struct sbx_sandbox *sandbox_open(const struct sbx_policy *policy, const char *name,
-				 const char *const *labels, unsigned create_flags,
+struct sbx_sandbox *sandbox_open(const struct sbx_policy *policy, struct creation creation,
 				 struct sbx_error *err)
 {
 	auto_buffer packed = { 0 };
 
-	strings_add(&packed, name ? name : "");
-	for (; labels && *labels; labels++) {
+	strings_add(&packed, creation.name ? creation.name : "");
+	strings_add(&packed, creation.parent ? creation.parent : "");
+	for (const char *const *labels = creation.labels; labels && *labels; labels++) {
 		if (!**labels)
 			return fail_null(fail(err, EINVAL, "a label is empty"));
 		strings_add(&packed, *labels);
@@ -71,7 +72,7 @@ struct sbx_sandbox *sandbox_open(const struct sbx_policy *policy, const char *na
 
 	struct sbx_sandbox *sandbox = connection_new_handle(err);
 
-	if (sandbox && start(sandbox, &packed, create_flags, err) == 0)
+	if (sandbox && start(sandbox, &packed, creation.flags, err) == 0)
 		return sandbox;
 	sbx_sandbox_free(sandbox);
 	return NULL;
@@ -83,7 +84,9 @@ struct sbx_sandbox *sbx_sandbox_create(const struct sbx_policy *policy, const ch
 {
 	if (flags & ~(unsigned)SBX_DETACHED)
 		return fail_null(fail(err, EINVAL, "unknown flags %#x", flags));
-	return sandbox_open(policy, name, labels, CREATE_PERSISTENT | (flags ? CREATE_DETACHED : 0),
+	return sandbox_open(policy,
+			    (struct creation){ CREATE_PERSISTENT | (flags ? CREATE_DETACHED : 0),
+					       name, labels },
 			    err);
 }
 
@@ -142,6 +145,9 @@ json_t *sandbox_list(const char *const *labels, struct sbx_error *err)
 {
 	auto_fd state = state_open(err);
 	json_auto_t *all = state < 0 ? NULL : state_list(state, err);
+	if (all)
+		stored_add_kept(all);
+
 	auto_free json_t **chosen = all ? calloc(json_array_size(all) + 1, sizeof(json_t *)) : NULL;
 	size_t index, count = 0;
 	json_t *record;

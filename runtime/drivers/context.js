@@ -69,7 +69,18 @@
     });
   }
 
+  // Half a surrogate pair is not JSON to the supervisor.
+  const wellFormed = (_, value) => (typeof value === 'string' ? Buffer.from(value).toString() : value);
+
   function describe(error) {
+    try {
+      return describeOrThrow(error);
+    } catch {
+      return describeOrThrow(new Error('an error that cannot be described'));
+    }
+  }
+
+  function describeOrThrow(error) {
     const real = types.isNativeError(error);
     const whole = real ? String(error.stack) : `Uncaught ${inspect(error)}`;
     const traceback = `${whole.replace(/\n +at (Session\.post|box\.run|Script\.)[^]*/, '')}\n`;
@@ -100,7 +111,7 @@
       for (const stream of [process.stdout, process.stderr]) {
         if (stream.writableLength) await new Promise((done) => stream.write('', done));
       }
-      channel.write(`\n${stringify(answer)}\n`);
+      channel.write(`\n${stringify(answer, wellFormed)}\n`);
     }
     process.exit(0);
   }

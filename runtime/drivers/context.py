@@ -8,7 +8,7 @@ from __future__ import annotations
 import sys
 
 # The workspace may hold an ast.py of its own.
-del sys.path[0]
+sys.path = [entry for entry in sys.path if entry]
 
 import ast  # noqa: E402
 import base64  # noqa: E402
@@ -64,7 +64,7 @@ class Context:
         tree.body.pop()
         self.evaluate(tree, name, "exec")
         value = self.evaluate(ast.Expression(last.value), name, "eval")
-        return None if value is None else repr(value)[:MOST_TEXT]
+        return None if value is None else as_text(repr(value)[:MOST_TEXT])
 
     def call(self, source: str, name: str) -> dict[str, object]:
         try:
@@ -115,14 +115,15 @@ def describe(error: BaseException, name: str) -> dict[str, str]:
     frames = error.__traceback__
     while frames and frames.tb_frame.f_code.co_filename != name:
         frames = frames.tb_next
-    text = as_text("".join(traceback.format_exception(type(error), error, frames)))
+    lines = traceback.format_exception(type(error), error, frames)
+    text = as_text("".join(line for line in lines if not line.endswith(", in interrupt\n")))
     try:
         message = as_text(str(error))
         flush()
         os.write(2, text.encode())
     except Exception:
         message = ""
-    return {"name": type(error).__name__, "message": message, "traceback": text}
+    return {"name": as_text(type(error).__name__), "message": message, "traceback": text}
 
 
 def flush() -> None:

@@ -194,6 +194,24 @@ int sbx_file_move(struct sbx_sandbox *sandbox, const char *from, const char *to,
 int sbx_file_remove(struct sbx_sandbox *sandbox, const char *path, bool recursive,
 		    struct sbx_error *err);
 
+/* A new sandbox with a copy of the files of one that runs, or whose changes are kept. */
+struct sbx_sandbox *sbx_sandbox_fork(const char *id, const char *name, const char *const *labels,
+				     unsigned flags, struct sbx_error *err);
+
+/* The changes of a cow workspace, by the id or name of its sandbox, which may have ended. */
+char *sbx_changes_list(const char *id, struct sbx_error *err); /* JSON */
+char *sbx_changes_patch(const char *id, size_t *size, struct sbx_error *err);
+/* Ends the sandbox. With no paths, applies all that is not protected. ESTALE for a conflict. JSON.
+ */
+char *sbx_changes_apply(const char *id, const char *const *paths, struct sbx_error *err);
+int sbx_changes_discard(const char *id, struct sbx_error *err);
+
+/* Images. */
+int sbx_image_import(const char *name, const char *source, struct sbx_error *err);
+int sbx_image_pull(const char *reference, struct sbx_error *err);
+char *sbx_image_list(struct sbx_error *err); /* JSON */
+int sbx_image_remove(const char *name, struct sbx_error *err);
+
 #pragma GCC visibility pop
 #ifdef __cplusplus
 }

@@ -34,15 +34,18 @@ static int forget_caller(UNUSED struct init *init, struct sbx_error *err)
 static int leave_caller(struct init *init, struct sbx_error *err)
 {
 	const struct rootfs_plan *rootfs = &init->plan->rootfs;
-	auto_free int *keep = calloc(rootfs->count + 1, sizeof(int));
+	auto_buffer keep = { 0 };
 
-	if (!keep)
+	buffer_add(&keep, &init->channel, sizeof(int));
+	for_each_mount(op, rootfs) {
+		buffer_add(&keep, &op->tree, sizeof(int));
+		if (op->overlay)
+			buffer_add(&keep, &op->overlay->tree, sizeof(int));
+	}
+	if (keep.failed)
 		return fail_memory(err);
-	for (size_t i = 0; i < rootfs->count; i++)
-		keep[i] = rootfs->ops[i].tree;
-	keep[rootfs->count] = init->channel;
-	if (fd_close_others(keep, rootfs->count + 1) < 0 || fd_silence_standard() < 0 ||
-	    setsid() < 0)
+	if (fd_close_others((int *)(void *)keep.data, keep.size / sizeof(int)) < 0 ||
+	    fd_silence_standard() < 0 || setsid() < 0)
 		return fail_errno(err, "leave the caller's descriptors and session");
 	/* When the host runs out of memory, the sandbox is the first to go. */
 	if (file_write(AT_FDCWD, "/proc/self/oom_score_adj", "1000") < 0)
@@ -58,9 +61,10 @@ static int take_identity(struct init *init, struct sbx_error *err)
 	const struct ns_plan *ns = &init->plan->ns;
 	auto_message go = { 0 };
 
-	if (!ns->privileged && ns_map_ids(0, ns, err) < 0)
+	if (!ns_is_mapped_by_parent(ns) && ns_map_ids(0, ns, err) < 0)
 		return -1;
-	if (ns->privileged && (channel_receive(init->channel, &go) <= 0 || go.type != INIT_MAPPED))
+	if (ns_is_mapped_by_parent(ns) &&
+	    (channel_receive(init->channel, &go) <= 0 || go.type != INIT_MAPPED))
 		return fail(err, EPIPE, "the supervisor is gone");
 	if (ns_become(ns->uid, ns->gid, err) < 0)
 		return -1;
@@ -143,9 +147,20 @@ static int enter_network(struct init *init, struct sbx_error *err)
  */
 static int drop_privilege(struct init *init, struct sbx_error *err)
 {
+	/* Root inside an image keeps those over files, ids and signals. Init also reads others'
+	 * tags. */
+	uint64_t for_commands = init->plan->ns.uid != 0
+					? 0
+					: 1 << CAP_CHOWN | 1 << CAP_DAC_OVERRIDE | 1 << CAP_FOWNER |
+						  1 << CAP_FSETID | 1 << CAP_SETUID |
+						  1 << CAP_SETGID | 1 << CAP_KILL;
+
 	if (prctl(PR_SET_DUMPABLE, 0) < 0)
 		return fail_errno(err, "make init undumpable");
-	return ns_drop_privilege(init->plan->cgroup.version == 2 ? 1ULL << CAP_SYS_ADMIN : 0, err);
+	return ns_drop_privilege(
+		for_commands | (for_commands ? 1ULL << CAP_SYS_RESOURCE : 0) |
+			(init->plan->cgroup.version == 2 ? 1ULL << CAP_SYS_ADMIN : 0),
+		for_commands, err);
 }
 
 static int prepare_landlock(struct init *init, struct sbx_error *err)

@@ -171,6 +171,8 @@ int plan_account(struct view *view, struct sbx_error *err)
 	if (plan->ns.privileged && wanted && take_file_access(&plan->ns, err) < 0)
 		return -1;
 	plan->home = choose_home(view, home);
+	if (plan->image)
+		return image_plan_account(plan, err);
 	name_user(view);
 	return 0;
 }

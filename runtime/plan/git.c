@@ -155,7 +155,8 @@ const char *git_grant(struct view *view)
 
 	if (points_back(view, gitdir, common) && path_resolve(common, &repository) == 0) {
 		view_add_bind(view, &repository,
-			      (struct mount_op){ .writable = view->plan->rootfs.ops[0].writable,
+			      (struct mount_op){ .writable = view->plan->rootfs.ops[0].writable &&
+							     !view->plan->cow,
 						 .owner = OWNER_MAP });
 		view_add_links(view, &place);
 		strings_add(&view->plan->untrusted, common);
@@ -204,7 +205,7 @@ static void protect_repository(struct view *view, const char *folder, int depth)
 
 	if (view_found(view, path_resolve(folder, &place), folder) &&
 	    view_can_write(view, place.path))
-		strings_add(&view->plan->strays, join(view, place.path, "commondir"));
+		view_forbid(view, join(view, place.path, "commondir"));
 	each_folder(view, join(view, folder, "worktrees"), protect_worktree, depth);
 	each_folder(view, join(view, folder, "modules"), protect_module, depth);
 }

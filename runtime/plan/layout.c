@@ -7,7 +7,7 @@
 #include "base/tree.h"
 #include "netfilter/link.h"
 #include "runtime/places.h"
-#include "runtime/store.h"
+#include "runtime/store/store.h"
 
 #define CGROUPS "/sys/fs/cgroup"
 #define CORES "/sys/devices/system/cpu"
@@ -122,7 +122,7 @@ static int grant_workspace(struct view *view, struct sbx_error *err)
 	char current[PATH_MAX];
 
 	if (mode == WORKSPACE_SCRATCH) {
-		plan->cwd = plan->workspace_at = clean_copy(view, at ? at : "/workspace");
+		plan->cwd = plan->workspace_at = clean_copy(view, at ? at : SCRATCH_AT);
 		view_add(view,
 			 (struct mount_op){ MOUNT_PRIVATE, plan->workspace_at, .mode = 0755 });
 		return check_place(plan->workspace_at, err);
@@ -137,13 +137,24 @@ static int grant_workspace(struct view *view, struct sbx_error *err)
 			"the current folder, %s, holds your home folder or the system; start in a project's folder, or name one with --workspace",
 			current);
 	if (grant(view, path ? path : current, at,
-		  (struct mount_op){ .writable = mode == WORKSPACE_RW, .owner = OWNER_MAP },
+		  (struct mount_op){ .writable = mode != WORKSPACE_RO, .owner = OWNER_MAP },
 		  err) < 0)
 		return -1;
 	plan->workspace = plan->rootfs.ops[0].source;
 	plan->workspace_at = plan->rootfs.ops[0].target;
 	if (!S_ISDIR(plan->rootfs.ops[0].mode))
 		return fail(err, ENOTDIR, "%s is not a folder", plan->workspace);
+	if (plan->cow && path_below(plan->store, plan->workspace))
+		return fail(
+			err, EINVAL,
+			"%s holds %s, where its changes would be kept; XDG_DATA_HOME moves that",
+			plan->workspace, plan->store);
+	if (plan->cow) {
+		struct overlay *overlay = arena_alloc(view->arena, sizeof(*overlay));
+
+		*overlay = (struct overlay){ plan->folder, STORE_CHANGES, .tree = -1 };
+		plan->rootfs.ops[0].overlay = overlay;
+	}
 	if (located && !plan->persistent)
 		below = path_below(current, plan->workspace);
 	plan->cwd = arena_printf(view->arena, "%s%s", plan->workspace_at, below ? below : "");
@@ -270,39 +281,56 @@ static void add_packages(struct view *view)
 					     PACKAGES_AT "/node/node_modules" });
 }
 
+static void add_git_identity(struct view *view, const char *gitdir, const char *home)
+{
+	const char *identity = git_identity(view, gitdir);
+
+	if (identity && *home == '/')
+		add_default(view, (struct mount_op){
+					  MOUNT_FILE,
+					  clean_copy(view, arena_printf(view->arena,
+									"%s/.gitconfig", home)),
+					  identity });
+}
+
+static void add_host_view(struct view *view, const char *gitdir)
+{
+	for (size_t i = 0; i < COUNT(system_folders); i++)
+		add_system_folder(view, system_folders[i]);
+	if (add_default(view, (struct mount_op){ MOUNT_PRIVATE, view->plan->home, .mode = 0700 }))
+		add_git_identity(view, gitdir, view->plan->home);
+	plan_toolchains(view);
+}
+
 static int add_default_view(struct view *view, const char *gitdir, struct sbx_error *err)
 {
 	const struct plan *plan = view->plan;
 	struct stat status;
 
+	if (plan->image)
+		image_add_root(view);
+	/* An image's own /tmp serves, and may hold what it came with. */
 	for (size_t i = 0; i < COUNT(fixtures); i++)
-		add_default(view, fixtures[i]);
-	for (size_t i = 0; i < COUNT(system_folders); i++)
-		add_system_folder(view, system_folders[i]);
+		if (!plan->image || !plan->rootfs.image->writable ||
+		    !strstr(fixtures[i].target, "/tmp"))
+			add_default(view, fixtures[i]);
+	if (!plan->image)
+		add_host_view(view, gitdir);
+	else if (gitdir)
+		add_git_identity(view, gitdir, plan->image_home);
 	if (access(CORES, R_OK) == 0) {
 		view_add(view,
 			 (struct mount_op){ MOUNT_BIND, CORES, CORES, S_IFDIR, .optional = true });
 		add_text(view, CORES "/online", list_cores(view));
 	}
 	show_memory_limit(view);
-	if (add_default(view, (struct mount_op){ MOUNT_PRIVATE, plan->home, .mode = 0700 })) {
-		const char *identity = git_identity(view, gitdir);
-
-		if (identity)
-			add_default(view,
-				    (struct mount_op){
-					    MOUNT_FILE,
-					    arena_printf(view->arena, "%s/.gitconfig", plan->home),
-					    identity });
-	}
-	plan_toolchains(view);
 	/* The host's own entries would give out addresses that the gateway has not checked. */
 	add_text(view, "/etc/hosts",
 		 "127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n127.0.0.1 sbx\n");
 	add_text(view, "/etc/resolv.conf", "nameserver " LINK_GATEWAY_V4 "\n");
 	add_text(view, "/etc/passwd", view->passwd);
 	add_text(view, "/etc/group", view->group);
-	if (plan->egress != EGRESS_DENY && lstat("/etc/resolv.conf", &status) < 0)
+	if (plan->egress != EGRESS_DENY && !plan->image && lstat("/etc/resolv.conf", &status) < 0)
 		return fail(err, ENOENT,
 			    "egress needs /etc/resolv.conf to exist; an empty file will do");
 	return 0;
@@ -387,8 +415,10 @@ int plan_layout(struct view *view, struct sbx_error *err)
 	view->granted = view->plan->rootfs.count;
 	if (add_default_view(view, gitdir, err) < 0)
 		return -1;
+	view->withholding = true;
 	if (gitdir && !policy->settings[KEY_PROTECT].emptied)
 		git_protect(view, gitdir);
+	view->withholding = false;
 	seal_own_files(view);
 	if (cover_list(view, KEY_PROTECT, MOUNT_SEAL, err) < 0 ||
 	    cover_list(view, KEY_HIDE, MOUNT_HIDE, err) < 0 || hide_state(view, err) < 0 ||

@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "runtime/places.h"
 #include "runtime/plan/view.h"
-#include "runtime/store.h"
+#include "runtime/store/store.h"
 
 enum egress plan_egress(const struct policy *policy)
 {
@@ -126,6 +126,21 @@ static void extend_variable(struct plan *plan, const char *prefix, const char *m
 		    arena_printf(&plan->arena, "%s%s%s%s", prefix, value, *value ? ":" : "", more));
 }
 
+/* The caller's PATH and locale would name what the image does not have. */
+static void add_image_variables(struct plan *plan)
+{
+	const json_t *entry;
+	size_t index;
+
+	strings_add(&plan->env,
+		    "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
+	pass_variable(&plan->env, "TERM");
+	pass_variable(&plan->env, "TZ");
+	json_array_foreach(json_object_get(plan->image, "env"), index, entry)
+		if (json_string_length(entry) > 1 && strchr(json_string_value(entry) + 1, '='))
+			strings_add(&plan->env, json_string_value(entry));
+}
+
 /* Later entries win. */
 static void plan_environment(struct plan *plan)
 {
@@ -136,8 +151,10 @@ static void plan_environment(struct plan *plan)
 	char category[16];
 
 	buffer_printf(&plan->env, "PATH=/usr/local/bin:/usr/bin:/bin%cHOME=%s%cUSER=%s%c", 0,
-		      plan->home, 0, plan->user, 0);
-	for (char **entry = environ; *entry; entry++) {
+		      plan->image ? plan->image_home : plan->home, 0, plan->user, 0);
+	if (plan->image)
+		add_image_variables(plan);
+	for (char **entry = environ; !plan->image && *entry; entry++) {
 		for (size_t i = 0; i < COUNT(passed); i++)
 			if (text_after(*entry, passed[i]))
 				strings_add(&plan->env, *entry);
@@ -163,8 +180,10 @@ static int plan_filter(struct plan *plan, struct sbx_error *err)
 				      .deny = *policy_list(plan->policy, KEY_SYSCALLS_DENY) };
 
 	for (size_t i = 0; i < plan->rootfs.count; i++)
-		if (plan->rootfs.ops[i].writable && plan->rootfs.ops[i].owner != OWNER_AS_IS)
+		if (plan->rootfs.ops[i].writable && plan->rootfs.ops[i].owner != OWNER_AS_IS &&
+		    !plan->rootfs.ops[i].overlay)
 			filter.refuse_setid = true;
+	filter.refuse_groups = plan->ns.uid == 0 && !plan->ns.ranged;
 	filter.refuse_memory_files = plan->rootfs.lists_programs;
 	return filter_choose(&filter, &plan->filter, err);
 }
@@ -199,17 +218,38 @@ static int plan_files(struct plan *plan, struct sbx_error *err)
 static int plan_own_files(struct plan *plan, struct sbx_error *err)
 {
 	const char *audit = policy_text(plan->policy, KEY_AUDIT);
+	bool imaged = policy_has(plan->policy, KEY_IMAGE);
 
-	if (audit && !plan->purpose.dry &&
-	    (plan->audit = plan_open_output(plan->policy, audit, O_APPEND, err)) < 0)
+	/* It holds every command line and all code. */
+	mode_t mask = audit ? umask(077) : 0;
+
+	if (audit && !plan->purpose.dry)
+		plan->audit = plan_open_output(plan->policy, audit, O_APPEND, err);
+	if (audit)
+		umask(mask);
+	if (plan->audit < 0)
 		return fail_in(err, "audit");
 	plan->packages = plan->persistent && policy_has(plan->policy, KEY_INSTALL_ECOSYSTEMS);
-	if (!plan->packages)
+	plan->cow = policy_number(plan->policy, KEY_WORKSPACE_MODE) == WORKSPACE_COW;
+	if (!plan->packages && !plan->cow && !imaged)
 		return 0;
 	if (!(plan->store = store_locate(&plan->arena, err)))
 		return -1;
 	plan->folder = arena_printf(&plan->arena, "%s/sandboxes/%s", plan->store, plan->id);
-	return 0;
+	if (plan->purpose.parent &&
+	    !(plan->parent = store_read(AT_FDCWD,
+					arena_printf(&plan->arena, "%s/sandboxes/%s/" STORE_RECORD,
+						     plan->store, plan->purpose.parent),
+					err)))
+		return -1;
+	if ((plan->cow || imaged) && policy_number(plan->policy, KEY_DISK)) {
+		error_set(
+			err, ENOTSUP,
+			"limits.disk cannot bound a cow workspace or an image's root, which are on disk");
+		if (plan_do_without(plan, CONTROL_DISK, err) < 0)
+			return -1;
+	}
+	return imaged ? image_read(plan, err) : 0;
 }
 
 static int choose_id(struct plan *plan, struct sbx_error *err)
@@ -251,6 +291,11 @@ void plan_free(struct plan *plan)
 	buffer_free(&plan->env);
 	buffer_free(&plan->strays);
 	buffer_free(&plan->untrusted);
+	buffer_free(&plan->withheld);
+	json_decref(plan->image);
+	json_decref(plan->parent);
+	if (plan->layers_lock > 0)
+		fd_close(&plan->layers_lock);
 	buffer_free(&plan->rootfs.programs);
 	buffer_free(&plan->rootfs.program_folders);
 	if (plan->audit > 0)

@@ -25,6 +25,7 @@ enum control {
 	CONTROL_MEMORY = 1 << 6,
 	CONTROL_CPUS = 1 << 7,
 	CONTROL_PROGRAMS = 1 << 8,
+	CONTROL_DISK = 1 << 9,
 };
 
 #define PACKAGES_AT "/packages"
@@ -33,6 +34,8 @@ struct plan_purpose {
 	bool persistent;
 	bool dry;                     /* it is only to be described */
 	const char *stage, *stage_at; /* for an installer: its one writable folder */
+	const char *installs_for;     /* and the id of the sandbox that it serves */
+	const char *name, *parent; /* what it is called, and the id that it is a fork of; or NULL */
 };
 
 struct plan {
@@ -56,8 +59,13 @@ struct plan {
 	const char *cwd;
 	const char *store,
 		*folder; /* if it keeps anything on disk: the store, and its folder there */
-	bool packages;   /* it has a package folder */
-	int audit;       /* the log, or 0 */
+	struct json_t *image, *parent; /* their records in the store, or NULL */
+	const char *image_home;
+	int layers_lock; /* or 0 */
+	bool cow;
+	struct buffer withheld; /* paths in a cow workspace that `apply` leaves out */
+	bool packages;          /* it has a package folder */
+	int audit;              /* the log, or 0 */
 	struct buffer env;
 	struct buffer
 		untrusted;    /* host trees that a sandbox can write, or could in an earlier run */

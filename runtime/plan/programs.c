@@ -87,7 +87,8 @@ static void find_folders(struct search *search)
 
 		if (*pattern == '~')
 			pattern = arena_printf(view->arena, "%s%s", view->plan->home, pattern + 1);
-		glob(pattern, GLOB_NOSORT, NULL, &found);
+		if (is_shown(view, pattern) || *inner_folders[i] == '~')
+			glob(pattern, GLOB_NOSORT, NULL, &found);
 		for (size_t j = 0; j < found.gl_pathc; j++)
 			add_folder(search, found.gl_pathv[j]);
 	}
@@ -99,8 +100,10 @@ static void add_match(struct search *search, const char *folder, const char *nam
 	char path[2 * PATH_MAX];
 	auto_resolved file;
 
+	file.links = (struct buffer){ 0 };
 	snprintf(path, sizeof(path), "%s/%s", folder, name);
-	if (view_found(search->view, path_resolve(path, &file), path) && file.status.st_mode &&
+	if (view_found(search->view, faccessat(AT_FDCWD, path, F_OK, AT_EACCESS), path) &&
+	    view_found(search->view, path_resolve(path, &file), path) && file.status.st_mode &&
 	    (!*folder || S_ISREG(file.status.st_mode)) && !strings_hold(matches, file.path))
 		strings_add(matches, file.path);
 }
@@ -274,6 +277,12 @@ int plan_programs(struct view *view, struct sbx_error *err)
 
 	if (!allows && !denies)
 		return 0;
+	if (view->plan->image) {
+		error_set(
+			err, ENOTSUP,
+			"programs and languages cannot be limited in an image, whose programs the sandbox can rewrite");
+		return plan_do_without(view->plan, CONTROL_PROGRAMS, err);
+	}
 	find_folders(&search);
 
 	int status = search.folders.failed ? fail_memory(err)

@@ -94,9 +94,27 @@ bool view_can_write(const struct view *view, const char *path)
 	return false;
 }
 
+static bool withhold(struct view *view, const char *path)
+{
+	const char *rest = view->plan->cow ? path_below(path, view->plan->workspace) : NULL;
+
+	if (rest && *rest)
+		strings_add(&view->plan->withheld, rest + 1);
+	return rest;
+}
+
+void view_forbid(struct view *view, const char *path)
+{
+	if (!withhold(view, path))
+		strings_add(&view->plan->strays, path);
+}
+
 static void cover_everywhere(struct view *view, const char *path, enum mount_kind kind)
 {
 	const struct rootfs_plan *list = &view->plan->rootfs;
+
+	if (kind != MOUNT_PIN)
+		withhold(view, path);
 
 	for (size_t i = 0, count = list->count; i < count; i++) {
 		const struct mount_op *op = &list->ops[i];
@@ -104,7 +122,8 @@ static void cover_everywhere(struct view *view, const char *path, enum mount_kin
 
 		if (kind == MOUNT_HIDE && op->kind == MOUNT_BIND && path_below(op->source, path))
 			rest = "";
-		if (rest && (kind == MOUNT_HIDE || op->writable))
+		if (rest && (kind == MOUNT_HIDE || op->writable) &&
+		    !(op->overlay && view->withholding))
 			view_add(view,
 				 (struct mount_op){
 					 kind, arena_printf(view->arena, "%s%s", op->target, rest),
@@ -151,7 +170,7 @@ void view_seal_or_forbid(struct view *view, const char *path)
 		cover_everywhere(view, link, MOUNT_SEAL);
 	path_clean(place.path);
 	if (view_can_write(view, place.path)) {
-		strings_add(&view->plan->strays, place.path);
+		view_forbid(view, place.path);
 		/* With its folder pinned, the path cannot be led elsewhere. */
 		*strrchr(place.path, '/') = '\0';
 		cover_everywhere(view, place.path, MOUNT_PIN);
@@ -179,7 +198,8 @@ static const struct mount_op *enclosing(const struct mount_op *first, const stru
 					bool solid)
 {
 	for (const struct mount_op *above = op; above-- > first;)
-		if (path_below(op->target, above->target) && !(solid && mount_is_cover(above)))
+		if (above->kind != MOUNT_FOLDER && path_below(op->target, above->target) &&
+		    !(solid && mount_is_cover(above)))
 			return above;
 	return NULL;
 }

@@ -9,7 +9,8 @@ struct view {
 	struct arena *arena;
 	size_t granted; /* the first mounts, which the policy asked for */
 	const char *passwd,
-		*group;           /* stand-ins for the host's files, or NULL where those will do */
+		*group;   /* stand-ins for the host's files, or NULL where those will do */
+	bool withholding; /* in a cow workspace, what would be sealed is only kept from `apply` */
 	struct sbx_error failure; /* the first, from steps that otherwise just go on */
 };
 
@@ -22,6 +23,11 @@ bool layout_is_system(const char *path);
 
 /* plan.c: goes on without a control where the policy permits that. The error says why it must. */
 int plan_do_without(struct plan *plan, unsigned controls, struct sbx_error *err);
+
+/* image.c */
+int image_read(struct plan *plan, struct sbx_error *err);
+int image_plan_account(struct plan *plan, struct sbx_error *err);
+void image_add_root(struct view *view);
 
 /* programs.c */
 int plan_programs(struct view *view, struct sbx_error *err);
@@ -69,6 +75,9 @@ int view_cover(struct view *view, const char *path, enum mount_kind kind, struct
 
 /* Seals a host path if it exists, and otherwise has it set aside should it appear. */
 void view_seal_or_forbid(struct view *view, const char *path);
+
+/* Has a host path set aside should it appear, or in a cow workspace left out by `apply`. */
+void view_forbid(struct view *view, const char *path);
 
 /* Whether a sandbox could write at this host path. */
 bool view_can_write(const struct view *view, const char *path);

@@ -43,6 +43,8 @@ enum key {
 	KEY_INSTALL_ECOSYSTEMS,
 	KEY_INSTALL_TIMEOUT,
 	KEY_INSTALL_INDEXES,
+	KEY_IMAGE,
+	KEY_READ_ONLY_ROOT,
 	KEY_PRINCIPAL,
 	KEY_USER,
 	KEY_AUDIT,
@@ -53,8 +55,11 @@ enum key {
 enum workspace_mode {
 	WORKSPACE_RW,
 	WORKSPACE_RO,
+	WORKSPACE_COW,
 	WORKSPACE_SCRATCH
 };
+
+#define SCRATCH_AT "/workspace"
 
 enum value_type {
 	VALUE_TEXT,

@@ -40,7 +40,9 @@ static void read_setting(const char *path, const char *key, struct buffer *value
 	}
 }
 
-static void find_configured(const struct setting_places *places, struct buffer *urls)
+/* A file that the sandbox can write has no say. */
+static void find_configured(const struct plan *from, const struct setting_places *places,
+			    struct buffer *urls)
 {
 	const char *home = getenv("HOME"),
 		   *named = getenv(*places->key == 'r' ? "NPM_CONFIG_USERCONFIG"
@@ -54,7 +56,8 @@ static void find_configured(const struct setting_places *places, struct buffer *
 		strings_add(&files, named);
 	for_each_string(file, &files) {
 		snprintf(path, sizeof(path), "%s/%s", *file == '/' || !home ? "" : home, file);
-		read_setting(path, places->key, &value);
+		if (plan_trusts(from, path))
+			read_setting(path, places->key, &value);
 	}
 	for_each_string(name, &variables)
 		if (getenv(name) && *getenv(name)) {
@@ -96,12 +99,12 @@ static int allow_index(const char *url, struct policy *to, struct buffer *plain_
 	return policy_add(to, local ? KEY_HOST_PORTS : KEY_ALLOW, rule, NULL, err);
 }
 
-static int pass_trust(struct policy *to, struct sbx_error *err)
+static int pass_trust(const struct plan *from, struct policy *to, struct sbx_error *err)
 {
 	for (size_t i = 0; i < COUNT(trust_variables); i++) {
 		const char *path = getenv(trust_variables[i]);
 
-		if (path && *path == '/' && access(path, R_OK) == 0 &&
+		if (path && *path == '/' && plan_trusts(from, path) && access(path, R_OK) == 0 &&
 		    (set_variable(to, trust_variables[i], path, err) < 0 ||
 		     (!text_after(path, "/etc/") && !text_after(path, "/usr/") &&
 		      policy_add(to, KEY_READ, path, NULL, err) < 0)))
@@ -110,13 +113,12 @@ static int pass_trust(struct policy *to, struct sbx_error *err)
 	return 0;
 }
 
-int indexes_grant(const struct policy *from, int ecosystem, struct policy *to,
-		  struct sbx_error *err)
+int indexes_grant(const struct plan *from, int ecosystem, struct policy *to, struct sbx_error *err)
 {
 	bool python = ecosystem == ECOSYSTEM_PYTHON;
 	auto_buffer urls = { 0 }, extra = { 0 }, plain_hosts = { 0 };
 
-	for_each_string(entry, policy_list(from, KEY_INSTALL_INDEXES)) {
+	for_each_string(entry, policy_list(from->policy, KEY_INSTALL_INDEXES)) {
 		const char *index = package_index_for(entry, (enum ecosystem)ecosystem);
 
 		if (index && strstr(index, "://"))
@@ -125,12 +127,12 @@ int indexes_grant(const struct policy *from, int ecosystem, struct policy *to,
 			return -1;
 	}
 	if (!urls.size) {
-		find_configured(&index_places[ecosystem], &urls);
+		find_configured(from, &index_places[ecosystem], &urls);
 		if (!urls.size)
 			strings_add(&urls, python ? "https://pypi.org/simple"
 						  : "https://registry.npmjs.org/");
 		if (python)
-			find_configured(&extra_index_places, &urls);
+			find_configured(from, &extra_index_places, &urls);
 	}
 	if (urls.failed)
 		return fail_memory(err);
@@ -140,11 +142,11 @@ int indexes_grant(const struct policy *from, int ecosystem, struct policy *to,
 		if (url != urls.data)
 			buffer_printf(&extra, "%s ", url);
 	}
-	if (python && (set_variable(to, "PIP_EXTRA_INDEX_URL", extra.size ? extra.data : urls.data,
-				    err) < 0 ||
-		       set_variable(to, "PIP_TRUSTED_HOST", plain_hosts.data, err) < 0))
+	if (python &&
+	    (set_variable(to, "PIP_EXTRA_INDEX_URL", extra.size ? extra.data : " ", err) < 0 ||
+	     set_variable(to, "PIP_TRUSTED_HOST", plain_hosts.data, err) < 0))
 		return -1;
 	if (set_variable(to, python ? "PIP_INDEX_URL" : "npm_config_registry", urls.data, err) < 0)
 		return -1;
-	return pass_trust(to, err);
+	return pass_trust(from, to, err);
 }

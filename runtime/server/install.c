@@ -14,14 +14,14 @@
 #include "base/tree.h"
 #include "runtime/client/streams.h"
 #include "runtime/policy/packages.h"
-#include "runtime/store.h"
+#include "runtime/store/store.h"
 
 #define STAGE "stage"
 
 static const enum key inherited[] = {
 	KEY_HIDE,      KEY_ALLOW_PRIVATE, KEY_PROXY,         KEY_MEMORY, KEY_CPUS,
 	KEY_PIDS,      KEY_DISK,          KEY_CGROUP_PARENT, KEY_OUTPUT, KEY_ENV,
-	KEY_PRINCIPAL, KEY_USER,          KEY_AUDIT,         KEY_STRICT,
+	KEY_PRINCIPAL, KEY_USER,          KEY_AUDIT,         KEY_STRICT, KEY_IMAGE,
 };
 
 struct installer {
@@ -60,7 +60,7 @@ static int make_policy(struct installer *installer, struct sbx_error *err)
 	if (policy_add(policy, KEY_WORKSPACE_MODE, "scratch", NULL, err) < 0 ||
 	    policy_add(policy, KEY_TIMEOUT, policy_text(own, KEY_INSTALL_TIMEOUT), NULL, err) < 0)
 		return -1;
-	return indexes_grant(own, (int)installer->ecosystem, policy, err);
+	return indexes_grant(&installer->server->plan, (int)installer->ecosystem, policy, err);
 }
 
 static int pack_command(struct installer *installer, const struct message *request,
@@ -133,6 +133,16 @@ static int supervise(struct installer *installer, const struct message *request,
 	return 0;
 }
 
+static int copy_afresh(void *context, struct sbx_error *err)
+{
+	char **paths = context;
+
+	if (tree_remove(AT_FDCWD, paths[1]) < 0 ||
+	    tree_copy(AT_FDCWD, paths[0], AT_FDCWD, paths[1]) < 0)
+		return fail_errno(err, "copy the package folder");
+	return 0;
+}
+
 static int install(struct installer *installer, const struct message *request,
 		   struct sbx_error *err)
 {
@@ -144,11 +154,13 @@ static int install(struct installer *installer, const struct message *request,
 	snprintf(live, sizeof(live), "%s/" STORE_PACKAGES "/%s", own->folder, name);
 	snprintf(at, sizeof(at), PACKAGES_AT "/%s", name);
 	drop_untrusted_path(own);
-	if (tree_remove(AT_FDCWD, stage) < 0 || tree_copy(AT_FDCWD, live, AT_FDCWD, stage) < 0)
-		return fail_errno(err, "copy the package folder");
+	if (ns_run_as_owner(copy_afresh, (char *[]){ live, stage }, err) < 0)
+		return -1;
 	if (make_policy(installer, err) < 0 ||
 	    plan_make(&installer->plan, &installer->policy,
-		      (struct plan_purpose){ .stage = stage, .stage_at = at }, err) < 0)
+		      (struct plan_purpose){
+			      .stage = stage, .stage_at = at, .installs_for = own->id },
+		      err) < 0)
 		return -1;
 
 	int status = supervise(installer, request, err);
@@ -157,7 +169,7 @@ static int install(struct installer *installer, const struct message *request,
 	if (status == 0 && result_status(&installer->task.result) == 0 &&
 	    renameat2(AT_FDCWD, stage, AT_FDCWD, live, RENAME_EXCHANGE) < 0)
 		status = fail_errno(err, "put the new packages in place");
-	tree_remove(AT_FDCWD, stage);
+	store_remove(AT_FDCWD, stage, &(struct sbx_error){ 0 });
 	return status;
 }
 
@@ -240,6 +252,8 @@ int install_start(struct client *client, struct message *request, struct sbx_err
 	for (const char *spec = name; (spec = strings_next(&strings, spec));)
 		if (package_check_spec((enum ecosystem)ecosystem, spec, err) < 0)
 			return -1;
+	if (server->sandbox.paused)
+		return fail(err, EBUSY, "the sandbox is paused; resume it first");
 	if (server->install.channel.fd >= 0)
 		return client_defer(client, request);
 	if (audit_command(&server->sandbox, "install", 0, request, err) < 0)

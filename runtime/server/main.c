@@ -26,22 +26,29 @@ static void end_on_signal(struct watch *watch)
 	server->ending = true;
 }
 
-/* The strings are a name, the labels, "", and the policy. */
-static int read_request(struct server *server, const struct message *request, struct buffer *labels,
-			struct sbx_error *err)
+/* The strings are a name, a parent's id, the labels, "", and the policy. */
+static int read_request(struct server *server, const struct message *request,
+			struct plan_purpose *purpose, struct buffer *labels, struct sbx_error *err)
 {
-	const char *name = request->data;
+	struct buffer all = message_strings(request, 0);
+	const char *name = strings_next(&all, NULL),
+		   *parent = name ? strings_next(&all, name) : NULL;
 
-	*labels = message_strings(request, strlen(name) + 1);
-	for_each_string(text, labels)
-		if (!*text) {
-			struct buffer policy = message_strings(request, (size_t)(text - name) + 1);
+	for (const char *text = parent; text && (text = strings_next(&all, text));) {
+		if (*text)
+			continue;
 
-			labels->size = (size_t)(text - labels->data);
-			if (*name && state_check_name(name, err) < 0)
-				return -1;
-			return policy_unpack(&server->policy, &policy, err);
-		}
+		struct buffer policy = message_strings(request, (size_t)(text - name) + 1);
+
+		*labels = message_strings(request, (size_t)(parent - name) + strlen(parent) + 1);
+		labels->size = (size_t)(text - labels->data);
+		*purpose = (struct plan_purpose){ request->id & CREATE_PERSISTENT,
+						  .name = *name ? name : NULL,
+						  .parent = *parent ? parent : NULL };
+		if (*name && state_check_name(name, err) < 0)
+			return -1;
+		return policy_unpack(&server->policy, &policy, err);
+	}
 	return fail(err, EBADMSG, "received a malformed request for a sandbox");
 }
 
@@ -62,6 +69,7 @@ static int open_up(struct server *server, const struct message *request,
 		return fail_errno(err, "set up the supervisor");
 	if (clients_add(server, CONTROL_CHANNEL, err) < 0)
 		return -1;
+	server->sandbox.registered = true;
 	return manage_hello(TAILQ_FIRST(&server->clients), NULL, err);
 }
 
@@ -90,11 +98,11 @@ static void close_down(struct server *server)
 
 static int serve(struct server *server, const struct message *request, struct sbx_error *err)
 {
+	struct plan_purpose purpose;
 	struct buffer labels;
 
-	if (read_request(server, request, &labels, err) < 0 ||
-	    plan_make(&server->plan, &server->policy,
-		      (struct plan_purpose){ request->id & CREATE_PERSISTENT }, err) < 0)
+	if (read_request(server, request, &purpose, &labels, err) < 0 ||
+	    plan_make(&server->plan, &server->policy, purpose, err) < 0)
 		return -1;
 
 	/* From here on the policy is read by clients, whose current folder is another. */

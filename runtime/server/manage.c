@@ -102,7 +102,8 @@ int manage_register(struct server *server, const char *name, const struct buffer
 	if (!labelled)
 		return -1;
 	server->record =
-		json_pack("{ss so ss? so si sf so so}", "id", id, "principal",
+		json_pack("{ss so so ss? so si sf so so}", "id", id, "image",
+			  json_of_text(policy_text(&server->policy, KEY_IMAGE)), "principal",
 			  json_of_text(policy_text(&server->policy, KEY_PRINCIPAL)), "name",
 			  *name ? name : NULL, "labels", labelled, "pid", getpid(), "created",
 			  (double)now.tv_sec + (double)now.tv_nsec / 1e9, "workspace",

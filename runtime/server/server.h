@@ -112,8 +112,7 @@ request_handler install_start;
 void install_close(struct server *server);
 
 /* indexes.c: gives an installer's policy its index, and a way there. */
-int indexes_grant(const struct policy *from, int ecosystem, struct policy *to,
-		  struct sbx_error *err);
+int indexes_grant(const struct plan *from, int ecosystem, struct policy *to, struct sbx_error *err);
 
 /* manage.c */
 request_handler manage_hello, manage_inspect, manage_policy, manage_update, manage_pause,

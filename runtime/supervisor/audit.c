@@ -26,32 +26,36 @@ static int append(const char *text, size_t size, void *line)
 int audit_write(struct sandbox *sandbox, const char *event, json_t *fields, struct sbx_error *err)
 {
 	const char *principal = policy_text(sandbox->plan->policy, KEY_PRINCIPAL);
+	const char *served = sandbox->plan->purpose.installs_for;
 	auto_buffer line = { 0 };
 	struct timespec now;
 
 	clock_gettime(CLOCK_REALTIME, &now);
 
-	json_auto_t *whole = json_pack(
-		"{sf ss ss so}", "time", (double)now.tv_sec + (double)(now.tv_nsec / 1000) / 1e6,
-		"event", event, "sandbox", sandbox->id, "principal", json_of_text(principal));
+	json_auto_t *whole = json_pack("{sf ss ss so}", "time",
+				       (double)now.tv_sec + (double)(now.tv_nsec / 1000) / 1e6,
+				       "event", event, "sandbox", served ? served : sandbox->id,
+				       "principal", json_of_text(principal));
 
+	if (served)
+		json_object_set_new(whole, "installer", json_true());
 	if (json_object_update_new(whole, fields) < 0 ||
 	    json_dump_callback(whole, append, &line,
 			       JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(16)) < 0)
 		return fail_memory(err);
 	buffer_add(&line, "\n", 1);
-	if (line.failed || fd_write_all(sandbox->plan->audit, line.data, line.size) < 0)
-		return fail_errno(err, "write the audit log");
-	return 0;
+	if (!line.failed && fd_write_all(sandbox->plan->audit, line.data, line.size) == 0)
+		return 0;
+	error_set_errno(err, "write the audit log");
+	/* Init is killed, but not yet reaped: the loop finds it gone, and ends the tasks in good
+	 * order. */
+	sandbox_doom(sandbox, err);
+	return -1;
 }
 
-/* Init is killed, but not yet reaped: the loop finds it gone, and ends the tasks in good order. */
 void audit_note(struct sandbox *sandbox, const char *event, json_t *fields)
 {
-	struct sbx_error err;
-
-	if (audit_write(sandbox, event, fields, &err) < 0)
-		sandbox_doom(sandbox, &err);
+	audit_write(sandbox, event, fields, &(struct sbx_error){ 0 });
 }
 
 int audit_start(struct sandbox *sandbox, struct sbx_error *err)

@@ -67,8 +67,9 @@ static int watch_folders(struct sandbox *sandbox, struct sbx_error *err)
 	return 0;
 }
 
-static int cover_from_inside(const struct sandbox *sandbox, struct sbx_error *err)
+static int cover_from_inside(void *context, struct sbx_error *err)
 {
+	const struct sandbox *sandbox = context;
 	const struct covers *covers = &sandbox->covers;
 	const struct ns_plan *ns = &sandbox->plan->ns;
 	auto_fd users = ioctl(covers->mounts, NS_GET_USERNS);
@@ -81,31 +82,13 @@ static int cover_from_inside(const struct sandbox *sandbox, struct sbx_error *er
 }
 
 /* The helper stays outside the pid namespace, where no command can see it. */
-static int cover_again(const struct sandbox *sandbox, struct sbx_error *err)
+static int cover_again(struct sandbox *sandbox, struct sbx_error *err)
 {
-	auto_message failure = { 0 };
-	int ends[2];
+	struct helper helper;
 
-	if (channel_pair(ends) < 0)
-		return fail_errno(err, "make a channel");
-
-	auto_fd ours = ends[0];
-	pid_t pid = process_fork(0, -1, 0);
-
-	if (pid == 0) {
-		int status = cover_from_inside(sandbox, err);
-
-		if (status < 0)
-			channel_post(ends[1], WITH_BODY(*err));
-		_exit(status < 0);
-	}
-	fd_close(&ends[1]);
-	if (pid < 0)
-		return fail_errno(err, "start a helper");
-	if (process_reap(pid) == 0)
-		return 0;
-	return channel_receive(ours, &failure) > 0 ? message_failure(&failure, err)
-						   : fail(err, EPIPE, "the helper died");
+	return helper_start(&helper, 0, cover_from_inside, sandbox, err) < 0
+		       ? -1
+		       : helper_finish(&helper, err);
 }
 
 static bool is_any_exposed(const struct sandbox *sandbox)

@@ -1,40 +1,142 @@
-/* Makes and removes a sandbox's folder in the store. */
+/* Makes a sandbox's folder in the store, and at the end removes it or keeps it for its changes. */
 #include "runtime/supervisor/sandbox.h"
 
-#include <sys/stat.h>
+#include <sys/file.h>
+#include <time.h>
 
 #include "base/fd.h"
-#include "runtime/store.h"
+#include "base/json.h"
+#include "base/tree.h"
+#include "runtime/store/store.h"
 
 /* Under identity.user nothing is idmapped, so what that user is to write must be theirs. */
-static int make_folder(const struct sandbox *sandbox, const char *path, struct sbx_error *err)
+static int make_folder(const struct sandbox *sandbox, const char *path, mode_t mode,
+		       struct sbx_error *err)
 {
 	const struct plan *plan = sandbox->plan;
 
-	if (mkdirat(sandbox->folder, path, 0755) < 0 ||
+	if (mkdirat(sandbox->folder, path, mode) < 0)
+		return errno == EEXIST ? 0 : fail_errno(err, "make %s/%s", plan->folder, path);
+	if (fchmodat(sandbox->folder, path, mode, 0) < 0 ||
 	    (plan->ns.privileged && !plan->maps_owners &&
 	     fchownat(sandbox->folder, path, plan->ns.host_uid, plan->ns.host_gid, 0) < 0))
 		return fail_errno(err, "make %s/%s", plan->folder, path);
 	return 0;
 }
 
-int folder_create(struct sandbox *sandbox, struct sbx_error *err)
+static int copy_parent(void *context, struct sbx_error *err)
+{
+	static const char *const trees[] = { STORE_CHANGES, STORE_ROOT, STORE_PACKAGES };
+	const struct sandbox *sandbox = context;
+	auto_fd all = store_open(sandbox->plan->store, "sandboxes");
+	auto_fd parent =
+		openat(all, sandbox->plan->purpose.parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	for (size_t i = 0; parent >= 0 && i < COUNT(trees); i++)
+		if (faccessat(parent, trees[i], F_OK, 0) == 0 &&
+		    tree_copy(parent, trees[i], sandbox->folder, trees[i]) < 0)
+			return fail_errno(err, "copy the sandbox's %s", trees[i]);
+	/* Had it ended meanwhile, part of it could have been taken away under us. */
+	if (faccessat(parent, STORE_RECORD, F_OK, 0) < 0)
+		return fail(err, ESRCH, "the sandbox %s ended while it was being forked",
+			    sandbox->plan->purpose.parent);
+	return 0;
+}
+
+/* Less what may be secret, and what two sandboxes cannot share. */
+static int write_policy(const struct sandbox *sandbox, struct sbx_error *err)
+{
+	struct policy kept = *sandbox->plan->policy;
+	auto_fd file = openat(sandbox->folder, STORE_POLICY,
+			      O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+	auto_buffer packed = { 0 };
+
+	kept.settings[KEY_ENV] = kept.settings[KEY_PROXY] = kept.settings[KEY_PUBLISH] =
+		kept.settings[KEY_INSTALL_INDEXES] = (struct setting){ 0 };
+	policy_pack(&kept, &packed);
+	strings_add_all(&packed, (const char *[]){ policy_keys[KEY_WORKSPACE_PATH].name,
+						   sandbox->plan->workspace, NULL });
+	if (packed.failed || file < 0 || fd_write_all(file, packed.data, packed.size) < 0)
+		return fail_errno(err, "write the sandbox's policy");
+	return 0;
+}
+
+static int write_record(struct sandbox *sandbox, struct sbx_error *err)
 {
 	const struct plan *plan = sandbox->plan;
+	json_t *withheld = json_array();
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	for_each_string(path, &plan->withheld)
+		json_array_append_new(withheld, store_encode(path));
+
+	json_int_t now_ns = now.tv_sec * 1000000000LL + now.tv_nsec;
+	json_auto_t *record = json_pack(
+		"{sI sI so so so so sO?}", "created_ns", now_ns, "began_ns",
+		plan->parent ? json_integer_value(json_object_get(plan->parent, "began_ns"))
+			     : now_ns,
+		"workspace", store_encode(plan->cow ? plan->workspace : NULL), "withheld", withheld,
+		"name", json_of_text(plan->purpose.name), "principal",
+		json_of_text(policy_text(plan->policy, KEY_PRINCIPAL)), "image", plan->image);
+
+	return record ? store_write(sandbox->folder, STORE_RECORD, record, false, err)
+		      : fail_memory(err);
+}
+
+int folder_create(struct sandbox *sandbox, struct sbx_error *err)
+{
+	struct plan *plan = sandbox->plan;
+	struct stat workspace;
 
 	if (!plan->folder)
 		return 0;
 	if ((sandbox->folder = store_claim(plan->store, plan->id, err)) < 0 ||
-	    make_folder(sandbox, STORE_PACKAGES, err) < 0 ||
-	    make_folder(sandbox, STORE_PACKAGES "/python", err) < 0)
+	    (plan->parent && ns_run_as_owner(copy_parent, sandbox, err) < 0))
 		return -1;
-	return make_folder(sandbox, STORE_PACKAGES "/node", err);
+	if (plan->packages && (make_folder(sandbox, STORE_PACKAGES, 0755, err) < 0 ||
+			       make_folder(sandbox, STORE_PACKAGES "/python", 0755, err) < 0 ||
+			       make_folder(sandbox, STORE_PACKAGES "/node", 0755, err) < 0))
+		return -1;
+	if (plan->image && (make_folder(sandbox, STORE_ROOT, 0755, err) < 0 ||
+			    make_folder(sandbox, STORE_ROOT ".work", 0700, err) < 0))
+		return -1;
+	if (plan->cow && stat(plan->workspace, &workspace) < 0)
+		return fail_errno(err, "open %s", plan->workspace);
+	if (plan->cow && plan->ns.privileged && !plan->maps_owners &&
+	    fchmod(sandbox->folder, 0711) < 0)
+		return fail_errno(err, "open %s to its user", plan->folder);
+	if (plan->cow && (make_folder(sandbox, STORE_CHANGES, workspace.st_mode & 0777, err) < 0 ||
+			  make_folder(sandbox, STORE_CHANGES ".work", 0700, err) < 0))
+		return -1;
+	return 0;
 }
 
-void folder_close(struct sandbox *sandbox)
+/* While init is at work, and before any command can change a thing. */
+int folder_record(struct sandbox *sandbox, struct sbx_error *err)
 {
-	if (sandbox->folder < 0)
-		return;
-	store_release(sandbox->plan->store, sandbox->id, &sandbox->folder);
-	store_sweep(sandbox->plan->store);
+	struct plan *plan = sandbox->plan;
+	int status = sandbox->folder < 0                           ? 0
+		     : plan->cow && write_policy(sandbox, err) < 0 ? -1
+								   : write_record(sandbox, err);
+
+	if (plan->layers_lock > 0)
+		fd_close(&plan->layers_lock);
+	if (sandbox->folder >= 0)
+		store_sweep(plan->store);
+	return status;
+}
+
+bool folder_has_changes(const struct sandbox *sandbox)
+{
+	return sandbox->plan->cow && sandbox->folder >= 0 && store_has_changes(sandbox->folder);
+}
+
+void folder_close(struct sandbox *sandbox, bool started)
+{
+	/* A fork that never started has only a copy of its parent's changes. */
+	if (sandbox->folder >= 0 && !(started && folder_has_changes(sandbox)))
+		store_release(sandbox->plan->store, sandbox->id, &sandbox->folder,
+			      &(struct sbx_error){ 0 });
+	fd_close(&sandbox->folder);
 }

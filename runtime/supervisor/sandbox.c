@@ -10,35 +10,52 @@
 #include "base/process.h"
 
 struct idmap {
-	uid_t owner;
-	gid_t group;
+	struct stat owned; /* zeroed for a whole range */
 	int namespace;
 };
 
-/* Most binds have one owner, so the last namespace is kept for the next. */
-static int open_as_owner(const struct plan *plan, struct mount_op *op, struct idmap *last,
+/* Most binds have one owner, so the last namespace is kept for the next. Returns the tree. */
+static int open_as_owner(const struct plan *plan, struct mount_op op, struct idmap *last,
 			 struct sbx_error *err)
 {
-	struct stat status;
+	struct stat owned = { 0 };
+	int tree = -1;
 
-	if (lstat(op->source, &status) < 0)
-		return fail_errno(err, "open %s", op->source);
-	if (last->namespace < 0 || last->owner != status.st_uid || last->group != status.st_gid) {
+	if (op.owner != OWNER_MAP_RANGE && lstat(op.source, &owned) < 0)
+		return fail_errno(err, "open %s", op.source);
+	if (last->namespace < 0 || last->owned.st_uid != owned.st_uid ||
+	    last->owned.st_gid != owned.st_gid || !last->owned.st_mode != !owned.st_mode) {
 		fd_close(&last->namespace);
-		*last = (struct idmap){ status.st_uid, status.st_gid,
-					ns_open_idmap(status.st_uid, status.st_gid, &plan->ns,
-						      err) };
+		*last = (struct idmap){ owned, ns_open_idmap(owned.st_mode ? &owned : NULL,
+							     &plan->ns, err) };
 	}
 	if (last->namespace >= 0)
-		op->tree = rootfs_open_tree(op, last->namespace, err);
-	if (op->tree < 0 && op->owner == OWNER_MAP_IF_ABLE)
-		op->tree = rootfs_open_tree(op, -1, err);
-	if (op->tree < 0)
+		tree = rootfs_open_tree(&op, last->namespace, err);
+	if (tree < 0 && op.owner == OWNER_MAP_IF_ABLE)
+		tree = rootfs_open_tree(&op, -1, err);
+	if (tree < 0)
 		return fail_advise(
 			err,
 			"root's commands run under another id, which takes an idmapped mount; name a user who can use %s with --user",
-			op->source);
-	return 0;
+			op.source);
+	return tree;
+}
+
+/* The store is root's alone, so an overlay's upper layer is opened here for any user. */
+static int open_trees(const struct plan *plan, struct mount_op *op, struct idmap *last,
+		      struct sbx_error *err)
+{
+	if (op->owner != OWNER_AS_IS && (op->tree = open_as_owner(plan, *op, last, err)) < 0)
+		return -1;
+	if (!op->overlay || !plan->ns.privileged)
+		return 0;
+
+	struct mount_op folder = { MOUNT_BIND, .source = op->overlay->folder, .writable = true,
+				   .owner = op->owner };
+
+	op->overlay->tree = op->owner == OWNER_AS_IS ? rootfs_open_tree(&folder, -1, err)
+						     : open_as_owner(plan, folder, last, err);
+	return op->overlay->tree < 0 ? -1 : 0;
 }
 
 static int open_owned_trees(struct plan *plan, struct sbx_error *err)
@@ -46,9 +63,9 @@ static int open_owned_trees(struct plan *plan, struct sbx_error *err)
 	struct idmap last = { .namespace = -1 };
 	int status = 0;
 
-	for (size_t i = 0; status == 0 && i < plan->rootfs.count; i++)
-		if (plan->rootfs.ops[i].owner != OWNER_AS_IS)
-			status = open_as_owner(plan, &plan->rootfs.ops[i], &last, err);
+	for_each_mount(op, &plan->rootfs)
+		if ((status = open_trees(plan, op, &last, err)) < 0)
+			break;
 	fd_close(&last.namespace);
 	return status;
 }
@@ -67,13 +84,17 @@ static int fork_init(struct sandbox *sandbox, struct sbx_error *err)
 	sandbox->channel.fd = ends[0];
 	if (sandbox->init < 0)
 		return -1;
-	if (plan->ns.privileged && ns_map_ids(sandbox->init, &plan->ns, err) < 0)
+	if (ns_is_mapped_by_parent(&plan->ns) && ns_map_ids(sandbox->init, &plan->ns, err) < 0)
 		return -1;
 	/* If init has failed already, its last words say why. */
-	if (plan->ns.privileged && channel_post(ends[0], INIT_MAPPED) < 0 && errno != EPIPE)
+	if (ns_is_mapped_by_parent(&plan->ns) && channel_post(ends[0], INIT_MAPPED) < 0 &&
+	    errno != EPIPE)
 		return fail_errno(err, "tell init to go on");
-	for (size_t i = 0; i < plan->rootfs.count; i++)
-		fd_close(&plan->rootfs.ops[i].tree);
+	for_each_mount(op, &plan->rootfs) {
+		fd_close(&op->tree);
+		if (op->overlay)
+			fd_close(&op->overlay->tree);
+	}
 	return 0;
 }
 
@@ -134,8 +155,9 @@ int sandbox_start(struct sandbox *sandbox, struct plan *plan, int loop, struct s
 	talk_open(sandbox);
 	if (folder_create(sandbox, err) < 0 || open_owned_trees(plan, err) < 0 ||
 	    cgroup_create(&plan->cgroup, plan->id, &sandbox->cgroup, err) < 0 ||
-	    fork_init(sandbox, err) < 0 || tasks_watch_memory(sandbox, err) < 0 ||
-	    egress_prepare(sandbox, err) < 0 || ports_publish(sandbox, err) < 0)
+	    fork_init(sandbox, err) < 0 || folder_record(sandbox, err) < 0 ||
+	    tasks_watch_memory(sandbox, err) < 0 || egress_prepare(sandbox, err) < 0 ||
+	    ports_publish(sandbox, err) < 0)
 		return -1;
 	cgroup_sweep(&sandbox->cgroup);
 	if (await_init(sandbox, err) < 0 || talk_listen(sandbox, err) < 0)
@@ -246,7 +268,7 @@ void sandbox_stop(struct sandbox *sandbox, const char *reason)
 	for_each_item(struct cgroup, spent, &sandbox->spent_cgroups)
 		cgroup_close(spent);
 	remove_cgroup(&sandbox->cgroup);
-	folder_close(sandbox);
+	folder_close(sandbox, sandbox->last_task || sandbox->registered);
 	audit_end(sandbox);
 	buffer_free(&sandbox->spent_cgroups);
 	result_free(&sandbox->total);

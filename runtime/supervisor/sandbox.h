@@ -69,6 +69,7 @@ struct sandbox {
 	uint32_t last_task;
 	struct watch refusals; /* of the filter */
 	int folder;            /* in the store */
+	bool registered;       /* its id has been given out */
 	bool audited;
 	uint64_t audit_full_us, audit_dropped;
 	bool paused, lost;
@@ -123,7 +124,9 @@ void audit_end(struct sandbox *sandbox);
 
 /* folder.c: what a sandbox keeps in the store. */
 int folder_create(struct sandbox *sandbox, struct sbx_error *err);
-void folder_close(struct sandbox *sandbox);
+int folder_record(struct sandbox *sandbox, struct sbx_error *err);
+bool folder_has_changes(const struct sandbox *sandbox);
+void folder_close(struct sandbox *sandbox, bool started);
 
 /* task.c. The request's pipes stay the caller's to close. */
 int task_start(struct sandbox *sandbox, struct task *task, const struct message *request,

@@ -12,14 +12,23 @@ enum {
 	MOST_BACKLOG = 8 * MOST_COMMANDS
 };
 
+static enum reason reason_for(const struct plan *plan, const char *call)
+{
+	if (strings_hold(policy_list(plan->policy, KEY_SYSCALLS_DENY), call))
+		return DENIED_SYSCALL_BY_NAME;
+	return plan->ns.uid == 0 && !plan->ns.ranged && !strcmp(call, "setgroups") ? DENIED_ONE_ID
+										   : DENIED_SYSCALL;
+}
+
 static void hear_refusal(struct watch *watch)
 {
+	struct sandbox *sandbox = CONTAINER_OF(watch, struct sandbox, refusals);
 	char name[64];
 
-	/* Either the call was interrupted, or no process is left under the filter. */
-	if (filter_answer(watch->fd, name))
-		sandbox_deny(CONTAINER_OF(watch, struct sandbox, refusals), DENIED_SYSCALL, name,
-			     "");
+	/* If there is none, either the call was interrupted or no process is left under the filter.
+	 */
+	if (filter_answer(watch->fd, policy_list(sandbox->plan->policy, KEY_SYSCALLS_DENY), name))
+		sandbox_deny(sandbox, reason_for(sandbox->plan, name), name, "");
 	else if (poll(&(struct pollfd){ watch->fd, 0, 0 }, 1, 0) > 0)
 		watch_close(watch);
 }

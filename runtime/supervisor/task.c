@@ -142,6 +142,8 @@ static void conclude(struct task *task)
 	covers_set_strays_aside(sandbox);
 	buffer_add(&task->result.published, sandbox->total.published.data,
 		   sandbox->total.published.size);
+	if (!sandbox->plan->persistent && folder_has_changes(sandbox))
+		memcpy(task->result.summary.kept, sandbox->id, SANDBOX_ID_LENGTH);
 	if (audit_is_on(sandbox)) {
 		json_t *ending = result_describe_ending(&task->result);
 
@@ -183,7 +185,7 @@ static bool is_disk_full(const struct sandbox *sandbox)
 {
 	struct statvfs space;
 
-	return fstatvfs(sandbox->covers.root.root, &space) == 0 &&
+	return fstatvfs(sandbox->covers.root.store, &space) == 0 &&
 	       (!space.f_bavail || !space.f_favail);
 }
 

@@ -1,46 +1,7 @@
 /* sbx-ctl's verbs. */
 #pragma once
 
-#include "runtime/client/client.h"
-#include "tools/common/options.h"
-
-/* One use of a verb. Its arguments start with the verb itself. */
-struct call {
-	const struct verb *verb;
-	int argc;
-	char **argv;
-	char **operands; /* once parsed; ends with NULL */
-	struct sbx_sandbox *sandbox;
-	struct sbx_error err;
-};
-
-/* Returns the exit status, or -1 with an error. */
-typedef int verb_handler(struct call *call);
-
-struct verb {
-	const char *name, *form, *summary;
-	int least, most; /* operands; -1 for any number */
-	verb_handler *handle;
-};
-
-#define OPTIONS(...)                 \
-	(const struct tool_option[]) \
-	{                            \
-		__VA_ARGS__,         \
-		{                    \
-			0            \
-		}                    \
-	}
-#define JSON_OPTION(flag)                           \
-	{                                           \
-		"json", 0, NULL, "print JSON", flag \
-	}
-
-/* Reads the options, and counts the operands. The usage's texts come from the verb. */
-int call_parse(struct call *call, struct usage usage);
-
-/* As call_parse, and then finds the sandbox that the first operand names. */
-int call_attach(struct call *call, struct usage usage);
+#include "tools/common/verbs.h"
 
 #define RESULT_OPTIONS(path, quiet)                                            \
 	{ "result", 0, "FILE", "write how it ended, as JSON", path },          \
@@ -67,12 +28,7 @@ int call_report(struct call *call, const struct result *result, const struct des
 /* The argument of --timeout, which may be NULL. */
 int call_read_timeout(struct call *call, const char *text, uint64_t *ms);
 
-/* Prints text that someone else chose, padded to a width. */
-void print_safely(const char *text, int width);
-
-/* Prints JSON as it is, or as indented `key: value` lines. */
-int print_json(struct call *call, const json_t *value, bool as_json);
-
-verb_handler ctl_create, ctl_list, ctl_inspect, ctl_pause, ctl_resume, ctl_update, ctl_kill;
+verb_handler ctl_create, ctl_list, ctl_inspect, ctl_pause, ctl_resume, ctl_update, ctl_kill,
+	ctl_fork;
 verb_handler ctl_exec, ctl_wait, ctl_logs, ctl_signal;
 verb_handler ctl_copy, ctl_explain, ctl_doctor, ctl_code, ctl_install, ctl_suggest;

@@ -12,6 +12,7 @@ static const char *describe_access(const struct mount_op *op)
 		[MOUNT_PROC] = "the sandbox's own",
 		[MOUNT_TERMINALS] = "the sandbox's own",
 		[MOUNT_LINK] = "link",
+		[MOUNT_FOLDER] = "folder",
 		[MOUNT_FILE] = "generated",
 		[MOUNT_PIN] = "cannot be moved",
 		[MOUNT_SEAL] = "protected",
@@ -20,6 +21,8 @@ static const char *describe_access(const struct mount_op *op)
 		[MOUNT_HIDE] = "hidden",
 	};
 
+	if (op->overlay)
+		return "writable, with changes kept aside";
 	return op->kind != MOUNT_BIND ? words[op->kind] : op->writable ? "writable" : "read-only";
 }
 

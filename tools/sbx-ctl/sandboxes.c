@@ -4,18 +4,34 @@
 #include "base/text.h"
 #include "tools/sbx-ctl/ctl.h"
 
+#define NAMING_OPTIONS(name, labels)                                 \
+	OPTIONS({ "name", 0, "NAME", "a name to find it by", name }, \
+		{ "label", 0, "KEY=VALUE", "a label to list it by", .values = (labels) })
+
+int ctl_fork(struct call *call)
+{
+	auto_buffer labels = { 0 };
+	const char *name = NULL;
+
+	if (call_parse(call, (struct usage){ .options = NAMING_OPTIONS(&name, &labels) }) < 0)
+		return -1;
+
+	auto_free const char **list = strings_vector(&labels);
+
+	if (!list)
+		return fail_memory(&call->err);
+	call->sandbox = sbx_sandbox_fork(call->operands[0], name, list, SBX_DETACHED, &call->err);
+	return call->sandbox ? puts(sbx_sandbox_id(call->sandbox)) < 0 : -1;
+}
+
 int ctl_create(struct call *call)
 {
 	auto_policy policy = { 0 };
 	auto_buffer labels = { 0 };
 	const char *name = NULL;
 
-	if (call_parse(call,
-		       (struct usage){ .policy = &policy,
-				       .options = OPTIONS(
-					       { "name", 0, "NAME", "a name to find it by", &name },
-					       { "label", 0, "KEY=VALUE", "a label to list it by",
-						 .values = &labels }) }) < 0 ||
+	if (call_parse(call, (struct usage){ .policy = &policy,
+					     .options = NAMING_OPTIONS(&name, &labels) }) < 0 ||
 	    (name && state_check_name(name, &call->err) < 0))
 		return -1;
 

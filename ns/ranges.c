@@ -1,0 +1,119 @@
+/* Whole ranges of ids, for images: the subordinate ids of subuid(5), which newuidmap(1) maps. */
+#include "ns/ns.h"
+
+#include <pwd.h>
+#include <sched.h>
+#include <spawn.h>
+
+#include "base/channel.h"
+#include "base/fd.h"
+#include "base/process.h"
+#include "base/text.h"
+
+static const char *const mappers[] = { "/usr/bin/newuidmap", "/usr/bin/newgidmap" };
+
+/* Lines are OWNER:FIRST:COUNT. Returns 0 if the caller has no range that is large enough. */
+static uint32_t find_range(const char *path, const char *name)
+{
+	auto_free char *text = file_read(AT_FDCWD, path, 64 << 20);
+	char number[16];
+
+	snprintf(number, sizeof(number), "%u", geteuid());
+	for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
+		const char *owner = strsep(&line, ":"), *first = strsep(&line, ":");
+
+		if (line && (!strcmp(owner, name) || !strcmp(owner, number)) &&
+		    strtoul(line, NULL, 10) >= NS_RANGE - 1)
+			return (uint32_t)strtoul(first, NULL, 10);
+	}
+	return 0;
+}
+
+bool ns_find_subordinates(struct ns_plan *plan)
+{
+	auto_file users = access(mappers[0], X_OK) == 0 ? fopen("/etc/passwd", "re") : NULL;
+	const struct passwd *user = NULL;
+
+	while (users && (user = fgetpwent(users)) && user->pw_uid != geteuid())
+		;
+	if (!users)
+		return false;
+
+	const char *name = user ? user->pw_name : getenv("USER") ? getenv("USER") : "";
+
+	plan->first_uid = find_range("/etc/subuid", name);
+	plan->first_gid = find_range("/etc/subgid", name);
+	return plan->first_uid && plan->first_gid;
+}
+
+int ns_map_subordinates(pid_t pid, const struct ns_plan *plan, struct sbx_error *err)
+{
+	pid_t running[2] = { -1, -1 };
+	int status = 0;
+
+	for (int i = 0; i < 2; i++) {
+		char words[4][16];
+
+		snprintf(words[0], sizeof(*words), "%d", pid);
+		snprintf(words[1], sizeof(*words), "%u", i ? plan->host_gid : plan->host_uid);
+		snprintf(words[2], sizeof(*words), "%u", i ? plan->first_gid : plan->first_uid);
+		snprintf(words[3], sizeof(*words), "%u", NS_RANGE - 1);
+		if (posix_spawn(&running[i], mappers[i], NULL, NULL,
+				(char *[]){ (char *)mappers[i], words[0], "0", words[1], "1", "1",
+					    words[2], words[3], NULL },
+				(char *[]){ NULL }) != 0)
+			running[i] = -1;
+	}
+	for (int i = 0; i < 2; i++)
+		if (running[i] < 0 || process_reap(running[i]) != 0)
+			status = fail(
+				err, EPERM,
+				"%s could not map this user's ids from /etc/subuid and /etc/subgid",
+				mappers[i]);
+	return status;
+}
+
+struct errand {
+	int (*work)(void *context, struct sbx_error *err);
+	void *context;
+	struct ns_plan ids;
+	int mapped[2]; /* closed once the child's ids are */
+};
+
+static int run_errand(void *context, struct sbx_error *err)
+{
+	struct errand *errand = context;
+
+	close(errand->mapped[1]);
+	if (read(errand->mapped[0], &(char){ 0 }, 1) != 1)
+		return fail(err, EPIPE, "the ids were not mapped");
+	return errand->work(errand->context, err);
+}
+
+int ns_run_as_owner(int (*work)(void *context, struct sbx_error *err), void *context,
+		    struct sbx_error *err)
+{
+	struct errand errand = { work, context, { .host_uid = geteuid(), .host_gid = getegid() } };
+	struct helper helper;
+
+	if (geteuid() == 0)
+		return work(context, err);
+	if (pipe2(errand.mapped, O_CLOEXEC) < 0)
+		return fail_errno(err, "make a pipe");
+
+	auto_fd theirs = errand.mapped[0];
+	auto_fd ours = errand.mapped[1];
+
+	if (helper_start(&helper, CLONE_NEWUSER, run_errand, &errand, err) < 0)
+		return ns_explain(err);
+
+	int status = ns_find_subordinates(&errand.ids)
+			     ? ns_map_subordinates(helper.pid, &errand.ids, err)
+			     : ns_map_ids(helper.pid, &errand.ids, err);
+
+	if (status == 0 && write(ours, "", 1) != 1)
+		status = fail_errno(err, "start a helper");
+	fd_close(&ours);
+	return helper_finish(&helper, status < 0 ? &(struct sbx_error){ 0 } : err) < 0 ? -1
+										       : status;
+}

@@ -1,0 +1,83 @@
+/*
+ * Mounts an overlay, in init. Its layers are named to the kernel by descriptor, so that no path is
+ * looked up twice and none needs escaping. Overlayfs takes only layers that are attached somewhere,
+ * so they, and the overlay until it is moved, sit on a folder of the host's root, which is about to
+ * go.
+ */
+#include "rootfs/rootfs.h"
+
+#include <sys/mount.h>
+
+#include "base/fd.h"
+#include "base/path.h"
+
+#define BENCH "/proc/fs"
+
+static int open_layer(const char *path, int tree)
+{
+	if (tree < 0)
+		return path_open_direct(AT_FDCWD, path, O_PATH | O_DIRECTORY);
+
+	auto_fd attached = tree;
+
+	return move_mount(tree, "", AT_FDCWD, BENCH, MOVE_MOUNT_F_EMPTY_PATH) < 0
+		       ? -1
+		       : fd_take(&attached);
+}
+
+static void close_all(struct buffer *fds)
+{
+	for_each_item(int, fd, fds)
+		fd_close(fd);
+	buffer_free(fds);
+}
+
+static int describe(const struct overlay *overlay, int lower, int folder, struct buffer *options,
+		    struct buffer *opened)
+{
+	buffer_printf(
+		options,
+		"userxattr,%supperdir=/proc/self/fd/%d/%s,workdir=/proc/self/fd/%d/%s.work,lowerdir=",
+		overlay->disposable ? "volatile," : "", folder, overlay->upper, folder,
+		overlay->upper);
+	if (!overlay->layer_count)
+		buffer_printf(options, "/proc/self/fd/%d", lower);
+	for (size_t i = 0; i < overlay->layer_count; i++) {
+		int layer = path_open_direct(lower, overlay->layers[i], O_PATH | O_DIRECTORY);
+
+		if (layer < 0)
+			return -1;
+		buffer_add(opened, &layer, sizeof(layer));
+		buffer_printf(options, "%s/proc/self/fd/%d", i ? ":" : "", layer);
+	}
+	return options->failed ? -1 : 0;
+}
+
+int overlay_mount(const struct mount_op *op, int bottom, struct sbx_error *err)
+{
+	auto_fd lower = open_layer(op->source, op->tree);
+	auto_fd lowest = bottom < 0 ? -1 : open_layer(NULL, bottom);
+	auto_fd folder = lower < 0 ? -1 : open_layer(op->overlay->folder, op->overlay->tree);
+	CLEANUP(close_all) struct buffer opened = { 0 };
+	auto_buffer options = { 0 };
+
+	if (folder < 0 || describe(op->overlay, lower, folder, &options, &opened) < 0)
+		return fail_errno(err, "open the layers of %s", op->target);
+	if (lowest >= 0)
+		buffer_printf(&options, ":/proc/self/fd/%d", lowest);
+	/* The newer mount calls take only 256 bytes of options, which is a dozen layers. */
+	if (mount("overlay", BENCH, "overlay", MS_NOSUID | MS_NODEV | (op->no_code ? MS_NOEXEC : 0),
+		  options.data) == 0) {
+		int mounted = open(BENCH, O_PATH | O_CLOEXEC);
+
+		return mounted < 0 ? fail_errno(err, "open the overlay of %s", op->target)
+				   : mounted;
+	}
+	error_set_errno(err, "mount an overlay on %s", op->target);
+	if (err->code == ENODEV || err->code == EPERM)
+		return fail_advise(err, "it needs the kernel's overlay module");
+	return fail_advise(
+		err,
+		"there must be no mount beneath %s, and %s must be on a local file system that is not itself an overlay; XDG_DATA_HOME moves it",
+		op->source, op->overlay->folder);
+}

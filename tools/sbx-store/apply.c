@@ -1,0 +1,413 @@
+/*
+ * `apply`. Each step is atomic, and the upper layer is not touched until all of them are on the
+ * disk. What has been applied no longer differs, so running it again simply does the rest.
+ *
+ * A path has changed on the host if its ctime is later than the sandbox's start. Our own steps
+ * change folders too, so the record lists those beforehand, and their ctimes afterwards.
+ */
+#include "tools/sbx-store/store.h"
+
+#include <libgen.h>
+
+#include "base/fd.h"
+#include "base/json.h"
+#include "base/path.h"
+#include "base/tree.h"
+#include "ns/ns.h"
+
+enum {
+	MOST_NAMED = 5
+};
+
+struct application {
+	struct call *call;
+	struct changes changes;
+	const char *json;
+	json_t *touched;   /* folders, each with the ctime that we left it with, or 0 until that is
+			      known */
+	struct stat owner; /* of the workspace */
+};
+
+static json_int_t changed_ns(const struct stat *status)
+{
+	return status->st_ctim.tv_sec * 1000000000LL + status->st_ctim.tv_nsec;
+}
+
+static const char *parent_of(struct changes *changes, const char *path)
+{
+	return dirname(arena_printf(&changes->arena, "%s", path));
+}
+
+/* A path names itself and what is beneath it. A protected one counts only if it is itself named. */
+static int choose_named(struct changes *changes, const char *given, struct sbx_error *err)
+{
+	char *whole = *given == '/'
+			      ? arena_printf(&changes->arena, "%s", given)
+			      : arena_printf(&changes->arena, "%s/%s", changes->workspace, given);
+	bool found = false, names_withheld = false;
+
+	path_clean(whole);
+
+	const char *path = path_below(whole, changes->workspace);
+
+	path = path && *path ? path + 1 : path;
+	for (size_t i = 0; path && i < changes->count; i++)
+		names_withheld |= changes->all[i].withheld && !strcmp(changes->all[i].path, path);
+	names_withheld =
+		names_withheld ||
+		(path && *path &&
+		 changes_withhold(changes, &(struct change){ path, .after.st_mode = S_IFDIR }));
+	for (struct change *change = changes->all; path && change < changes->all + changes->count;
+	     change++)
+		if (!*path || path_below(change->path, path)) {
+			change->chosen |= !change->withheld || names_withheld;
+			found = true;
+		}
+	return found ? 0
+		     : fail(err, ENOENT, "%s has no changes; paths start at the workspace", given);
+}
+
+/* A path needs the folders above it, and a folder cannot go while something in it stays. */
+static void choose_consistently(struct changes *changes)
+{
+	const char *needed = NULL, *staying = NULL;
+
+	for (struct change *change = changes->all + changes->count; change-- > changes->all;) {
+		if (needed && S_ISDIR(change->after.st_mode) && !S_ISDIR(change->before.st_mode) &&
+		    path_below(needed, change->path))
+			change->chosen = true;
+		needed = change->chosen && change->after.st_mode ? change->path : needed;
+	}
+	for (struct change *change = changes->all; change < changes->all + changes->count;
+	     change++) {
+		if (staying && S_ISDIR(change->before.st_mode) && !S_ISDIR(change->after.st_mode) &&
+		    path_below(staying, change->path))
+			change->chosen = false;
+		staying = !change->chosen && change->before.st_mode ? change->path : staying;
+	}
+}
+
+static int choose(struct changes *changes, char **paths, struct sbx_error *err)
+{
+	for (size_t i = 0; !*paths && i < changes->count; i++)
+		changes->all[i].chosen = !changes->all[i].withheld;
+	for (; *paths; paths++)
+		if (choose_named(changes, *paths, err) < 0)
+			return -1;
+	choose_consistently(changes);
+	return 0;
+}
+
+static bool has_changed(const struct application *application, const char *path,
+			const struct stat *status)
+{
+	json_auto_t *key = store_encode(path);
+	const json_t *left = S_ISDIR(status->st_mode)
+				     ? json_object_get(application->touched, json_string_value(key))
+				     : NULL;
+
+	if (left &&
+	    (json_integer_value(left) == 0 || json_integer_value(left) == changed_ns(status)))
+		return false;
+	return changed_ns(status) >=
+	       json_integer_value(json_object_get(application->changes.record, "began_ns"));
+}
+
+/* Where the host has nothing, the nearest folder that it has tells whether something was removed.
+ */
+static bool conflicts(struct application *application, const struct change *change)
+{
+	const char *path = change->path;
+	struct stat status = change->before;
+
+	while (!status.st_mode) {
+		auto_fd folder = path_open_direct(application->changes.host,
+						  path = parent_of(&application->changes, path),
+						  O_PATH | O_NOFOLLOW);
+
+		if (folder >= 0 ? fstat(folder, &status) < 0
+				: errno != ENOENT && errno != ENOTDIR && errno != ELOOP)
+			return true;
+	}
+	return has_changed(application, path, &status);
+}
+
+static int check_conflicts(struct application *application, struct sbx_error *err)
+{
+	const struct changes *changes = &application->changes;
+	auto_buffer names = { 0 };
+	size_t count = 0;
+
+	for (const struct change *change = changes->all; change < changes->all + changes->count;
+	     change++)
+		if (change->chosen && conflicts(application, change) && count++ < MOST_NAMED)
+			buffer_printf(&names, "%s%.120s%s", names.size ? ", " : "", change->path,
+				      change->before.st_mode ? "" : " (its folder)");
+	if (count)
+		return fail(
+			err, ESTALE,
+			"nothing was applied, because the host has changed %s%s since the sandbox began; name other paths, or merge with `sbx-ctl diff --patch`",
+			names.data, count > MOST_NAMED ? " and more" : "");
+	return 0;
+}
+
+/* What an overlay shows is undefined once its lower folder changes. */
+static int check_alone(struct changes *changes, struct sbx_error *err)
+{
+	json_auto_t *records = store_list(err);
+	const json_t *record;
+	size_t index;
+
+	json_array_foreach(records, index, record) {
+		const char *other =
+			store_decode(json_object_get(record, "workspace"), &changes->arena);
+		const char *id = json_string_value(json_object_get(record, "id"));
+
+		if (other && json_is_true(json_object_get(record, "live")) &&
+		    strcmp(id, changes->id.text) != 0 &&
+		    (path_below(other, changes->workspace) ||
+		     path_below(changes->workspace, other)))
+			return fail(err, EBUSY, "the sandbox %s still overlays %s; end it first",
+				    id, other);
+	}
+	return records ? 0 : -1;
+}
+
+static int note_folders(struct application *application, bool finished, struct sbx_error *err)
+{
+	struct changes *changes = &application->changes;
+	const char *key;
+	json_t *left;
+
+	for (const struct change *change = changes->all;
+	     !finished && change < changes->all + changes->count; change++) {
+		const char *folders[] = { parent_of(changes, change->path),
+					  S_ISDIR(change->after.st_mode) ? change->path : NULL };
+
+		for (int i = 0; change->chosen && i < 2 && folders[i]; i++) {
+			json_auto_t *encoded = store_encode(folders[i]);
+			auto_fd folder =
+				path_open_direct(changes->host, folders[i], O_PATH | O_DIRECTORY);
+			struct stat status;
+
+			/* A change of the host's own must not be taken for ours later. */
+			if (folder < 0 || fstat(folder, &status) < 0 ||
+			    !has_changed(application, folders[i], &status))
+				json_object_set_new(application->touched,
+						    json_string_value(encoded), json_integer(0));
+		}
+	}
+	json_object_foreach(application->touched, key, left) {
+		json_auto_t *encoded = json_string(key);
+		auto_fd folder = finished && !json_integer_value(left)
+					 ? path_open_direct(changes->host,
+							    store_decode(encoded, &changes->arena),
+							    O_PATH | O_DIRECTORY)
+					 : -1;
+		struct stat status;
+
+		if (folder >= 0)
+			unlinkat(folder, changes->draft, 0);
+		if (folder >= 0 && fstat(folder, &status) == 0)
+			json_integer_set(left, changed_ns(&status));
+	}
+	return store_write(changes->folder, STORE_RECORD, changes->record, true, err);
+}
+
+static int link_draft(const struct changes *changes, const struct change *change, int folder)
+{
+	const struct change *first = changes->all;
+
+	/* Its other name may differ too, and not be among those applied. */
+	while (first < change && strcmp(first->path, change->same_as) != 0)
+		first++;
+
+	auto_free char *parent = first < change && !first->chosen ? NULL : strdup(change->same_as);
+	const char *slash = strrchr(change->same_as, '/');
+	auto_fd from =
+		parent ? path_open_direct(changes->host, dirname(parent), O_PATH | O_DIRECTORY)
+		       : -1;
+
+	return from < 0 ? -1
+			: linkat(from, slash ? slash + 1 : change->same_as, folder, changes->draft,
+				 0);
+}
+
+static int write_draft(const struct changes *changes, const struct change *change, int folder,
+		       struct sbx_error *err)
+{
+	const struct stat *after = &change->after;
+
+	unlinkat(folder, changes->draft, 0);
+	if (change->same_as && link_draft(changes, change, folder) == 0)
+		return 0;
+	if (S_ISLNK(after->st_mode)) {
+		auto_free char *text =
+			changes_read(changes->upper, change->path, after, 0, &(size_t){ 0 }, err);
+
+		return text ? symlinkat(text, folder, changes->draft) : -1;
+	}
+	if (S_ISFIFO(after->st_mode))
+		return mkfifoat(folder, changes->draft, after->st_mode & 0777);
+
+	auto_fd from = path_open_direct(changes->upper, change->path, O_RDONLY | O_NONBLOCK);
+	auto_fd to = from < 0 ? -1
+			      : openat(folder, changes->draft,
+				       O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+
+	if (to < 0 || tree_copy_contents(from, to, after) < 0 ||
+	    fchmod(to, after->st_mode & 01777) < 0)
+		return -1;
+	return futimens(to, (struct timespec[]){ after->st_atim, after->st_mtim });
+}
+
+/* What root applies belongs to whoever had that path, or the workspace. */
+static int hand_over(const struct application *application, const struct change *change, int folder,
+		     const char *name)
+{
+	const struct stat *owner = change->before.st_mode ? &change->before : &application->owner;
+
+	if (fchownat(folder, name, owner->st_uid, owner->st_gid, AT_SYMLINK_NOFOLLOW) == 0)
+		return 0;
+	return errno == EINVAL || errno == EPERM ? 0 : -1;
+}
+
+static int make_change(struct application *application, const struct change *change,
+		       struct sbx_error *err)
+{
+	struct changes *changes = &application->changes;
+	auto_fd folder = path_open_direct(changes->host, parent_of(changes, change->path),
+					  O_PATH | O_DIRECTORY);
+	const char *slash = strrchr(change->path, '/'), *name = slash ? slash + 1 : change->path;
+	bool was_folder = S_ISDIR(change->before.st_mode),
+	     is_folder = S_ISDIR(change->after.st_mode);
+
+	if (folder < 0)
+		return -1;
+	if (change->before.st_mode && (!change->after.st_mode || was_folder != is_folder) &&
+	    unlinkat(folder, name, was_folder ? AT_REMOVEDIR : 0) < 0)
+		return -1;
+	if (is_folder && !was_folder)
+		return mkdirat(folder, name, S_IRWXU) < 0
+			       ? -1
+			       : hand_over(application, change, folder, name);
+	if (!change->after.st_mode || is_folder)
+		return 0;
+	if (write_draft(changes, change, folder, err) < 0 ||
+	    hand_over(application, change, folder, changes->draft) < 0)
+		return -1;
+	return renameat(folder, changes->draft, folder, name);
+}
+
+static int make_changes(struct application *application, struct sbx_error *err)
+{
+	struct changes *changes = &application->changes;
+
+	umask(0);
+	for (const struct change *change = changes->all; change < changes->all + changes->count;
+	     change++)
+		if (change->chosen && make_change(application, change, err) < 0) {
+			error_set_errno(err, "apply %s", change->path);
+			return fail_advise(err, "nothing is lost: mend that, and apply again");
+		}
+	for (const struct change *change = changes->all + changes->count;
+	     change-- > changes->all;) {
+		if (!change->chosen || !S_ISDIR(change->after.st_mode))
+			continue;
+
+		auto_fd folder =
+			path_open_direct(changes->host, change->path, O_RDONLY | O_DIRECTORY);
+
+		if (folder < 0 || fchmod(folder, change->after.st_mode & 07777) < 0)
+			return fail_errno(err, "set the mode of %s", change->path);
+	}
+	return syncfs(changes->host) < 0 ? fail_errno(err, "write the workspace to the disk") : 0;
+}
+
+/* So that the host can go on editing what has been applied, while the rest waits. */
+static void forget_applied(struct changes *changes)
+{
+	for (const struct change *change = changes->all; change < changes->all + changes->count;
+	     change++)
+		if (change->chosen && !change->in_replaced && !S_ISDIR(change->after.st_mode))
+			unlinkat(changes->upper, change->path, 0);
+}
+
+static int report(struct application *application, size_t *left, struct sbx_error *err)
+{
+	const struct changes *changes = &application->changes;
+	json_auto_t *lists = json_pack("{s[] s[]}", "applied", "left");
+
+	for (const struct change *change = changes->all; change < changes->all + changes->count;
+	     change++) {
+		*left += !change->chosen;
+		if (application->json)
+			json_array_append_new(
+				json_object_get(lists, change->chosen ? "applied" : "left"),
+				json_of_text(change->path));
+		else if (!change->chosen && change->withheld) {
+			printf("left out, as it is protected; name it to apply it: ");
+			print_safely(change->path, 0);
+			putchar('\n');
+		}
+	}
+	if (application->json)
+		print_json(application->call, lists, true);
+	else
+		printf("applied %zu; %zu left%s%s\n", changes->count - *left, *left,
+		       *left ? " in " : "", *left ? changes->id.text : "");
+	return fflush(stdout) != 0 ? fail_errno(err, "write to standard output") : 0;
+}
+
+static int apply(void *context, struct sbx_error *err)
+{
+	struct application *application = context;
+	struct changes *changes = &application->changes;
+	size_t left = 0;
+
+	if (changes_find(changes, err) < 0 ||
+	    choose(changes, application->call->operands + 1, err) < 0)
+		return -1;
+	if (fstat(changes->host, &application->owner) < 0)
+		return fail_errno(err, "look at the workspace");
+	if (check_conflicts(application, err) < 0 || note_folders(application, false, err) < 0 ||
+	    make_changes(application, err) < 0 || note_folders(application, true, err) < 0 ||
+	    report(application, &left, err) < 0)
+		return -1;
+	if (!left)
+		return store_release(changes->store, changes->id.text, &changes->folder, err);
+	forget_applied(changes);
+	return 0;
+}
+
+static int prepare(struct application *application, struct sbx_error *err)
+{
+	struct changes *changes = &application->changes;
+
+	if (changes_open(changes, application->call->operands[0], err) < 0 ||
+	    check_alone(changes, err) < 0 || changes_seize(changes, err) < 0)
+		return -1;
+	/* Read again under the lock. A sandbox that changed nothing took its folder with it. */
+	json_decref(changes->record);
+	changes->record = store_read(changes->folder, STORE_RECORD, err);
+	if (!changes->record)
+		return err->code == ENOENT ? report(application, &(size_t){ 0 }, err) : -1;
+	if (!json_object_get(changes->record, "touched"))
+		json_object_set_new(changes->record, "touched", json_object());
+	application->touched = json_object_get(changes->record, "touched");
+	return ns_run_as_owner(apply, application, err);
+}
+
+int store_apply(struct call *call)
+{
+	struct application application = { call };
+
+	if (call_parse(call, (struct usage){ .options = OPTIONS(JSON_OPTION(&application.json)) }) <
+	    0)
+		return -1;
+
+	int status = prepare(&application, &call->err);
+
+	changes_close(&application.changes);
+	return status;
+}

@@ -1,0 +1,369 @@
+/*
+ * `image import` and `image pull`. All is unpacked in a locked folder that a sweep removes if we
+ * die. Only when every layer is sound do they move into place, and the image's record comes last.
+ */
+#include "tools/sbx-store/store.h"
+
+#include <grp.h>
+#include <pwd.h>
+#include <spawn.h>
+#include <sys/file.h>
+#include <time.h>
+
+#include "base/fd.h"
+#include "base/path.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "ns/ns.h"
+
+struct import {
+	struct arena arena;
+	const char *name, *file, *path, *tag, *most, *quiet, *store;
+	char id[48];
+	int folder, layers; /* our own, and the store's */
+	bool privileged, ranged;
+	uint64_t most_bytes, bytes;
+	struct source source;
+	json_t *names; /* of the layers, lowest first */
+};
+
+static int make_target(struct import *import, const char *name, struct sbx_error *err)
+{
+	int target = mkdirat(import->folder, name, 0755) < 0
+			     ? -1
+			     : openat(import->folder, name, O_RDONLY | O_CLOEXEC);
+
+	return target < 0 ? fail_errno(err, "make a folder in %s", import->store) : target;
+}
+
+static const char *layer_name(struct import *import, const char *digest)
+{
+	return arena_printf(&import->arena, "%s%s", digest, import->ranged ? "" : "-flat");
+}
+
+static int unpack_into(struct import *import, int source, const char *name, struct unpacking *found,
+		       struct sbx_error *err)
+{
+	auto_fd target = make_target(import, name, err);
+
+	*found = (struct unpacking){ source, target, import->ranged, import->most_bytes,
+				     import->name };
+	if (target < 0 || unpack(found, err) < 0)
+		return -1;
+	import->bytes += found->bytes;
+	return 0;
+}
+
+static int take_layer(struct import *import, int folder, size_t index, struct sbx_error *err)
+{
+	const struct source_layer *layer = &import->source.layers[index];
+	const char *name = layer_name(import, layer->digest);
+	bool known = faccessat(import->layers, name, F_OK, 0) == 0 ||
+		     faccessat(import->folder, name, F_OK, 0) == 0;
+	struct unpacking found;
+	struct stat status;
+
+	json_array_append_new(import->names, json_string(name));
+	if (!import->quiet)
+		fprintf(stderr, "layer %zu of %zu, %.12s: %s\n", index + 1, import->source.count,
+			name, known ? "already here" : "unpacking");
+	if (known)
+		return 0;
+
+	auto_fd source = source_open(folder, layer->path, err);
+
+	if (source < 0 || fstat(source, &status) < 0)
+		return -1;
+	if (layer->size >= 0 && status.st_size != layer->size)
+		return fail(err, EBADMSG,
+			    "it has %lld bytes, and the manifest says that its size is %lld",
+			    (long long)status.st_size, layer->size);
+	if (unpack_into(import, source, name, &found, err) < 0)
+		return -1;
+	if (strcmp(found.digest, layer->digest) != 0 ||
+	    (layer->packed_digest && strcmp(found.packed_digest, layer->packed_digest) != 0))
+		return fail(err, EBADMSG, "it does not match its digest");
+	return 0;
+}
+
+static int take_image(struct import *import, int folder, struct sbx_error *err)
+{
+	if (source_read(folder, import->tag, &import->source, &import->arena, err) < 0)
+		return -1;
+
+	const char *user = json_string_value(
+		json_object_get(json_object_get(import->source.config, "config"), "User"));
+
+	/* An ordinary caller's own id can be but one inside, and the workspace needs it to be the
+	 * user's. */
+	if (user && *user && !text_lists("root 0 0:0 root:root", user, " ") && !import->privileged)
+		import->ranged = false;
+	for (size_t i = 0; i < import->source.count; i++)
+		if (take_layer(import, folder, i, err) < 0)
+			return fail_in(err, "layer %zu", i + 1);
+	return 0;
+}
+
+/* An archive is unpacked first and looked at then: it holds an image, or is a root file system. */
+static int take_archive(struct import *import, int source, struct sbx_error *err)
+{
+	struct unpacking found;
+
+	if (!import->quiet)
+		fprintf(stderr, "%s: unpacking\n", import->name);
+	if (unpack_into(import, source, "archive", &found, err) < 0)
+		return -1;
+
+	auto_fd folder = openat(import->folder, "archive", O_RDONLY | O_CLOEXEC);
+	const char *name = layer_name(import, found.digest);
+
+	if (source_is_image(folder)) {
+		import->bytes = 0;
+		return take_image(import, folder, err);
+	}
+	json_array_append_new(import->names, json_string(name));
+	return renameat(import->folder, "archive", import->folder, name) < 0
+		       ? fail_errno(err, "name the layer")
+		       : 0;
+}
+
+/* By way of tar, which gives it a digest and the same treatment as any other layer. */
+static int take_folder(struct import *import, int folder, struct sbx_error *err)
+{
+	int ends[2];
+
+	if (pipe2(ends, O_CLOEXEC) < 0)
+		return fail_errno(err, "make a pipe");
+
+	auto_fd ours = ends[0];
+	pid_t pid = fork();
+
+	if (pid == 0) {
+		if (fchdir(folder) == 0 && dup2(ends[1], STDOUT_FILENO) >= 0)
+			execlp("tar", "tar", "--create", "--sort=name", "--numeric-owner",
+			       "--one-file-system", ".", NULL);
+		_exit(127);
+	}
+	close(ends[1]);
+
+	int status = pid < 0 ? fail_errno(err, "start tar") : take_archive(import, ours, err);
+
+	fd_close(&ours);
+	if (pid > 0 && process_reap(pid) != 0 && status == 0)
+		return fail(err, EIO, "tar could not read all of the folder");
+	return status;
+}
+
+/* The topmost layer's copy of a file. */
+static FILE *open_in_image(struct import *import, const char *path)
+{
+	for (size_t i = json_array_size(import->names); i-- > 0;) {
+		const char *whole =
+			arena_printf(&import->arena, "%s/%s",
+				     json_string_value(json_array_get(import->names, i)), path);
+		auto_fd fd = path_open_direct(import->layers, whole, O_RDONLY | O_NONBLOCK);
+		struct stat status;
+
+		fd = fd >= 0 ? fd : path_open_direct(import->folder, whole, O_RDONLY | O_NONBLOCK);
+		if (fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
+		    status.st_size < 16 << 20)
+			return fdopen(fd_take(&fd), "r");
+	}
+	return NULL;
+}
+
+/* "USER[:GROUP]", each a name in the image's own tables or a number. */
+static int describe_user(struct import *import, const char *wanted, json_t *record,
+			 struct sbx_error *err)
+{
+	char *group = arena_printf(&import->arena, "%s", wanted && *wanted ? wanted : "0"),
+	     *name = strsep(&group, ":");
+	auto_file users = open_in_image(import, "etc/passwd");
+	auto_file groups = group ? open_in_image(import, "etc/group") : NULL;
+	const struct passwd *user = NULL;
+	const struct group *named = NULL;
+	uint64_t uid = 0, gid = 0;
+	bool numeric = text_to_count(name, strlen(name), UINT32_MAX, &uid) || !strcmp(name, "root");
+
+	while (users && (user = fgetpwent(users)) &&
+	       (numeric ? user->pw_uid != uid : strcmp(user->pw_name, name) != 0))
+		;
+	while (groups && (named = fgetgrent(groups)) && strcmp(named->gr_name, group) != 0)
+		;
+	uid = user ? user->pw_uid : uid;
+	gid = named ? named->gr_gid : user ? user->pw_gid : 0;
+	if ((!user && !numeric) ||
+	    (group && !named && !text_to_count(group, strlen(group), UINT32_MAX, &gid)) ||
+	    uid >= NS_RANGE || gid >= NS_RANGE)
+		return fail(
+			err, ENOENT,
+			"the image's user, %.100s, is not in its /etc/passwd or /etc/group, or has an id above 65535",
+			wanted);
+	return json_object_update_new(record, json_pack("{sI sI ss ss}", "uid", (json_int_t)uid,
+							"gid", (json_int_t)gid, "user",
+							user  ? user->pw_name
+							: uid ? name
+							      : "root",
+							"home",
+							user  ? user->pw_dir
+							: uid ? "/"
+							      : "/root")) < 0
+		       ? fail(err, EBADMSG, "the image's /etc/passwd is not UTF-8")
+		       : 0;
+}
+
+static int publish(struct import *import, struct sbx_error *err)
+{
+	const json_t *config = json_object_get(import->source.config, "config"), *name;
+	json_auto_t *record = json_pack(
+		"{ss sI sI sb sO sO? sO? sO? sO?}", "name", import->name, "imported",
+		(json_int_t)time(NULL), "new_bytes", (json_int_t)import->bytes, "ranged",
+		import->ranged, "layers", import->names, "env", json_object_get(config, "Env"),
+		"folder", json_object_get(config, "WorkingDir"), "entrypoint",
+		json_object_get(config, "Entrypoint"), "command", json_object_get(config, "Cmd"));
+	auto_fd images = store_open(import->store, "images");
+	size_t index;
+
+	if (describe_user(import, json_string_value(json_object_get(config, "User")), record, err) <
+	    0)
+		return -1;
+	/* A layer that has its name is whole, even after a power cut. */
+	if (syncfs(import->folder) < 0)
+		return fail_errno(err, "write the layers to the disk");
+	json_array_foreach(import->names, index, name)
+		if (renameat2(import->folder, json_string_value(name), import->layers,
+			      json_string_value(name), RENAME_NOREPLACE) < 0 &&
+		    errno != ENOENT && errno != EEXIST)
+			return fail_errno(err, "put a layer in place");
+	if (!import->ranged && !import->quiet &&
+	    !json_integer_value(json_object_get(record, "uid")))
+		fputs("This image has a single id, so chown to others, useradd and apt-get will fail in it. For those, install\n"
+		      "uidmap, give this user 65536 ids in /etc/subuid and /etc/subgid, and import it again.\n",
+		      stderr);
+	return store_write(images, import->file, record, true, err);
+}
+
+static int take(void *context, struct sbx_error *err)
+{
+	struct import *import = context;
+	auto_fd source = strcmp(import->path, "-") ? open(import->path, O_RDONLY | O_CLOEXEC)
+						   : dup(STDIN_FILENO);
+	struct stat status;
+
+	if (source < 0 || fstat(source, &status) < 0)
+		return fail_errno(err, "open %s", import->path);
+	if ((!S_ISDIR(status.st_mode)  ? take_archive
+	     : source_is_image(source) ? take_image
+				       : take_folder)(import, source, err) < 0)
+		return fail_in(err, "cannot import %s", import->name);
+	return publish(import, err);
+}
+
+static int fetch(struct import *import, const char *reference, bool insecure, struct sbx_error *err)
+{
+	const char *argv[] = { "skopeo",
+			       "copy",
+			       insecure ? "--src-tls-verify=false" : "--retry-times=1",
+			       import->quiet ? "--quiet" : "--remove-signatures",
+			       "--",
+			       arena_printf(&import->arena, "%s%s",
+					    text_after(reference, "docker://") ? "" : "docker://",
+					    reference),
+			       "oci:pulled:latest",
+			       NULL };
+	CLEANUP(posix_spawn_file_actions_destroy) posix_spawn_file_actions_t actions;
+	auto_fd complaints = fd_of_memory("", 0);
+	char said[600] = "";
+	pid_t pid;
+
+	posix_spawn_file_actions_init(&actions);
+	posix_spawn_file_actions_addfchdir_np(&actions, import->folder);
+	posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
+	posix_spawn_file_actions_adddup2(&actions, complaints, STDERR_FILENO);
+	if ((errno = posix_spawnp(&pid, argv[0], &actions, NULL, (char **)argv, environ))) {
+		error_set_errno(err, "run skopeo");
+		return fail_advise(err, "install it to pull images");
+	}
+	import->path =
+		arena_printf(&import->arena, "%s/sandboxes/%s/pulled", import->store, import->id);
+	if (process_reap(pid) == 0)
+		return 0;
+	if (pread(complaints, said, sizeof(said) - 1, 0) > 0)
+		said[strcspn(said, "\n")] = '\0';
+	return fail(err, EIO, "cannot pull %s: %s", reference,
+		    strstr(said, "msg=") ? strstr(said, "msg=") + 4 : said);
+}
+
+/* With a reference, it is fetched first. */
+static int run_import(struct import *import, const char *reference, bool insecure,
+		      struct sbx_error *err)
+{
+	struct ns_plan ids = { 0 };
+
+	if (!(import->file = store_image_file(import->name, &import->arena, err)) ||
+	    text_to_bytes(import->most, &import->most_bytes, err) < 0 || ns_probe(&ids, err) < 0 ||
+	    !(import->store = store_locate(&import->arena, err)))
+		return -1;
+	import->privileged = ids.privileged;
+	import->ranged = ns_take_range(&ids);
+	if (!import->tag)
+		import->tag = strrchr(import->file, ':') + 1;
+	snprintf(import->id, sizeof(import->id), "import-%d-%llx", getpid(),
+		 (unsigned long long)clock_now_us());
+	store_sweep(import->store);
+
+	auto_fd layers = import->layers = store_open(import->store, "layers");
+
+	/* So that `image rm` takes no layer that we have found here already. */
+	if (layers < 0 || flock(layers, LOCK_SH) < 0)
+		return fail_errno(err, "open the layers in %s", import->store);
+	if ((import->folder = store_claim(import->store, import->id, err)) < 0)
+		return -1;
+
+	int status = reference && fetch(import, reference, insecure, err) < 0
+			     ? -1
+			     : ns_run_as_owner(take, import, err);
+
+	store_release(import->store, import->id, &import->folder, &(struct sbx_error){ 0 });
+	return status;
+}
+
+static int import_or_pull(struct call *call, bool pull)
+{
+	json_auto_t *names = json_array();
+	struct import import = { .most = "32G", .names = names };
+	const char *insecure = NULL;
+	const struct tool_option own =
+		pull ? (struct tool_option){ "insecure", 0, NULL, "accept HTTP, or any certificate",
+					     &insecure }
+		     : (struct tool_option){ "tag", 0, "TAG",
+					     "which image of the source; by default NAME's tag",
+					     &import.tag };
+
+	if (call_parse(call, (struct usage){ .options = OPTIONS(
+						     own,
+						     { "max-size", 0, "SIZE",
+						       "refuse a layer that unpacks to more (32G)",
+						       &import.most },
+						     { "quiet", 'q', NULL, "show no progress",
+						       &import.quiet }) }) < 0)
+		return -1;
+	import.name = pull && call->operands[1] ? call->operands[1] : call->operands[0];
+	import.path = call->operands[1];
+
+	int status = run_import(&import, pull ? call->operands[0] : NULL, insecure, &call->err);
+
+	json_decref(import.source.config);
+	arena_free(&import.arena);
+	return status;
+}
+
+int image_import(struct call *call)
+{
+	return import_or_pull(call, false);
+}
+
+int image_pull(struct call *call)
+{
+	return import_or_pull(call, true);
+}

@@ -1,0 +1,210 @@
+/* Reads the manifests of an OCI layout, or of a folder from `docker save`. They are hostile. */
+#include "tools/sbx-store/store.h"
+
+#include <linux/openat2.h>
+#include <nettle/sha2.h>
+#include <sys/syscall.h>
+
+#include "base/fd.h"
+#include "base/text.h"
+
+#ifdef __aarch64__
+#define ARCHITECTURE "arm64"
+#else
+#define ARCHITECTURE "amd64"
+#endif
+
+enum {
+	MOST_MANIFEST_BYTES = 16 << 20,
+	MOST_LAYERS = 128,
+	MOST_INDEX_DEPTH = 4
+};
+
+/* `docker save` links a layer that it has twice, so links are followed, but only within the folder.
+ */
+int source_open(int folder, const char *path, struct sbx_error *err)
+{
+	struct open_how how = { O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC,
+				.resolve = RESOLVE_BENEATH };
+	auto_fd fd = (int)syscall(SYS_openat2, folder, path, &how, sizeof(how));
+	struct stat status;
+
+	if (fd < 0 && errno == EXDEV)
+		return fail(err, EBADMSG, "%.200s points outside the image", path);
+	if (fd < 0 || fstat(fd, &status) < 0)
+		return fail_errno(err, "open %.200s in the image", path);
+	return S_ISREG(status.st_mode) ? fd_take(&fd)
+				       : fail(err, EBADMSG, "%.200s is not a file", path);
+}
+
+bool source_is_image(int folder)
+{
+	return faccessat(folder, "oci-layout", F_OK, 0) == 0 ||
+	       (faccessat(folder, "manifest.json", F_OK, 0) == 0 &&
+		faccessat(folder, "etc", F_OK, 0) < 0 &&
+		faccessat(folder, "bin", F_OK, AT_SYMLINK_NOFOLLOW) < 0);
+}
+
+static json_t *read_json(int folder, const char *path, const char *digest, struct sbx_error *err)
+{
+	auto_fd fd = source_open(folder, path, err);
+	size_t size = 0;
+	auto_free char *text = fd < 0 ? NULL : fd_read_all(fd, MOST_MANIFEST_BYTES, &size);
+	char found[DIGEST_ROOM];
+	struct sha256_ctx hash;
+	json_error_t problem;
+
+	if (!text)
+		return fd < 0 ? NULL : fail_null(fail_errno(err, "read %.200s", path));
+	sha256_init(&hash);
+	sha256_update(&hash, size, (uint8_t *)text);
+	digest_finish(&hash, found);
+	if (digest && strcmp(found, digest) != 0)
+		return fail_null(fail(err, EBADMSG, "%.200s does not match its digest", path));
+
+	json_t *value = json_loadb(text, size, 0, &problem);
+
+	return value ? value
+		     : fail_null(fail(err, EBADMSG, "%.200s is not JSON: %s", path, problem.text));
+}
+
+static const char *text_in(const json_t *object, const char *name)
+{
+	const char *text = json_string_value(json_object_get(object, name));
+
+	return text ? text : "";
+}
+
+static const char *hex_of(const char *digest, struct arena *arena, struct sbx_error *err)
+{
+	const char *hex = digest ? text_after(digest, "sha256:") : NULL;
+
+	if (!digest_is_sound(hex))
+		return fail_null(fail(err, EBADMSG, "'%.100s' is not a SHA-256 digest",
+				      digest ? digest : ""));
+	return arena_printf(arena, "%s", hex);
+}
+
+static json_t *read_blob(int folder, const json_t *descriptor, struct arena *arena,
+			 struct sbx_error *err)
+{
+	const char *hex = hex_of(text_in(descriptor, "digest"), arena, err);
+
+	return hex ? read_json(folder, arena_printf(arena, "blobs/sha256/%s", hex), hex, err)
+		   : NULL;
+}
+
+static bool is_tagged(const char *name, const char *tag)
+{
+	const char *colon = strrchr(name, ':');
+
+	return !strcmp(name, tag) || (colon && !strcmp(colon + 1, tag));
+}
+
+/* The only one for this machine, or the one with the tag. */
+static const json_t *choose(const json_t *manifests, const char *tag, struct sbx_error *err)
+{
+	const json_t *entry, *chosen = NULL;
+	size_t index, count = 0;
+
+	json_array_foreach(manifests, index, entry) {
+		const char *architecture =
+			text_in(json_object_get(entry, "platform"), "architecture");
+		const char *name = text_in(json_object_get(entry, "annotations"),
+					   "org.opencontainers.image.ref.name");
+		const char *saved =
+			json_string_value(json_array_get(json_object_get(entry, "RepoTags"), 0));
+
+		if (*architecture && strcmp(architecture, ARCHITECTURE) != 0)
+			continue;
+		if (is_tagged(saved ? saved : name, tag) || *architecture)
+			return entry;
+		chosen = entry;
+		count++;
+	}
+	if (count != 1)
+		return fail_null(fail(err, ENOENT,
+				      "the source has %zu images for " ARCHITECTURE
+				      ", and none is tagged %s; choose one with --tag",
+				      count, tag));
+	return chosen;
+}
+
+static int read_layout(int folder, const char *tag, struct source *source, struct arena *arena,
+		       struct sbx_error *err)
+{
+	json_auto_t *manifest = read_json(folder, "index.json", NULL, err);
+	const json_t *layer;
+	size_t index;
+
+	for (int depth = 0;
+	     manifest && json_object_get(manifest, "manifests") && depth < MOST_INDEX_DEPTH;
+	     depth++) {
+		json_auto_t *outer = manifest;
+		const json_t *chosen = choose(json_object_get(outer, "manifests"), tag, err);
+
+		manifest = chosen ? read_blob(folder, chosen, arena, err) : NULL;
+	}
+	if (!manifest ||
+	    !(source->config = read_blob(folder, json_object_get(manifest, "config"), arena, err)))
+		return -1;
+	json_array_foreach(json_object_get(manifest, "layers"), index, layer) {
+		const char *hex = hex_of(text_in(layer, "digest"), arena, err);
+
+		if (!hex)
+			return -1;
+		*arena_push(arena, source->layers, source->count) = (struct source_layer){
+			arena_printf(arena, "blobs/sha256/%s", hex), hex,
+			.size = json_integer_value(json_object_get(layer, "size"))
+		};
+	}
+	return 0;
+}
+
+static int read_saved(int folder, const char *tag, struct source *source, struct arena *arena,
+		      struct sbx_error *err)
+{
+	json_auto_t *manifests = read_json(folder, "manifest.json", NULL, err);
+	const json_t *manifest = manifests ? choose(manifests, tag, err) : NULL, *layer;
+	const char *config = text_in(manifest, "Config"), *slash = strrchr(config, '/');
+	const char *named = arena_printf(arena, "%.64s", slash ? slash + 1 : config);
+	size_t index;
+
+	if (!manifest || !(source->config = read_json(folder, config,
+						      digest_is_sound(named) ? named : NULL, err)))
+		return -1;
+	json_array_foreach(json_object_get(manifest, "Layers"), index, layer)
+		*arena_push(arena, source->layers, source->count) = (struct source_layer){
+			arena_printf(arena, "%s",
+				     json_is_string(layer) ? json_string_value(layer) : ""),
+			.size = -1
+		};
+	return 0;
+}
+
+int source_read(int folder, const char *tag, struct source *source, struct arena *arena,
+		struct sbx_error *err)
+{
+	if ((faccessat(folder, "manifest.json", F_OK, 0) == 0 ? read_saved : read_layout)(
+		    folder, tag, source, arena, err) < 0)
+		return -1;
+
+	const json_t *digests =
+		json_object_get(json_object_get(source->config, "rootfs"), "diff_ids");
+	const char *architecture = text_in(source->config, "architecture");
+
+	if (*architecture && strcmp(architecture, ARCHITECTURE) != 0)
+		return fail(err, ENOEXEC,
+			    "the image is for %.32s, and this machine is " ARCHITECTURE,
+			    architecture);
+	if (!source->count || source->count > MOST_LAYERS ||
+	    json_array_size(digests) != source->count)
+		return fail(err, EBADMSG,
+			    "the image must have 1 to %d layers, each with a digest in its config",
+			    MOST_LAYERS);
+	for (size_t i = 0; i < source->count; i++)
+		if (!(source->layers[i].digest =
+			      hex_of(json_string_value(json_array_get(digests, i)), arena, err)))
+			return -1;
+	return 0;
+}
