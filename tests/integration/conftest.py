@@ -3,7 +3,8 @@
     SBX_PREFIX=/where/it/is/installed /usr/bin/python3 -m pytest -n 2 tests/integration
 
 A test that takes `caller` runs twice, as root and as an ordinary user, and fails if it leaves
-a process behind. Scratch files go under $TMPDIR, which must allow idmapped mounts.
+a process behind. `callers` can also name `ranged`: the user, with subordinate ids.
+Scratch files go under $TMPDIR, which must allow idmapped mounts.
 """
 
 import os
@@ -17,7 +18,7 @@ import pytest
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 pytest.register_assert_rewrite("support")
 
-from support import machine, processes  # noqa: E402
+from support import images, machine, processes  # noqa: E402
 from support.caller import Caller  # noqa: E402
 from support.testhost import TestHost  # noqa: E402
 
@@ -25,7 +26,7 @@ from support.testhost import TestHost  # noqa: E402
 def pytest_configure(config):
     if not os.environ.get("SBX_PREFIX"):
         raise pytest.UsageError("set SBX_PREFIX to the prefix of an installed sbx")
-    config.addinivalue_line("markers", "callers(*names): run only as these, of root and user")
+    config.addinivalue_line("markers", "callers(*names): run as these, of root, user and ranged")
     machine.gain_privilege()
 
 
@@ -61,10 +62,12 @@ def host(running_host):
 
 @pytest.fixture
 def caller(request, top, running_host):
-    if request.param == "root" and not machine.STARTED_BY_ROOT:
-        pytest.skip("a root caller needs the suite to be started by root")
+    if request.param != "user" and not machine.STARTED_BY_ROOT:
+        pytest.skip(f"a {request.param} caller needs the suite to be started by root")
     caller = Caller(request.param, top)
     with caller.cleanup:
+        if request.param == "ranged":
+            images.give_id_range(caller)
         yield caller
     left = processes.sweep(skip=[server.pid for server in running_host.servers])
     assert not left, "processes were left behind"
