@@ -162,3 +162,21 @@ def test_a_tree_too_deep_can_still_be_discarded(caller):
     refused(ctl(caller, "apply", id), "deep")
     ctl(caller, "discard", id).ok()
     assert images.stored(caller, "sandboxes") == [] and not (caller.workspace / "d").exists()
+
+
+def test_the_policy_file_is_not_changed_unasked(caller):
+    caller.write("policy.yaml", "strict: true\n")
+    id = change(caller, "echo 'strict: false' >policy.yaml || true; touch new", "-p", "policy.yaml")
+    ctl(caller, "apply", id).ok()
+    assert read(caller, "policy.yaml") == "strict: true\n" and read(caller, "new") == ""
+
+
+@pytest.mark.callers("root")
+def test_after_a_failure_it_finishes_the_job(caller):
+    id = change(caller, "echo 1 | tee a dir/c spare/c; rm b; mkdir b")
+    caller.run("chattr", "+i", "dir").ok()
+    run = ctl(caller, "apply", id)
+    caller.run("chattr", "-i", "dir").ok()
+    refused(run, "dir/c", "apply again")
+    ctl(caller, "apply", id).ok()
+    assert caller.outside("cat a dir/c spare/c; stat -c %a b").ok() == "1\n1\n1\n755"

@@ -150,11 +150,11 @@ def test_a_mount_beneath_the_workspace(caller):
     assert kept(caller) == []
 
 
-@pytest.mark.callers("ranged")
+@pytest.mark.callers("root", "ranged")
 def test_another_users_folder_cannot_be_written(caller):
-    (caller.workspace / "roots").mkdir()
-    (caller.workspace / "roots").chmod(0o777)
-    assert not caller.works_inside("touch roots/file", *COW)
+    os.chown(caller.mkdir("theirs"), 4242, 4242)
+    (caller.workspace / "theirs").chmod(0o777)
+    assert not caller.works_inside("touch theirs/file", *COW)
     assert caller.works_inside("touch file", *COW)
 
 
@@ -178,3 +178,19 @@ def test_root_with_another_users_workspace(caller):
     for name, flags in (("mapped", []), ("named", ["--user", machine.USER_NAME])):
         ctl(caller, "apply", change(caller, f"mkdir {name}; touch {name}/f", *flags)).ok()
         assert (caller.workspace / name / "f").stat().st_uid == machine.USER_UID
+
+
+def test_a_workspace_that_holds_the_store(caller):
+    other = change(caller, "touch file")
+    run = caller.inside("rm -rf .local; touch new", *COW, "-w", caller.home, result=True)
+    if run.status == 125:
+        run.refused("XDG_DATA_HOME")
+    else:
+        ctl(caller, "apply", run.result["id"]).ok()
+    assert diff(caller, other) == {"file": "added"}
+
+
+def test_a_writable_path_inside_is_the_hosts_own(caller):
+    caller.mkdir("out")
+    id = change(caller, "touch out/direct kept", "--write", "out")
+    assert (caller.workspace / "out/direct").exists() and diff(caller, id) == {"kept": "added"}

@@ -99,3 +99,12 @@ def test_what_cannot_be_forked(caller):
     parent.sh("touch file").ok()
     refused(parent.do("fork", "--name", "taken"), "taken")
     assert images.stored(caller, "sandboxes") == [parent.id]
+
+
+@pytest.mark.parametrize("mode", ["cow", "scratch"])
+@pytest.mark.callers("user")
+def test_a_paused_sandbox(caller, mode):
+    parent = Box(caller, "--workspace-mode", mode)
+    parent.sh("echo 1 >file").ok()
+    parent.do("pause").ok()
+    assert Fork(caller, parent.id).sh("cat file").ok() == "1"

@@ -181,3 +181,19 @@ def test_an_interrupted_import(caller):
     assert images.listed(caller) == [] and images.stored(caller, "layers") == []
     images.install(caller)
     assert sh(caller, "echo sound") == "sound" and not images.stored(caller, "sandboxes")
+
+
+@pytest.mark.callers("user")
+def test_tags_and_names(caller):
+    images.layout(caller, "oci", [base()], Env=["A=1"])
+    caller.run("umoci", "config", "--image", "oci:latest", "--tag", "2", "--config.env=A=2").ok()
+    refused(take(caller, "oci", name="tiny:3"), "--tag")
+    take(caller, "oci", name="docker.io/library/tiny:2").ok()
+    take(caller, "oci", "--tag", "latest", name="tiny:3").ok()
+    assert [sh(caller, "echo $A", name) for name in ("tiny:2", "library/tiny:3")] == ["2", "1"]
+
+
+@pytest.mark.callers("user")
+def test_too_many_layers(caller):
+    refused(take(caller, images.layout(caller, "oci", [NOTE] * 129)), "128")
+    take(caller, images.layout(caller, "oci", [NOTE] * 128)).ok()
