@@ -185,6 +185,28 @@ at the workspace. Only regular files outside _/proc_ are read or written.
 	Only a regular file moves between mounts. A recursive removal follows no
 	link, and goes 512 folders deep.
 
+## Changes, forks and images
+
+These do as the verbs of *sbx-ctl*(1) do. An _id_ may be a prefix or a name, and its
+sandbox may have ended.
+
+*sbx_changes_list*(_id_), *sbx_changes_patch*(_id_, _size_)
+	The changes of a cow workspace, as JSON or as a patch.
+
+*sbx_changes_apply*(_id_, _paths_), *sbx_changes_discard*(_id_)
+	Both end the sandbox. With NULL for _paths_, all that is not protected is
+	applied. The JSON lists the paths applied and left.
+
+*sbx_sandbox_fork*(_id_, _name_, _labels_, _flags_)
+	A new sandbox with a copy of its files. The other arguments are those of
+	*sbx_sandbox_create*().
+
+*sbx_image_import*(_name_, _source_), *sbx_image_pull*(_reference_)
+	Add an image, for the policy key image.
+
+*sbx_image_list*(), *sbx_image_remove*(_name_)
+	The list is JSON.
+
 # ERRORS
 
 SBX_ERROR_UNKNOWN
@@ -206,7 +228,7 @@ EAGAIN
 	in between. A handle keeps up to 4 idle connections.
 
 EBUSY
-	The sandbox is paused.
+	The sandbox is paused; or another overlays the folder to apply to.
 
 EEXIST
 	The name is taken.
@@ -216,6 +238,9 @@ EFBIG
 
 ESRCH
 	No such task. The last 256 that ended are kept, and 64M of their output.
+
+ESTALE
+	The host has changed a path that was to be applied.
 
 # EXAMPLES
 

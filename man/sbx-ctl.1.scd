@@ -15,7 +15,8 @@ confined as in *sbx-run*(1). There is no daemon: each sandbox has a supervisor,
 behind a socket that only its owner can use and no sandbox can see.
 
 _ID_ is an id, a unique prefix of one, or a name. *ls*, *inspect*, *wait*, *code*,
-*install*, *explain* and *doctor* take *--json*. Every verb takes *--help*.
+*install*, *diff*, *apply*, *image ls*, *explain* and *doctor* take *--json*.
+Every verb takes *--help*.
 
 # VERBS
 
@@ -70,6 +71,7 @@ _ID_ is an id, a unique prefix of one, or a name. *ls*, *inspect*, *wait*, *code
 
 *ls* [*--label* _KEY_[=_VALUE_]]... [*-q*]
 	List the sandboxes that have all these labels; with *-q*, their ids alone.
+	One that has ended and left changes has the state changes.
 
 *inspect* _ID_
 	Describe its state, policy, tasks, usage, denials and traffic.
@@ -86,6 +88,38 @@ _ID_ is an id, a unique prefix of one, or a name. *ls*, *inspect*, *wait*, *code
 
 *kill* _ID_...
 	End it, and return once its commands are dead. Succeeds if it is gone.
+
+*diff* [*--patch*] _ID_
+	Show the changes of a cow workspace, which are kept after its sandbox ends.
+	The patch is for *git apply*, and leaves out _.git_, empty folders and
+	protected paths.
+
+*apply* _ID_ [_PATH_...]
+	End the sandbox, and make all its changes, or some, in the real folder. Paths
+	start at the workspace. Git's hooks and config are left out unless named.
+	Nothing is written if the host has changed one of the paths since the sandbox
+	began, or while another sandbox overlays the folder. If it is interrupted,
+	run it again.
+
+*discard* _ID_...
+	End the sandbox, and throw its changes away.
+
+*fork* [*--name* _NAME_] [*--label* _KEY_=_VALUE_]... _ID_
+	Start a sandbox with a copy of its changes or scratch workspace, its image's
+	layer and its packages, and print the new id. Processes and published ports
+	are not copied. An rw workspace is refused. A fork of kept changes has no
+	env, network.proxy or package_install.indexes.
+
+*image import* [*--tag* _TAG_] [*--max-size* _SIZE_] [*-q*] _NAME_ _SOURCE_
+	Import an OCI layout, a *docker save* archive, a tarball of a root file system
+	or a folder; - is standard input. *--tag* picks one of several images. A layer
+	may unpack to *--max-size* (32G).
+
+*image pull* [*--insecure*] [*--max-size* _SIZE_] [*-q*] _REFERENCE_ [_NAME_]
+	Fetch an image with *skopeo*(1). *--insecure* accepts HTTP, or any certificate.
+
+*image ls*, *image rm* _NAME_...
+	List images, or remove them. Layers that are in use stay.
 
 *explain* [_POLICY OPTIONS_]
 	Say what a policy would do here, without running anything.
@@ -136,7 +170,11 @@ _$XDG_RUNTIME_DIR/sbx_, or without that variable _/tmp/sbx-UID_
 	only the sandboxes in their own state folder.
 
 _$XDG_DATA_HOME/sbx_, by default _~/.local/share/sbx_
-	Installed packages, until their sandbox ends.
+	Images, kept changes, and installed packages.
+
+_/etc/subuid_, _/etc/subgid_
+	With 65536 ids in each, and *newuidmap*(1), an ordinary user's images have
+	more than one id, as *useradd* and *apt-get* need.
 
 # EXAMPLES
 

@@ -54,8 +54,14 @@ repeated. The key that a flag sets is in parentheses.
 	The folder to work in. By default the current one, unless that is _/_ or
 	the home folder.
 
-*--workspace-mode* rw|ro|scratch (workspace.mode)
-	Writable (the default), read-only, or empty and private.
+*--workspace-mode* rw|ro|cow|scratch (workspace.mode)
+	Writable (the default), read-only, with changes kept aside for *diff* and
+	*apply* in *sbx-ctl*(1), or empty and private.
+
+*--image* _NAME_ (image)
+	An image from *sbx-ctl image* to be the root, in place of the host's system
+	folders. Its environment, working folder and user apply, and it is writable
+	in a private layer.
 
 *--read* _PATH_ (filesystem.read), *--write* _PATH_ (filesystem.write)
 	Show a host path. In YAML an entry may be {path: _PATH_, at: _PLACE_}.
@@ -101,7 +107,8 @@ A size is bytes, or as in 512M or 1.5g, all binary. A time is seconds, or as in
 	Processes and threads; 4096 by default.
 
 *--disk* _SIZE_ (limits.disk)
-	Private files; by default a quarter of the host's memory.
+	Private files; by default a quarter of the host's memory. With cow or an
+	image it is refused, unless strict is false.
 
 *--timeout* _TIME_ (limits.timeout)
 	Wall time.
@@ -145,6 +152,9 @@ key is an error. These keys have no flag:
 workspace.at
 	Where the workspace appears: its host path, or _/workspace_ for scratch.
 
+read_only_root
+	true makes an image's root read-only.
+
 network.proxy
 	An upstream proxy, or none; by default the caller's proxy variables.
 
@@ -175,7 +185,7 @@ strict
 peak_memory_bytes. *enforced* and *unenforced* list controls. *denials* has up to
 64 entries, each with a kind, target, rule and count; *denials_dropped* counts the
 rest. *traffic* and *published* describe the network. *principal* is
-identity.principal, or null.
+identity.principal, or null. *id* is there if a cow workspace has changes.
 
 # EXIT STATUS
 
