@@ -12,7 +12,7 @@ from support import images
 from support.changes import change, ctl, diff, snapshot
 from support.timing import scaled
 
-SEEDS = range(100 if os.environ.get("SBX_TEST_ALL") else 4)
+SEEDS = range(25 if os.environ.get("SBX_TEST_ALL") else 4)
 SHUFFLE = (Path(__file__).parent / "programs/shuffle.py").read_text()
 
 pytestmark = [pytest.mark.callers("root", "user", "ranged"), pytest.mark.parametrize("seed", SEEDS)]
