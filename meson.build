@@ -31,6 +31,16 @@ foreach name : ['libseccomp', 'libcap', 'yaml-0.1', 'jansson']
 endforeach
 start_link_args = static ? ['-static-pie'] : []
 
+# A wheel carries the same tree inside the Python package.
+wheel = get_option('wheel')
+package_folder = 'lib/python3/dist-packages/sbx_run'
+if wheel
+  package_folder = import('python').find_installation(pure: false).get_install_dir() / 'sbx_run'
+endif
+native = wheel ? package_folder / 'native' : ''
+program_folder = native / 'bin'
+helper_folder = native / 'libexec/sbx'
+
 # Each layer may use base, and the runtime may use them all.
 subdir('base')
 subdir('ns')
@@ -40,7 +50,10 @@ subdir('rootfs')
 subdir('netfilter')
 subdir('runtime')
 subdir('tools')
-subdir('man')
+subdir('bindings/python')
+if not wheel
+  subdir('man')
+endif
 
 # The build tree has the layout of an installed one, so that programs find their helpers in both.
 foreach folder, targets : {'bin': programs, 'libexec/sbx': helpers}

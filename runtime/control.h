@@ -49,6 +49,13 @@ enum control_message {
 	CONTROL_END,
 };
 
+/* The id of CONTROL_EXEC and CONTROL_DETACH: what the command's end means, as in a container. */
+enum command_role {
+	ROLE_ANY,
+	ROLE_MAIN, /* every process is killed, and no other can start; files and output stay */
+	ROLE_LAST, /* the sandbox ends */
+};
+
 enum create_flags {
 	CREATE_PERSISTENT = 1,
 	CREATE_DETACHED = 2

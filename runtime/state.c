@@ -112,8 +112,7 @@ static void clear_remains(int state, const char *id, const json_t *record)
 	state_retire(state, id, NULL);
 }
 
-/* The record of a sandbox that lives, or NULL. */
-static json_t *read_record(int state, const char *id)
+json_t *state_read(int state, const char *id)
 {
 	for (;;) {
 		auto_fd file = openat(state, entry_of(id, "json").text, O_RDONLY | O_CLOEXEC);
@@ -139,7 +138,7 @@ int state_claim_name(int state, const char *name, const char *id, struct sbx_err
 		if (errno != EEXIST || (!read_name(state, name, &holder) && errno != ENOENT))
 			return fail_errno(err, "record the name %s", name);
 
-		json_auto_t *record = read_record(state, holder.text);
+		json_auto_t *record = state_read(state, holder.text);
 
 		if (record)
 			return fail(err, EEXIST, "the name %s is taken by the sandbox %s", name,
@@ -190,13 +189,13 @@ int state_listen(int state, const char *id, struct sbx_error *err)
 
 int state_explain_absence(int state, const char *id, struct sbx_error *err)
 {
-	json_auto_t *record = read_record(state, id);
+	json_auto_t *record = state_read(state, id);
 
 	/* A supervisor that is killed drops its socket a moment before its lock. */
 	for (int waited_ms = 0; record && waited_ms < 200; waited_ms++) {
 		usleep(1000);
 		json_decref(record);
-		record = read_record(state, id);
+		record = state_read(state, id);
 	}
 	auto_free char *reason = file_read(state, entry_of(id, "gone").text, 4096);
 
@@ -291,7 +290,7 @@ json_t *state_list(int state, struct sbx_error *err)
 	}
 	for (struct dirent *entry; (entry = dir_next(dir));)
 		if (split_entry(entry->d_name, ".json", &id))
-			json_array_append_new(records, read_record(state, id.text));
+			json_array_append_new(records, state_read(state, id.text));
 		else
 			prune(state, entry->d_name);
 	return json_incref(records);

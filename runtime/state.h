@@ -29,6 +29,9 @@ int state_claim_name(int state, const char *name, const char *id, struct sbx_err
 /* Writes a record, or replaces it. `lock` holds the descriptor that keeps it alive. */
 int state_write(int state, const char *id, const json_t *record, int *lock, struct sbx_error *err);
 
+/* The record of a sandbox that lives, or NULL. */
+json_t *state_read(int state, const char *id);
+
 int state_listen(int state, const char *id, struct sbx_error *err);
 
 /* Leaves the reason for a sandbox's end for whoever comes looking. */

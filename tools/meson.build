@@ -1,17 +1,27 @@
-tool_parts = static_library('tools', 'common/console.c', 'common/options.c', 'common/remote.c',
-  'common/terminal.c', 'common/verbs.c',
+tool_parts = static_library('tools',
+  'common/console.c', 'common/copy.c', 'common/options.c', 'common/remote.c', 'common/terminal.c',
+  'common/verbs.c',
   include_directories: top)
 
-programs = [
-  executable('sbx-run', 'sbx-run.c', include_directories: top, link_with: [tool_parts, layers],
-    dependencies: start_libraries, link_args: start_link_args, install: true),
-  executable('sbx-ctl', client_in_program,
-    'sbx-ctl/code.c', 'sbx-ctl/commands.c', 'sbx-ctl/copy.c', 'sbx-ctl/explain.c', 'sbx-ctl/main.c',
-    'sbx-ctl/sandboxes.c', 'sbx-ctl/suggest.c',
-    include_directories: top, link_with: [tool_parts, client, layers],
-    dependencies: start_libraries, link_args: start_link_args, install: true),
-]
+programs = []
+foreach name, sources : {
+  'sbx-run': ['sbx-run.c'],
+  'sbx-ctl': ['sbx-ctl/code.c', 'sbx-ctl/commands.c', 'sbx-ctl/explain.c', 'sbx-ctl/main.c',
+              'sbx-ctl/sandboxes.c', 'sbx-ctl/suggest.c'],
+  'sbx-mcp': ['sbx-mcp.c'],
+  'sbx-docker': ['sbx-docker/containers.c', 'sbx-docker/describe.c', 'sbx-docker/main.c',
+                 'sbx-docker/run.c'],
+}
+  programs += executable(name, sources, client_in_program, include_directories: top,
+    link_with: [tool_parts, client, layers], dependencies: start_libraries,
+    link_args: start_link_args, install: true, install_dir: program_folder)
+endforeach
 
+# In a folder of its own, so that putting sbx on PATH does not put this there.
+if not wheel
+  install_symlink('docker', pointing_to: '../../../bin/sbx-docker',
+    install_dir: helper_folder / 'docker')
+endif
 
 store_libraries = []
 foreach name : ['libarchive', 'libgit2', 'nettle']
@@ -22,4 +32,4 @@ helpers += executable('sbx-store', client_in_program,
   'sbx-store/main.c', 'sbx-store/patch.c', 'sbx-store/review.c', 'sbx-store/source.c',
   'sbx-store/unpack.c',
   include_directories: top, link_with: [tool_parts, client, layers],
-  dependencies: [store_libraries, start_libraries], install: true, install_dir: 'libexec/sbx')
+  dependencies: [store_libraries, start_libraries], install: true, install_dir: helper_folder)

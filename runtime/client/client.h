@@ -25,6 +25,7 @@ struct sbx_request {
 	uint32_t type; /* CONTROL_EXEC, _CODE or _INSTALL */
 	struct buffer argv, env, cwd, input;
 	bool misused;
+	enum command_role role;
 	uint64_t timeout_ms;
 	int streams[3];
 	struct winsize size;

@@ -88,14 +88,21 @@ static int connect_stream(struct sbx_command *command, const struct sbx_request 
 	return 0;
 }
 
+static int ask(struct sbx_command *command, const struct message *request, struct sbx_error *err)
+{
+	if ((command->connection.fd = connection_send(command->sandbox, request, err)) < 0)
+		return -1;
+	return watch_set(&command->connection, EPOLLIN) < 0
+		       ? fail_errno(err, "watch the connection")
+		       : 0;
+}
+
 static int launch(struct sbx_command *command, const struct sbx_request *request,
 		  struct sbx_error *err)
 {
 	struct streams *streams = &command->streams;
 	auto_buffer packed = { 0 };
 
-	if (command->loop < 0)
-		return fail_errno(err, "make an event loop");
 	for (int stream = 0; stream < 3; stream++)
 		if (connect_stream(command, request, stream, err) < 0)
 			return -1;
@@ -106,10 +113,8 @@ static int launch(struct sbx_command *command, const struct sbx_request *request
 	struct message exec = { request->type, .data = packed.data, packed.size };
 
 	streams_attach(streams, &exec);
-	if ((command->connection.fd = connection_send(command->sandbox, &exec, err)) < 0)
+	if (ask(command, &exec, err) < 0)
 		return -1;
-	if (watch_set(&command->connection, EPOLLIN) < 0)
-		return fail_errno(err, "watch the connection");
 	if (memchr(streams->kinds, STREAM_TERMINAL, sizeof(streams->kinds)))
 		hear(&command->connection);
 	if (command->over && !command->result)
@@ -117,8 +122,7 @@ static int launch(struct sbx_command *command, const struct sbx_request *request
 	return 0;
 }
 
-struct sbx_command *sbx_command_start(struct sbx_sandbox *sandbox,
-				      const struct sbx_request *request, struct sbx_error *err)
+static struct sbx_command *new_command(struct sbx_sandbox *sandbox, struct sbx_error *err)
 {
 	struct sbx_command *command = malloc(sizeof(*command));
 
@@ -126,6 +130,12 @@ struct sbx_command *sbx_command_start(struct sbx_sandbox *sandbox,
 		return fail_null(fail_memory(err));
 
 	int loop = loop_open();
+
+	if (loop < 0) {
+		error_set_errno(err, "make an event loop");
+		free(command);
+		return NULL;
+	}
 
 	*command =
 		(struct sbx_command){ .sandbox = sandbox,
@@ -137,7 +147,29 @@ struct sbx_command *sbx_command_start(struct sbx_sandbox *sandbox,
 				      .output_room = sandbox->output_bytes ? sandbox->output_bytes
 									   : SIZE_MAX };
 	streams_open(&command->streams, loop, sandbox->persistent);
-	if (launch(command, request, err) == 0)
+	return command;
+}
+
+struct sbx_command *sbx_command_start(struct sbx_sandbox *sandbox,
+				      const struct sbx_request *request, struct sbx_error *err)
+{
+	struct sbx_command *command = new_command(sandbox, err);
+
+	if (command && launch(command, request, err) == 0)
+		return command;
+	sbx_command_free(command);
+	return NULL;
+}
+
+struct sbx_command *sbx_task_follow(struct sbx_sandbox *sandbox, int64_t task,
+				    struct sbx_error *err)
+{
+	struct sbx_command *command = new_command(sandbox, err);
+
+	if (command && ask(command,
+			   &(struct message){ CONTROL_WAIT,
+					      task > 0 && task <= UINT32_MAX ? (uint32_t)task : 0 },
+			   err) == 0)
 		return command;
 	sbx_command_free(command);
 	return NULL;

@@ -16,14 +16,6 @@ void sbx_policy_free(struct sbx_policy *policy)
 }
 
 /* A change is made on a copy, so that one that is refused halfway leaves no restriction undone. */
-static int copy(const struct sbx_policy *policy, struct policy *draft, struct sbx_error *err)
-{
-	auto_buffer packed = { 0 };
-
-	policy_pack(&policy->policy, &packed);
-	return packed.failed ? fail_memory(err) : policy_unpack(draft, &packed, err);
-}
-
 static int adopt(struct sbx_policy *policy, struct policy *draft)
 {
 	struct policy old = policy->policy;
@@ -38,7 +30,8 @@ int sbx_policy_load(struct sbx_policy *policy, const char *path, const char *pro
 {
 	auto_policy draft = { 0 };
 
-	return copy(policy, &draft, err) < 0 || policy_load(&draft, path, profile, err) < 0
+	return policy_copy(&policy->policy, &draft, err) < 0 ||
+			       policy_load(&draft, path, profile, err) < 0
 		       ? -1
 		       : adopt(policy, &draft);
 }
@@ -48,7 +41,8 @@ int sbx_policy_set(struct sbx_policy *policy, const char *key, const char *yaml,
 {
 	auto_policy draft = { 0 };
 
-	return copy(policy, &draft, err) < 0 || policy_set_yaml(&draft, key, yaml, err) < 0
+	return policy_copy(&policy->policy, &draft, err) < 0 ||
+			       policy_set_yaml(&draft, key, yaml, err) < 0
 		       ? -1
 		       : adopt(policy, &draft);
 }
@@ -63,4 +57,12 @@ int sbx_policy_add(struct sbx_policy *policy, const char *key, const char *text,
 	return policy_add(&policy->policy, (enum key)found, text, NULL, err) < 0
 		       ? fail_in(err, "%s", key)
 		       : 0;
+}
+
+int sbx_policy_default_to_scratch(struct sbx_policy *policy, struct sbx_error *err)
+{
+	if (policy_has(&policy->policy, KEY_WORKSPACE_PATH) ||
+	    policy_has(&policy->policy, KEY_WORKSPACE_MODE))
+		return 0;
+	return policy_add(&policy->policy, KEY_WORKSPACE_MODE, "scratch", NULL, err);
 }

@@ -69,11 +69,11 @@ int streams_reopen_terminal(int fd)
 	return own < 0 ? copy_of(fd) : own;
 }
 
-static bool can_pass(const struct streams *streams, int stream, int fd, const struct stat *status)
+static bool can_pass(int stream, int fd, const struct stat *status)
 {
 	struct statfs home;
 
-	return !streams->lasting && S_ISFIFO(status->st_mode) && fstatfs(fd, &home) == 0 &&
+	return S_ISFIFO(status->st_mode) && fstatfs(fd, &home) == 0 &&
 	       home.f_type == PIPEFS_MAGIC && let_command_reopen(fd, stream, status);
 }
 
@@ -91,7 +91,7 @@ int streams_connect(struct streams *streams, int stream, int fd, struct sbx_erro
 
 	if (theirs < 0)
 		return fail_errno(err, "use descriptor %d", fd);
-	if (can_pass(streams, stream, fd, &status)) {
+	if (!streams->lasting && can_pass(stream, fd, &status)) {
 		streams->kinds[stream] = STREAM_PIPE;
 		streams->ends[stream] = fd_take(&theirs);
 		return 0;
@@ -109,6 +109,18 @@ int streams_connect(struct streams *streams, int stream, int fd, struct sbx_erro
 		error_set_errno(err, "relay descriptor %d", fd);
 	fd_take(&theirs);
 	return streams->relays[stream].done ? -1 : 0;
+}
+
+int streams_pass_input(struct streams *streams, int pipe, struct sbx_error *err)
+{
+	struct stat status;
+
+	if (fstat(pipe, &status) < 0 || !can_pass(0, pipe, &status) ||
+	    (streams->ends[0] = copy_of(pipe)) < 0)
+		return fail(err, EINVAL, "descriptor %d is not an anonymous pipe of this user's",
+			    pipe);
+	streams->kinds[0] = STREAM_PIPE;
+	return 0;
 }
 
 bool streams_are_same(int left, int right)

@@ -22,6 +22,9 @@ void streams_open(struct streams *streams, int loop, bool lasting);
 /* Connects stream 0, 1 or 2 to a descriptor, which stays the caller's. Set 1 before 2. */
 int streams_connect(struct streams *streams, int stream, int fd, struct sbx_error *err);
 
+/* Gives stream 0 this very pipe. Refuses any other kind of descriptor. */
+int streams_pass_input(struct streams *streams, int pipe, struct sbx_error *err);
+
 /* Sends stream 2 where stream 1 goes, through the same pipe, so that their order is kept. */
 int streams_merge(struct streams *streams, struct sbx_error *err);
 

@@ -7,9 +7,13 @@ static int detach(struct sbx_sandbox *sandbox, const struct sbx_request *request
 	bool merged = request->streams[2] == SBX_STREAM_MERGE;
 	auto_buffer packed = { 0 };
 
-	if (request->streams[0] != SBX_STREAM_NULL || request->streams[1] != SBX_STREAM_CAPTURE ||
+	if (request->streams[0] < SBX_STREAM_NULL || request->streams[1] != SBX_STREAM_CAPTURE ||
 	    (request->streams[2] != SBX_STREAM_CAPTURE && !merged))
-		return fail(err, EINVAL, "a task has no input, and its output is captured");
+		return fail(err, EINVAL,
+			    "a task's input is nothing or a pipe, and its output is captured");
+	/* No client stays to relay anything else. */
+	if (request->streams[0] >= 0 && streams_pass_input(streams, request->streams[0], err) < 0)
+		return -1;
 
 	auto_fd output = streams_make_pipe(streams, 1, err);
 	auto_fd errors = output < 0 || merged ? -1 : streams_make_pipe(streams, 2, err);
@@ -19,7 +23,8 @@ static int detach(struct sbx_sandbox *sandbox, const struct sbx_request *request
 		return -1;
 
 	CLEANUP(message_close_fds)
-	struct message message = { CONTROL_DETACH, .data = packed.data, packed.size };
+	struct message message = { CONTROL_DETACH, request->role, .data = packed.data,
+				   packed.size };
 
 	streams_attach(streams, &message);
 	message.fds[message.fd_count++] = fd_take(&output);

@@ -45,6 +45,9 @@ int sbx_policy_set(struct sbx_policy *policy, const char *key, const char *yaml,
 int sbx_policy_add(struct sbx_policy *policy, const char *key, const char *text,
 		   struct sbx_error *err);
 
+/* Gives it a scratch workspace, unless it names a workspace or a mode. */
+int sbx_policy_default_to_scratch(struct sbx_policy *policy, struct sbx_error *err);
+
 /* Requests: what to run. One can be used any number of times. Lists end with NULL, and are copied.
  */
 struct sbx_request *sbx_request_new(const char *const *argv, struct sbx_error *err);
@@ -153,6 +156,9 @@ int sbx_command_resize(struct sbx_command *command, unsigned rows, unsigned colu
 int64_t sbx_task_start(struct sbx_sandbox *sandbox, const struct sbx_request *request,
 		       struct sbx_error *err);
 struct sbx_result *sbx_task_wait(struct sbx_sandbox *sandbox, int64_t task, struct sbx_error *err);
+/* Its end, as a command to poll and wait for. Freeing that leaves the task alone. */
+struct sbx_command *sbx_task_follow(struct sbx_sandbox *sandbox, int64_t task,
+				    struct sbx_error *err);
 /* SIGKILL cancels it, with all its descendants. */
 int sbx_task_signal(struct sbx_sandbox *sandbox, int64_t task, int signal, struct sbx_error *err);
 /* Copies stream 1 or 2 from an offset. Returns how many bytes; `ended` may be NULL. */
@@ -211,6 +217,28 @@ int sbx_image_import(const char *name, const char *source, struct sbx_error *err
 int sbx_image_pull(const char *reference, struct sbx_error *err);
 char *sbx_image_list(struct sbx_error *err); /* JSON */
 int sbx_image_remove(const char *name, struct sbx_error *err);
+
+/* The agent tools, for any model's tool calling. Its sandboxes end with it. */
+struct sbx_toolbox *sbx_toolbox_new(struct sbx_error *err);
+void sbx_toolbox_free(struct sbx_toolbox *toolbox);
+/* The first profile is the default. The second form makes a running sandbox a profile's default
+ * one. */
+int sbx_toolbox_add_profile(struct sbx_toolbox *toolbox, const char *name,
+			    const struct sbx_policy *policy, struct sbx_error *err);
+int sbx_toolbox_add_sandbox(struct sbx_toolbox *toolbox, const char *name, const char *id,
+			    struct sbx_error *err);
+/* After how long a call becomes a task: 60 s at first, 0 for never. */
+void sbx_toolbox_set_patience(struct sbx_toolbox *toolbox, uint64_t ms);
+/* JSON: `instructions`, and `tools`, each with a name, a description and an inputSchema. */
+char *sbx_toolbox_describe(const struct sbx_toolbox *toolbox, struct sbx_error *err);
+/* Starts a call, whose arguments are JSON, and returns its ticket. ENOENT for an unknown tool. */
+int64_t sbx_toolbox_call(struct sbx_toolbox *toolbox, const char *tool, const char *arguments,
+			 struct sbx_error *err);
+void sbx_toolbox_cancel(struct sbx_toolbox *toolbox, int64_t ticket);
+/* When this is readable, call sbx_toolbox_next until it gives NULL: each is a call's answer, as
+ * JSON. */
+int sbx_toolbox_fd(const struct sbx_toolbox *toolbox);
+char *sbx_toolbox_next(struct sbx_toolbox *toolbox, int64_t *ticket);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

@@ -155,7 +155,7 @@ int plan_account(struct view *view, struct sbx_error *err)
 
 	if (ns_probe(&plan->ns, err) < 0)
 		return -1;
-	plan->ns.hostname = "sbx";
+	plan->ns.hostname = policy_text(plan->policy, KEY_HOSTNAME);
 	if (!home) {
 		const struct passwd *caller = find_user(NULL, geteuid());
 

@@ -3,6 +3,7 @@
 
 #include <sys/file.h>
 
+#include "base/text.h"
 #include "runtime/store/store.h"
 
 /* Until the sandbox's own record names the layers, this lock keeps `image rm` from them. */
@@ -35,6 +36,27 @@ static const char *text_of(struct plan *plan, const char *name, const char *fall
 	return text && *text ? text : fallback;
 }
 
+static int choose_user(struct plan *plan, const char *wanted, struct sbx_error *err)
+{
+	const char *colon = strchrnul(wanted, ':');
+	uint64_t uid = 0, gid = 0;
+
+	if (!strcmp(wanted, plan->user))
+		return 0;
+	if (!text_lists("root root:root", wanted, " ") &&
+	    (!text_to_count(wanted, (size_t)(colon - wanted), NS_RANGE - 1, &uid) ||
+	     (*colon && !text_to_count(colon + 1, strlen(colon + 1), NS_RANGE - 1, &gid))))
+		return fail(err, EINVAL,
+			    "image_user: write '%s' as root, or as UID[:GID] up to 65535", wanted);
+	if (uid != plan->ns.uid) {
+		plan->user = uid ? arena_printf(&plan->arena, "%u", (unsigned)uid) : "root";
+		plan->image_home = uid ? "/" : "/root";
+	}
+	plan->ns.uid = (uid_t)uid;
+	plan->ns.gid = (gid_t)gid;
+	return 0;
+}
+
 int image_plan_account(struct plan *plan, struct sbx_error *err)
 {
 	struct ns_plan *ns = &plan->ns;
@@ -46,7 +68,13 @@ int image_plan_account(struct plan *plan, struct sbx_error *err)
 	ns->gid = (gid_t)json_integer_value(json_object_get(plan->image, "gid"));
 	plan->user = text_of(plan, "user", "root");
 	plan->image_home = text_of(plan, "home", "/");
-	if (json_is_true(json_object_get(plan->image, "ranged")) && !ns_take_range(ns))
+	if (policy_has(plan->policy, KEY_IMAGE_USER) &&
+	    choose_user(plan, policy_text(plan->policy, KEY_IMAGE_USER), err) < 0)
+		return -1;
+	/* An ordinary caller's own id can be but one inside, and the workspace needs it to be the
+	 * user's. */
+	if (json_is_true(json_object_get(plan->image, "ranged")) &&
+	    (ns->privileged || ns->uid == 0) && !ns_take_range(ns))
 		return fail(
 			err, EPERM,
 			"the image was imported with a range of ids that this user no longer has; import it again");

@@ -50,7 +50,12 @@ static const struct mount_op fixtures[] = {
 };
 
 /* Relative to the prefix. */
-static const char *const own_files[] = { "bin/sbx-run", "bin/sbx-ctl", "libexec/sbx",
+static const char *const own_files[] = { "bin/sbx-run",
+					 "bin/sbx-ctl",
+					 "bin/sbx-mcp",
+					 "bin/sbx-docker",
+					 "lib/python3/dist-packages/sbx_run",
+					 "libexec/sbx",
 					 "lib/libsbx.so.0" };
 
 bool layout_is_system(const char *path)
@@ -121,6 +126,9 @@ static int grant_workspace(struct view *view, struct sbx_error *err)
 	const char *at = policy_text(plan->policy, KEY_WORKSPACE_AT), *below = NULL;
 	char current[PATH_MAX];
 
+	plan->cwd = "/";
+	if (mode == WORKSPACE_NONE)
+		return 0;
 	if (mode == WORKSPACE_SCRATCH) {
 		plan->cwd = plan->workspace_at = clean_copy(view, at ? at : SCRATCH_AT);
 		view_add(view,
@@ -325,8 +333,12 @@ static int add_default_view(struct view *view, const char *gitdir, struct sbx_er
 	}
 	show_memory_limit(view);
 	/* The host's own entries would give out addresses that the gateway has not checked. */
-	add_text(view, "/etc/hosts",
-		 "127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n127.0.0.1 sbx\n");
+	add_text(
+		view, "/etc/hosts",
+		arena_printf(
+			view->arena,
+			"127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n127.0.0.1 %s\n",
+			plan->ns.hostname));
 	add_text(view, "/etc/resolv.conf", "nameserver " LINK_GATEWAY_V4 "\n");
 	add_text(view, "/etc/passwd", view->passwd);
 	add_text(view, "/etc/group", view->group);

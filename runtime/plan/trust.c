@@ -22,7 +22,7 @@ int trust_list(const struct policy *policy, struct buffer *untrusted, struct sbx
 {
 	const struct buffer *writable = policy_list(policy, KEY_WRITE);
 	const char *workspace = policy_text(policy, KEY_WORKSPACE_PATH);
-	bool bound = policy_number(policy, KEY_WORKSPACE_MODE) != WORKSPACE_SCRATCH;
+	bool bound = policy_number(policy, KEY_WORKSPACE_MODE) < WORKSPACE_SCRATCH;
 	char current[PATH_MAX];
 
 	if (bound && workspace && add_tree(untrusted, workspace, err) < 0)

@@ -36,6 +36,14 @@ static int check_words(const char *text, struct sbx_error *err)
 	return 0;
 }
 
+static int check_hostname(const char *text, struct sbx_error *err)
+{
+	if (strlen(text) > 64 ||
+	    text[strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_")])
+		return fail(err, EINVAL, "'%s' is not a host name of up to 64 characters", text);
+	return 0;
+}
+
 static int check_ecosystem(const char *text, struct sbx_error *err)
 {
 	return ecosystem_find(text, err) < 0 ? -1 : 0;
@@ -51,8 +59,8 @@ const struct key_row policy_keys[KEY_COUNT] = {
 	[KEY_WORKSPACE_PATH] = { "workspace.path", "workspace", 'w', VALUE_PATH, .form = "DIR",
 		.help = "the folder to work in; by default the current one" },
 	[KEY_WORKSPACE_MODE] = { "workspace.mode", "workspace-mode", 0, VALUE_CHOICE,
-		.form = "rw|ro|cow|scratch", .fallback = "rw",
-		.help = "writable, read-only, with changes kept aside, or empty and private" },
+		.form = "rw|ro|cow|scratch|none", .fallback = "rw",
+		.help = "writable, read-only, with changes kept aside, empty and private, or no workspace" },
 	[KEY_WORKSPACE_AT] = { "workspace.at", NULL, 0, VALUE_PATH, .form = "DIR",
 		.help = "where it appears; by default its host path, or /workspace for scratch" },
 	[KEY_READ] = { "filesystem.read", "read", 0, VALUE_BIND, SHAPE_GRANTS, "PATH",
@@ -133,6 +141,10 @@ const struct key_row policy_keys[KEY_COUNT] = {
 		.help = "an index; by default the one that pip or npm is set up with" },
 	[KEY_IMAGE] = { "image", "image", 0, VALUE_TEXT, .form = "NAME",
 		.help = "an image to be the root, in place of the host's system folders" },
+	[KEY_IMAGE_USER] = { "image_user", NULL, 0, VALUE_TEXT, .form = "UID[:GID]",
+		.help = "whom commands are in an image; by default its own user" },
+	[KEY_HOSTNAME] = { "hostname", NULL, 0, VALUE_TEXT, .form = "NAME", .fallback = "sbx",
+		.check = check_hostname, .help = "the sandbox's host name" },
 	[KEY_READ_ONLY_ROOT] = { "read_only_root", NULL, 0, VALUE_BOOL, .form = "true|false",
 		.fallback = "false", .help = "whether an image's root is read-only" },
 	[KEY_PRINCIPAL] = { "identity.principal", "principal", 0, VALUE_TEXT, .form = "NAME",

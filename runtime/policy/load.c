@@ -292,6 +292,14 @@ static int read_file(struct reader *reader, const char *wanted, struct sbx_error
 		error_advise(err, "set default_profile, or pick one with --profile");
 	if (!chosen)
 		return fail_in(err, "%s", reader->document->name);
+	const char *name = wanted     ? wanted
+			   : fallback ? (const char *)fallback->data.scalar.value
+				      : "default";
+
+	strings_add(&reader->policy->profiles, name);
+	for_each_item(struct pair, pair, &reader->profiles)
+		if (!wanted && strcmp(pair->name, name) != 0)
+			strings_add(&reader->policy->profiles, pair->name);
 	return read_profile(reader, chosen, 0, err);
 }
 

@@ -13,6 +13,7 @@ void policy_free(struct policy *policy)
 	for (int key = 0; key < KEY_COUNT; key++)
 		policy_unset(policy, (enum key)key);
 	buffer_free(&policy->files);
+	buffer_free(&policy->profiles);
 }
 
 void policy_unset(struct policy *policy, enum key key)
@@ -265,4 +266,12 @@ int policy_unpack(struct policy *policy, const struct buffer *list, struct sbx_e
 			return fail_in(err, "%s", name);
 	}
 	return policy->files.failed ? fail_memory(err) : 0;
+}
+
+int policy_copy(const struct policy *policy, struct policy *copy, struct sbx_error *err)
+{
+	auto_buffer packed = { 0 };
+
+	policy_pack(policy, &packed);
+	return packed.failed ? fail_memory(err) : policy_unpack(copy, &packed, err);
 }

@@ -44,7 +44,9 @@ enum key {
 	KEY_INSTALL_TIMEOUT,
 	KEY_INSTALL_INDEXES,
 	KEY_IMAGE,
+	KEY_IMAGE_USER,
 	KEY_READ_ONLY_ROOT,
+	KEY_HOSTNAME,
 	KEY_PRINCIPAL,
 	KEY_USER,
 	KEY_AUDIT,
@@ -56,7 +58,8 @@ enum workspace_mode {
 	WORKSPACE_RW,
 	WORKSPACE_RO,
 	WORKSPACE_COW,
-	WORKSPACE_SCRATCH
+	WORKSPACE_SCRATCH,
+	WORKSPACE_NONE
 };
 
 #define SCRATCH_AT "/workspace"
@@ -104,7 +107,9 @@ struct setting {
 
 struct policy {
 	struct setting settings[KEY_COUNT];
-	struct buffer files; /* that it was read from */
+	struct buffer files;    /* that it was read from */
+	struct buffer profiles; /* the one that was read; then, if that was by default, the file's
+				   others */
 };
 
 void policy_free(struct policy *policy);
@@ -135,6 +140,9 @@ char *policy_default_path(void);
 
 /* A new JSON object of the keys that have a value. */
 struct json_t *policy_describe(const struct policy *policy);
+
+/* Into an empty one. */
+int policy_copy(const struct policy *policy, struct policy *copy, struct sbx_error *err);
 
 /* A policy as a list of strings, to cross a socket. */
 void policy_pack(const struct policy *policy, struct buffer *list);

@@ -77,7 +77,7 @@ static void forget_old_jobs(struct server *server, const struct job *newest)
 	for (job = TAILQ_FIRST(&server->jobs);
 	     job && (count > MOST_KEPT_JOBS || bytes > MOST_KEPT_BYTES); job = next) {
 		next = TAILQ_NEXT(job, siblings);
-		if (job->task.sandbox || job == newest)
+		if (job->task.sandbox || job == newest || job->role != ROLE_ANY)
 			continue;
 		count--;
 		bytes -= job->task.result.output[0].size + job->task.result.output[1].size;
@@ -103,11 +103,14 @@ static void job_ended(struct task *task)
 	struct client *client;
 
 	close_logs(job);
+	server->ending |= job->role == ROLE_LAST;
+	if (job->role == ROLE_MAIN || job->role == ROLE_LAST)
+		manage_note_exit(server, result_status(&task->result));
 	engagement_end(&job->owner, &task->result);
 	if (job->context)
 		context_ended(job);
 	manage_note_activity(server);
-	if (!job->detached) {
+	if (!job->detached && job->role == ROLE_ANY) {
 		free_job(job);
 		return;
 	}
@@ -147,10 +150,12 @@ static struct job *start_job(struct server *server, const struct message *reques
 	}
 	*job = (struct job){ .server = server,
 			     .task = { .opened_terminal = pass_terminal, .ended = job_ended },
+			     .role = request->id,
 			     .owner.nudge = nudge_job,
 			     .relays = { relay_none(), relay_none() } };
 	TAILQ_INSERT_TAIL(&server->jobs, job, siblings);
-	if (task_start(&server->sandbox, &job->task, request, err) < 0) {
+	if ((server->exited ? fail(err, ESRCH, "the sandbox's main command has ended")
+			    : task_start(&server->sandbox, &job->task, request, err)) < 0) {
 		free_job(job);
 		return NULL;
 	}
@@ -246,7 +251,7 @@ static struct job *find_job(const struct server *server, uint32_t id, struct sbx
 	struct job *job;
 
 	TAILQ_FOREACH(job, &server->jobs, siblings)
-		if (job->task.id == id && job->detached)
+		if (job->task.id == id && (job->detached || job->role != ROLE_ANY))
 			return job;
 	error_set(
 		err, ESRCH,

@@ -1,6 +1,7 @@
 /* A persistent sandbox as a whole: its record, its clocks, and changes to its policy. */
 #include "runtime/server/server.h"
 
+#include <signal.h>
 #include <time.h>
 
 #include "base/json.h"
@@ -83,8 +84,20 @@ static json_t *list_cgroups(struct server *server)
 static int write_record(struct server *server, struct sbx_error *err)
 {
 	json_object_set_new(server->record, "state",
-			    json_string(server->sandbox.paused ? "paused" : "running"));
+			    json_string(server->exited           ? "exited"
+					: server->sandbox.paused ? "paused"
+								 : "running"));
 	return state_write(server->state, server->sandbox.id, server->record, &server->lock, err);
+}
+
+void manage_note_exit(struct server *server, int status)
+{
+	server->exited = true;
+	if (server->lock < 0 || server->sandbox.lost)
+		return;
+	talk_post(&server->sandbox, INIT_SIGNAL_ALL, WITH_BODY((int){ SIGKILL }));
+	json_object_set_new(server->record, "status", json_integer(status));
+	write_record(server, &(struct sbx_error){ 0 });
 }
 
 /* The record comes first: a name or a socket without one would be taken for a dead sandbox's. */

@@ -18,6 +18,7 @@ struct job {
 	struct task task; /* its result holds the output, where the supervisor keeps that */
 	struct engagement owner;
 	bool detached;
+	uint32_t role;
 	struct context *context; /* if it is an interpreter's */
 	char *words;             /* the start of its command line */
 	struct relay relays[2];
@@ -64,6 +65,7 @@ struct server {
 	LIST_HEAD(, context) contexts;
 	size_t resting_contexts; /* tasks that are doing nothing */
 	struct install install;
+	bool exited; /* its main command has ended */
 	bool ending;
 	char reason[256]; /* why, unless it was asked for */
 	int killer;       /* the connection that asked */
@@ -119,6 +121,7 @@ request_handler manage_hello, manage_inspect, manage_policy, manage_update, mana
 	manage_kill, manage_file;
 int manage_register(struct server *server, const char *name, const struct buffer *labels,
 		    struct sbx_error *err);
+void manage_note_exit(struct server *server, int status);
 void manage_note_activity(struct server *server);
 
 /* probe.c: JSON, for the caller to free. */

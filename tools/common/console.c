@@ -85,9 +85,11 @@ int console_request(struct console *console, uint64_t timeout_ms, const char *cw
 	struct streams *streams = &console->streams;
 	struct command_header header = { .timeout_ms = timeout_ms };
 
-	terminal_open(&console->terminal, &header);
+	if (console->wish != TERMINAL_NEVER)
+		terminal_open(&console->terminal, console->wish == TERMINAL_ALWAYS,
+			      console->without_input, &header);
 	for (int fd = 0; fd < 3; fd++) {
-		if (header.streams[fd] == STREAM_TERMINAL)
+		if (header.streams[fd] == STREAM_TERMINAL || (fd == 0 && console->without_input))
 			continue;
 		if ((fd == 2 && streams_are_same(1, 2) ? streams_merge(streams, err)
 						       : streams_connect(streams, fd, fd, err)) < 0)

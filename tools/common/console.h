@@ -13,6 +13,8 @@ struct console {
 	struct buffer request;
 	bool ended, timed_out, interrupted;
 	/* Set by the tool. */
+	enum terminal_wish wish;
+	bool without_input;
 	void (*forward)(struct console *console, int signal);
 	void (*pause)(struct console *console, bool paused);
 };

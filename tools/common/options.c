@@ -6,7 +6,7 @@
 #include "version.h"
 
 enum {
-	MOST_OPTIONS = KEY_COUNT + 24,
+	MOST_OPTIONS = KEY_COUNT + 32,
 	FIRST_LONG = 256,
 	HELP_COLUMN = 32
 };
@@ -180,7 +180,8 @@ static int parse(struct parser *parser, int argc, char **argv, struct sbx_error 
 	if (parser->help || parser->version)
 		exit(0);
 	if (usage->policy && !usage->flags_only &&
-	    policy_load(usage->policy, parser->file, parser->profile, err) < 0)
+	    policy_load(usage->policy, parser->file,
+			usage->profile ? usage->profile : parser->profile, err) < 0)
 		return -1;
 	for_each_item(struct change, change, &parser->changes)
 		if (apply_change(parser, change, err) < 0)

@@ -15,6 +15,7 @@ struct usage {
 	const char *synopsis, *summary;
 	const struct tool_option *options; /* ends with a row that has no flag */
 	struct policy *policy;             /* NULL if it takes no policy options */
+	const char *profile;               /* to read in place of the one that the flags name */
 	bool flags_only;       /* the policy is only what the flags say; no file is read */
 	bool stops_at_operand; /* what follows the first is a command's own */
 };

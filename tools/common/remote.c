@@ -56,6 +56,7 @@ static int converse(struct remote *remote, const struct remote_command *command,
 			    command->env, &request, err) < 0)
 		return -1;
 	request.type = CONTROL_EXEC;
+	request.id = command->role;
 	if ((remote->connection.fd = connection_send(remote->sandbox, &request, err)) < 0)
 		return -1;
 	message_close_fds(&request);
@@ -68,7 +69,10 @@ int remote_run(struct sbx_sandbox *sandbox, const struct remote_command *command
 	       struct result *result, struct sbx_error *err)
 {
 	auto_fd loop = loop_open();
-	struct remote remote = { { .forward = forward_signal, .pause = pause_command },
+	struct remote remote = { { .forward = forward_signal,
+				   .pause = pause_command,
+				   .wish = command->terminal,
+				   .without_input = command->without_input },
 				 sandbox,
 				 watch_of(loop, -1, hear),
 				 result };
@@ -81,6 +85,25 @@ int remote_run(struct sbx_sandbox *sandbox, const struct remote_command *command
 	watch_close(&remote.connection);
 	console_close(&remote.console);
 	return status;
+}
+
+int64_t remote_detach(struct sbx_sandbox *sandbox, const struct remote_command *command, int input,
+		      struct sbx_error *err)
+{
+	struct sbx_request *request = sbx_request_new(command->argv, err);
+
+	if (!request)
+		return -1;
+	sbx_request_set_env(request, command->env);
+	sbx_request_set_cwd(request, command->cwd);
+	sbx_request_set_timeout(request, command->timeout_ms);
+	sbx_request_set_stream(request, 0, input < 0 ? SBX_STREAM_NULL : input);
+	request->role = command->role;
+
+	int64_t task = sbx_task_start(sandbox, request, err);
+
+	sbx_request_free(request);
+	return task;
 }
 
 int remote_print_logs(struct sbx_sandbox *sandbox, int64_t task, bool follow, struct sbx_error *err)

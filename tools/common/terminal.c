@@ -190,14 +190,19 @@ struct terminal terminal_none(int loop)
 				  .output = relay_none() };
 }
 
-void terminal_open(struct terminal *terminal, struct command_header *header)
+void terminal_open(struct terminal *terminal, bool always, bool without_input,
+		   struct command_header *header)
 {
 	for (const int *fd = (const int[]){ 1, 2, 0, -1 }; *fd >= 0; fd++) {
-		if (!isatty(*fd) ||
+		if ((*fd == 0 && without_input) || !isatty(*fd) ||
 		    (terminal->screen >= 0 && *fd && !streams_are_same(*fd, terminal->screen)))
 			continue;
 		header->streams[*fd] = STREAM_TERMINAL;
 		terminal->screen = terminal->screen < 0 ? *fd : terminal->screen;
+	}
+	if (always) {
+		header->streams[1] = header->streams[2] = STREAM_TERMINAL;
+		terminal->screen = STDOUT_FILENO;
 	}
 	if (terminal->screen < 0)
 		return;
@@ -222,7 +227,8 @@ void terminal_attach(struct terminal *terminal, int master)
 {
 	terminal->master = master;
 	relay_start(&terminal->output, terminal->loop, fcntl(master, F_DUPFD_CLOEXEC, 3),
-		    streams_reopen_terminal(terminal->screen));
+		    isatty(terminal->screen) ? streams_reopen_terminal(terminal->screen)
+					     : dup(terminal->screen));
 	if (terminal->reads) {
 		terminal->keys.fd = streams_reopen_terminal(STDIN_FILENO);
 		terminal_update(terminal);

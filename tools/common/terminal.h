@@ -4,6 +4,12 @@
 #include "base/relay.h"
 #include "runtime/command.h"
 
+enum terminal_wish {
+	TERMINAL_IF_ANY,
+	TERMINAL_NEVER,
+	TERMINAL_ALWAYS
+};
+
 struct terminal {
 	int loop;
 	int master;   /* -1 until the sandbox has made it */
@@ -22,7 +28,8 @@ struct terminal {
 struct terminal terminal_none(int loop);
 
 /* Marks which streams are terminals, and describes the one that the command is to get. */
-void terminal_open(struct terminal *terminal, struct command_header *header);
+void terminal_open(struct terminal *terminal, bool always, bool without_input,
+		   struct command_header *header);
 
 /* Takes the master side, and starts relaying. */
 void terminal_attach(struct terminal *terminal, int master);

@@ -55,3 +55,9 @@ int verbs_run(const struct verb *verbs, struct call *call);
 /* As a whole program: also prints the error, and gives the exit status. */
 int verbs_main(const char *program, const char *summary, const struct verb *verbs, int argc,
 	       char **argv);
+
+/* copy.c. As for scp, an operand with a colon before any slash is cut there, and its path returned.
+ */
+char *copy_split(char *operand);
+int copy_in(struct call *call, const char *source, const char *destination);
+int copy_out(struct call *call, const char *source, const char *destination);

@@ -32,17 +32,8 @@ int call_report(struct call *call, const struct result *result, const struct des
 
 static int detach(struct call *call, const struct remote_command *command)
 {
-	struct sbx_request *request = sbx_request_new(command->argv, &call->err);
+	int64_t task = remote_detach(call->sandbox, command, -1, &call->err);
 
-	if (!request)
-		return -1;
-	sbx_request_set_env(request, command->env);
-	sbx_request_set_cwd(request, command->cwd);
-	sbx_request_set_timeout(request, command->timeout_ms);
-
-	int64_t task = sbx_task_start(call->sandbox, request, &call->err);
-
-	sbx_request_free(request);
 	return task < 0 ? -1 : printf("%lld\n", (long long)task) < 0;
 }
 
@@ -160,4 +151,21 @@ int ctl_signal(struct call *call)
 						   &call->err);
 
 	return number < 0 ? -1 : sbx_task_signal(call->sandbox, task, number, &call->err);
+}
+
+int ctl_copy(struct call *call)
+{
+	if (call_parse(call, (struct usage){ 0 }) < 0)
+		return -1;
+
+	char *source = call->operands[0], *destination = call->operands[1];
+	const char *from = copy_split(source), *to = copy_split(destination);
+
+	if (!from == !to)
+		return fail(
+			&call->err, EINVAL,
+			"exactly one side must be ID:PATH; write ./a:b for a file with a colon");
+	if (!(call->sandbox = connection_find(from ? source : destination, &call->err)))
+		return -1;
+	return from ? copy_out(call, from, destination) : copy_in(call, source, to);
 }

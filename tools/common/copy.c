@@ -8,7 +8,7 @@
 #include "base/fd.h"
 #include "base/text.h"
 #include "runtime/plan/plan.h"
-#include "tools/sbx-ctl/ctl.h"
+#include "tools/common/verbs.h"
 
 enum {
 	MOST_DEPTH = 256
@@ -169,7 +169,7 @@ static bool is_folder(struct sbx_sandbox *sandbox, const char *path)
 	       0;
 }
 
-static int copy_in(struct call *call, const char *source, const char *destination)
+int copy_in(struct call *call, const char *source, const char *destination)
 {
 	struct copy copy = { call->sandbox, &call->err, AT_FDCWD, destination };
 	auto_free char *scratch = join(".", source);
@@ -186,7 +186,7 @@ static int copy_in(struct call *call, const char *source, const char *destinatio
 	return send_entry(&copy, is_device(source) ? source : place.path, true);
 }
 
-static int copy_out(struct call *call, const char *source, const char *destination)
+int copy_out(struct call *call, const char *source, const char *destination)
 {
 	auto_free char *scratch = join(".", source);
 	const char *name = last_name(scratch);
@@ -222,8 +222,7 @@ static int copy_out(struct call *call, const char *source, const char *destinati
 			   name);
 }
 
-/* As for scp: a colon before any slash. */
-static char *split_remote(char *operand)
+char *copy_split(char *operand)
 {
 	char *colon = operand + strcspn(operand, ":/");
 
@@ -231,21 +230,4 @@ static char *split_remote(char *operand)
 		return NULL;
 	*colon = '\0';
 	return colon[1] ? colon + 1 : ".";
-}
-
-int ctl_copy(struct call *call)
-{
-	if (call_parse(call, (struct usage){ 0 }) < 0)
-		return -1;
-
-	char *source = call->operands[0], *destination = call->operands[1];
-	const char *from = split_remote(source), *to = split_remote(destination);
-
-	if (!from == !to)
-		return fail(
-			&call->err, EINVAL,
-			"exactly one side must be ID:PATH; write ./a:b for a file with a colon");
-	if (!(call->sandbox = connection_find(from ? source : destination, &call->err)))
-		return -1;
-	return from ? copy_out(call, from, destination) : copy_in(call, source, to);
 }

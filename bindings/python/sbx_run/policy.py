@@ -1,0 +1,41 @@
+"""Builds a policy from keyword arguments. The library checks every value."""
+
+import errno
+import json
+import os
+from collections.abc import Iterable, Mapping
+
+from ._native import Handle, Text, call, text
+from .errors import SandboxError
+
+Settings = Mapping[str, object]
+
+
+def make_policy(template: str | None = None, policy_file: Text | None = None,
+                settings: Settings | None = None, env: Mapping[str, str] | None = None) -> Handle:
+    """A template is a profile of the policy file or, where that has none so named, an image."""
+    policy = Handle("policy", call("policy_new"))
+    profile = None if template == "default" else template
+    try:
+        call("policy_load", policy, text(policy_file), text(profile))
+    except SandboxError as error:
+        if not profile or error.code != errno.ENOENT or "no profile is named" not in str(error):
+            raise
+        call("policy_load", policy, text(policy_file), None)
+        call("policy_add", policy, b"image", text(profile))
+    change(policy, settings or {})
+    for variable in variables(env):
+        call("policy_add", policy, b"env", text(variable))
+    call("policy_default_to_scratch", policy)
+    return policy
+
+
+def change(policy: Handle, settings: Settings) -> None:
+    """JSON is YAML too."""
+    for key, value in settings.items():
+        encoded = json.dumps(value, ensure_ascii=False, default=os.fspath)
+        call("policy_set", policy, text(key), text(encoded))
+
+
+def variables(env: Mapping[str, str] | None) -> Iterable[str]:
+    return (f"{name}={value}" for name, value in (env or {}).items())

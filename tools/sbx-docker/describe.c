@@ -1,0 +1,327 @@
+/* The verbs that describe containers and images, in Docker's shapes. */
+#include "tools/sbx-docker/docker.h"
+
+#include <fcntl.h>
+
+#include "base/text.h"
+#include "runtime/store/store.h"
+
+static const json_t *value_at(const json_t *value, const char *path, size_t size)
+{
+	for (const char *end = path + size; value && path < end; path++) {
+		const char *dot = memchr(path, '.', (size_t)(end - path));
+		size_t length = (size_t)((dot ? dot : end) - path);
+
+		value = json_object_getn(value, path, length);
+		path += length;
+	}
+	return value;
+}
+
+const char *text_at(const json_t *value, const char *path)
+{
+	const char *text = json_string_value(value_at(value, path, strlen(path)));
+
+	return text ? text : "";
+}
+
+/* Of Go's templates, those that callers use: {{.A.B}} and {{json .A.B}}. */
+static int print_template(const char *template, const json_t *object, struct sbx_error *err)
+{
+	auto_buffer line = { 0 };
+
+	for (const char *open, *close; (open = strstr(template, "{{")); template = close + 2) {
+		const char *path = open + 2 + strspn(open + 2, " "),
+			   *quoted = text_after(path, "json ");
+
+		path = quoted ? quoted : path;
+		close = strstr(open, "}}");
+
+		size_t size = strcspn(path, " }");
+		const json_t *value =
+			close && *path == '.' && path + size + strspn(path + size, " ") == close
+				? value_at(object, path + 1, size - 1)
+				: NULL;
+		auto_free char *text = json_dumps(value, JSON_ENCODE_ANY | JSON_COMPACT);
+
+		if (!text)
+			return fail(err, ENOTSUP,
+				    "sbx-docker cannot honour the template at '%.60s'", open);
+		buffer_printf(&line, "%.*s%s", (int)(open - template), template,
+			      json_is_string(value) && !quoted ? json_string_value(value) : text);
+	}
+	printf("%s%s\n", line.data ? line.data : "", template);
+	return 0;
+}
+
+json_t *docker_find_image(const char *name, struct sbx_error *err)
+{
+	CLEANUP(arena_free) struct arena arena = { 0 };
+	const char *file = store_image_file(name, &arena, err),
+		   *store = file ? store_locate(&arena, err) : NULL;
+	json_t *record =
+		store ? store_read(AT_FDCWD, arena_printf(&arena, "%s/images/%s", store, file), err)
+		      : NULL;
+
+	if (!record && err->code == ENOENT)
+		error_set(err, ENOENT, "No such image: %s", name);
+	return record;
+}
+
+static const char *image_id(const json_t *image)
+{
+	const json_t *layers = json_object_get(image, "layers");
+
+	return text_at(json_array_get(layers, json_array_size(layers) - 1), "");
+}
+
+static json_t *describe_image(const json_t *image)
+{
+	return json_pack(
+		"{so s[s] ss s{sO? sO? sO? sO?}}", "Id",
+		json_sprintf("sha256:%.64s", image_id(image)), "RepoTags", text_at(image, "name"),
+		"Os", "linux", "Config", "Env", json_object_get(image, "env"), "WorkingDir",
+		json_object_get(image, "folder"), "Entrypoint",
+		json_object_get(image, "entrypoint"), "Cmd", json_object_get(image, "command"));
+}
+
+static json_t *describe_container(struct call *call)
+{
+	auto_free char *text = sbx_sandbox_inspect(call->sandbox, &call->err);
+	json_auto_t *facts = text ? json_loads(text, 0, NULL) : NULL;
+	json_t *labels = json_object_get(facts, "labels"), *forward;
+	const char *state = text_at(facts, "state"), *id = text_at(facts, "id");
+	size_t index;
+
+	if (!facts)
+		return NULL;
+
+	json_t *ports = json_object();
+
+	json_array_foreach(json_object_get(facts, "published"), index, forward) {
+		json_auto_t *key = json_sprintf(
+			"%lld/tcp", json_integer_value(json_object_get(forward, "port")));
+
+		json_object_set_new(
+			ports, json_string_value(key),
+			json_pack("[{ss so}]", "HostIp", "127.0.0.1", "HostPort",
+				  json_sprintf("%lld", json_integer_value(json_object_get(
+							       forward, "host_port")))));
+	}
+	return json_pack("{so so s{ss sb sb sI} s{sO sO sO} s{so}}", "Id",
+			 json_sprintf("%s%s%s%s%s%.4s", id, id, id, id, id, id), "Name",
+			 json_sprintf("/%s", *text_at(facts, "name") ? text_at(facts, "name") : id),
+			 "State", "Status", state, "Running", strcmp(state, "exited") != 0,
+			 "Paused", !strcmp(state, "paused"), "ExitCode",
+			 json_integer_value(json_object_get(facts, "status")), "Config", "Image",
+			 json_object_get(labels, LABEL_IMAGE), "WorkingDir",
+			 json_object_get(labels, LABEL_FOLDER), "Labels", labels, "NetworkSettings",
+			 "Ports", ports);
+}
+
+int docker_inspect(struct call *call)
+{
+	const char *template = NULL;
+	json_auto_t *all = json_array();
+	int status = 0;
+
+	if (call_parse(call, (struct usage){ .options = OPTIONS({ "format", 'f', "TEMPLATE",
+								  "such as {{.State.Running}}",
+								  &template }) }) < 0)
+		return -1;
+	for (char **name = call->operands; *name; name++) {
+		json_auto_t *container = container_find(call, *name);
+		json_auto_t *image = container ? NULL : docker_find_image(*name, &call->err);
+		json_auto_t *facts = container ? describe_container(call)
+				     : image   ? describe_image(image)
+					       : NULL;
+
+		if (!facts)
+			status = fprintf(stderr, "Error: No such object: %s\n", *name) != 0;
+		else if (template && print_template(template, facts, &call->err) < 0)
+			return -1;
+		json_array_append(all, facts);
+	}
+	return !template && print_json(call, all, true) < 0 ? -1 : status;
+}
+
+int docker_port(struct call *call)
+{
+	json_auto_t *record = call_parse(call, (struct usage){ 0 }) < 0
+				      ? NULL
+				      : container_find(call, call->operands[0]);
+	json_auto_t *facts = record ? describe_container(call) : NULL;
+	const char *wanted = facts ? call->operands[1] : NULL, *port;
+	json_t *bindings;
+
+	json_object_foreach(json_object_get(json_object_get(facts, "NetworkSettings"), "Ports"),
+			    port, bindings)
+		if (!wanted)
+			printf("%s -> 127.0.0.1:%s\n", port,
+			       text_at(json_array_get(bindings, 0), "HostPort"));
+		else if (strtol(wanted, NULL, 10) == strtol(port, NULL, 10))
+			return printf("127.0.0.1:%s\n",
+				      text_at(json_array_get(bindings, 0), "HostPort")) < 0;
+	return !facts   ? -1
+	       : wanted ? fail(&call->err, ENOENT, "no public port '%s' is published", wanted)
+			: 0;
+}
+
+static bool has_names(const json_t *record, const struct buffer *filters)
+{
+	for_each_string(filter, filters)
+		if (text_after(filter, "name=") &&
+		    !strstr(text_at(record, "name"), text_after(filter, "name=")))
+			return false;
+	return true;
+}
+
+static int print_container(const json_t *record, const char *template, struct sbx_error *err)
+{
+	const char *state = text_at(record, "state"), *id = text_at(record, "id");
+	json_auto_t *status =
+		!strcmp(state, "exited")
+			? json_sprintf("Exited (%lld)",
+				       json_integer_value(json_object_get(record, "status")))
+			: json_string(strcmp(state, "paused") ? "Up" : "Up (Paused)");
+	json_auto_t *row =
+		json_pack("{ss sO ss ss sO}", "ID", id, "Image",
+			  json_object_get(json_object_get(record, "labels"), LABEL_IMAGE), "Names",
+			  *text_at(record, "name") ? text_at(record, "name") : id, "State", state,
+			  "Status", status);
+
+	if (template)
+		return print_template(template, row, err);
+	return printf("%s   %-30s %-14s %s\n", id, text_at(row, "Image"), text_at(row, "Status"),
+		      text_at(row, "Names")) < 0;
+}
+
+int docker_list(struct call *call)
+{
+	const char *all = NULL, *quiet = NULL, *template = NULL;
+	auto_buffer filters = { 0 }, labels = { 0 };
+	const json_t *record;
+	size_t index;
+
+	if (call_parse(call, (struct usage){ .options = OPTIONS(
+						     { "all", 'a', NULL, "stopped ones too", &all },
+						     { "quiet", 'q', NULL, "ids alone", &quiet },
+						     { "filter", 'f', "KEY=VALUE",
+						       "by name or label", .values = &filters },
+						     { "format", 0, "TEMPLATE",
+						       "of .ID, .Image, .Names, .State and .Status",
+						       &template }) }) < 0)
+		return -1;
+	strings_add(&labels, LABEL_IMAGE);
+	for_each_string(filter, &filters)
+		if (text_after(filter, "label="))
+			strings_add(&labels, text_after(filter, "label="));
+		else if (!text_after(filter, "name="))
+			return fail(&call->err, ENOTSUP,
+				    "sbx-docker cannot honour --filter %s: it knows name and label",
+				    filter);
+
+	auto_free const char **wanted = strings_vector(&labels);
+	json_auto_t *records = sandbox_list(wanted, &call->err);
+
+	if (records && !quiet && !template)
+		printf("%-15s%-31s%-15s%s\n", "CONTAINER ID", "IMAGE", "STATUS", "NAMES");
+	json_array_foreach(records, index, record)
+		if ((all || strcmp(text_at(record, "state"), "exited") != 0) &&
+		    has_names(record, &filters) &&
+		    print_container(record, quiet ? "{{.ID}}" : template, &call->err) < 0)
+			return -1;
+	return records ? 0 : -1;
+}
+
+static void print_image(const json_t *image, bool quiet)
+{
+	const char *name = text_at(image, "name"), *colon = strrchr(name, ':');
+	int length = colon && !strchr(colon, '/') ? (int)(colon - name) : (int)strlen(name);
+
+	if (!quiet)
+		printf("%-40.*s %-16s ", length, name, name[length] ? name + length + 1 : "latest");
+	printf("%.12s\n", image_id(image));
+}
+
+int docker_images(struct call *call)
+{
+	const char *quiet = NULL;
+	const json_t *image;
+	size_t index;
+
+	if (call_parse(call, (struct usage){ .options = OPTIONS({ "quiet", 'q', NULL, "ids alone",
+								  &quiet }) }) < 0)
+		return -1;
+
+	const char *wanted = call->operands[0];
+	json_auto_t *named = wanted ? docker_find_image(wanted, &call->err) : NULL;
+	auto_free char *text = named ? NULL : sbx_image_list(&call->err);
+	json_auto_t *all = text ? json_loads(text, 0, NULL) : NULL;
+
+	if (!named && !all)
+		return -1;
+	if (!quiet)
+		printf("%-41s%-17s%s\n", "REPOSITORY", "TAG", "IMAGE ID");
+	if (named)
+		print_image(named, quiet);
+	/* Always there, so that no caller tries to pull it. */
+	if (wanted && !strcmp(wanted, HOST_IMAGE))
+		puts(quiet ? "000000000000" : HOST_IMAGE);
+	json_array_foreach(all, index, image)
+		if (!wanted || (text_after(text_at(image, "name"), wanted) &&
+				*text_after(text_at(image, "name"), wanted) == ':'))
+			print_image(image, quiet);
+	return 0;
+}
+
+int docker_pull(struct call *call)
+{
+	const char *quiet = NULL, *platform = NULL;
+
+	if (call_parse(call, (struct usage){ .options = OPTIONS({ "quiet", 'q', NULL,
+								  "print its name alone", &quiet },
+								{ "platform", 0, "PLATFORM",
+								  "must be this machine's",
+								  &platform }) }) < 0 ||
+	    docker_check_platform(platform, &call->err) < 0 ||
+	    (strcmp(call->operands[0], HOST_IMAGE) != 0 &&
+	     sbx_image_pull(call->operands[0], &call->err) < 0))
+		return -1;
+	if (!quiet)
+		printf("Status: Downloaded newer image for %s\n", call->operands[0]);
+	return puts(call->operands[0]) < 0;
+}
+
+int docker_remove_image(struct call *call)
+{
+	const char *force = NULL;
+
+	if (call_parse(call, (struct usage){ .options = OPTIONS({ "force", 'f', NULL,
+								  "a missing one is no error",
+								  &force }) }) < 0)
+		return -1;
+	for (char **name = call->operands; *name; name++)
+		if (sbx_image_remove(*name, &call->err) == 0)
+			printf("Untagged: %s\n", *name);
+		else if (call->err.code != ENOENT || !force)
+			return call->err.code == ENOENT
+				       ? fail(&call->err, ENOENT, "No such image: %s", *name)
+				       : -1;
+	return 0;
+}
+
+int docker_version(struct call *call)
+{
+	const char *template =
+		"Client:\n Version: {{.Client.Version}} (sbx-docker)\n\nServer:\n Version: {{.Server.Version}} (sbx)";
+	json_auto_t *facts =
+		json_pack("{s{ss ss} s{ss ss}}", "Client", "Version", sbx_version(), "Os", "linux",
+			  "Server", "Version", sbx_version(), "Os", "linux");
+
+	if (call_parse(call, (struct usage){ .options = OPTIONS({ "format", 'f', "TEMPLATE",
+								  "such as {{.Server.Version}}",
+								  &template }) }) < 0)
+		return -1;
+	return print_template(template, facts, &call->err);
+}
