@@ -1,11 +1,13 @@
 /* Makes a sandbox's folder in the store, and at the end removes it or keeps it for its changes. */
 #include "runtime/supervisor/sandbox.h"
 
+#include <mntent.h>
 #include <sys/file.h>
 #include <time.h>
 
 #include "base/fd.h"
 #include "base/json.h"
+#include "base/path.h"
 #include "base/tree.h"
 #include "runtime/store/store.h"
 
@@ -61,27 +63,78 @@ static int write_policy(const struct sandbox *sandbox, struct sbx_error *err)
 	return 0;
 }
 
+static bool is_before(struct timespec time, struct timespec other)
+{
+	return time.tv_sec != other.tv_sec ? time.tv_sec < other.tv_sec
+					   : time.tv_nsec < other.tv_nsec;
+}
+
+/*
+ * Files are stamped by a clock that lags by up to a tick, so an edit just after `now` could look
+ * older. Since Linux 6.13, a change to a file whose times were just read brings that clock up to
+ * date for all files. Before, there is only waiting for the tick.
+ */
+static void await_file_clock(int folder, struct timespec now)
+{
+	struct timespec coarse;
+	struct stat status;
+
+	for (int turn = 0; fstat(folder, &status) == 0 && is_before(status.st_ctim, now) &&
+			   clock_gettime(CLOCK_REALTIME_COARSE, &coarse) == 0 &&
+			   is_before(coarse, now) && turn < 500;
+	     turn++) {
+		if (turn > 1)
+			usleep(100);
+		futimens(folder, NULL);
+	}
+}
+
 static int write_record(struct sandbox *sandbox, struct sbx_error *err)
 {
 	const struct plan *plan = sandbox->plan;
-	json_t *withheld = json_array();
+	struct stat workspace = { 0 };
 	struct timespec now;
 
 	clock_gettime(CLOCK_REALTIME, &now);
+	if (plan->cow && stat(plan->workspace, &workspace) < 0)
+		return fail_errno(err, "open %s", plan->workspace);
+	if (plan->cow && !plan->parent)
+		await_file_clock(sandbox->folder, now);
+
+	json_t *withheld = json_array();
+
 	for_each_string(path, &plan->withheld)
 		json_array_append_new(withheld, store_encode(path));
 
 	json_int_t now_ns = now.tv_sec * 1000000000LL + now.tv_nsec;
 	json_auto_t *record = json_pack(
-		"{sI sI so so so so sO?}", "created_ns", now_ns, "began_ns",
-		plan->parent ? json_integer_value(json_object_get(plan->parent, "began_ns"))
-			     : now_ns,
-		"workspace", store_encode(plan->cow ? plan->workspace : NULL), "withheld", withheld,
-		"name", json_of_text(plan->purpose.name), "principal",
+		"{sI sI sI so so so so sO?}", "created_ns", now_ns, "began_ns", now_ns, "inode",
+		(json_int_t)workspace.st_ino, "workspace",
+		store_encode(plan->cow ? plan->workspace : NULL), "withheld", withheld, "name",
+		json_of_text(plan->purpose.name), "principal",
 		json_of_text(policy_text(plan->policy, KEY_PRINCIPAL)), "image", plan->image);
+	static const char *const inherited[] = { "began_ns", "inode", "touched" };
 
+	for (size_t i = 0; i < COUNT(inherited); i++)
+		json_object_set(record, inherited[i], json_object_get(plan->parent, inherited[i]));
 	return record ? store_write(sandbox->folder, STORE_RECORD, record, false, err)
 		      : fail_memory(err);
+}
+
+/* An overlay would show the folder that the mount covers. Only root is not stopped by the kernel.
+ */
+static int refuse_mounts(const char *workspace, struct sbx_error *err)
+{
+	auto_file table = setmntent("/proc/self/mounts", "re");
+
+	if (!table)
+		return fail_errno(err, "list the mounts");
+	for (const struct mntent *mount; (mount = getmntent(table));)
+		if (path_below(mount->mnt_dir, workspace) && strcmp(mount->mnt_dir, workspace) != 0)
+			return fail(err, EXDEV,
+				    "there must be no mount beneath a cow workspace, and %s is one",
+				    mount->mnt_dir);
+	return 0;
 }
 
 int folder_create(struct sandbox *sandbox, struct sbx_error *err)
@@ -91,6 +144,8 @@ int folder_create(struct sandbox *sandbox, struct sbx_error *err)
 
 	if (!plan->folder)
 		return 0;
+	if (plan->cow && plan->ns.privileged && refuse_mounts(plan->workspace, err) < 0)
+		return -1;
 	if ((sandbox->folder = store_claim(plan->store, plan->id, err)) < 0 ||
 	    (plan->parent && ns_run_as_owner(copy_parent, sandbox, err) < 0))
 		return -1;

@@ -42,9 +42,10 @@ int changes_open(struct changes *changes, const char *wanted, struct sbx_error *
 	changes->workspace =
 		store_decode(json_object_get(changes->record, "workspace"), &changes->arena);
 	if (!changes->workspace)
-		return fail(err, SBX_ERROR_UNKNOWN,
-			    "the sandbox %s has no changes; only --workspace-mode cow keeps them",
-			    changes->id.text);
+		return fail(
+			err, SBX_ERROR_UNKNOWN,
+			"the sandbox %s has no changes; only --workspace-mode cow keeps them, until apply or discard",
+			changes->id.text);
 	snprintf(changes->draft, sizeof(changes->draft), ".sbx-apply-%s", changes->id.text);
 	return 0;
 }
@@ -189,6 +190,7 @@ static int descend(struct changes *changes, const struct place *place, const cha
 	bool in_upper = S_ISDIR(change->after.st_mode), in_host = S_ISDIR(change->before.st_mode);
 	auto_fd upper = in_upper ? open_entry(place->upper, name, S_IFDIR) : -1;
 	auto_fd host = in_host ? open_entry(place->host, name, S_IFDIR) : -1;
+	struct statx facts;
 	char opaque = 0;
 
 	if (place->depth == TREE_MOST_DEPTH || strlen(change->path) >= PATH_MAX - NAME_MAX)
@@ -196,6 +198,11 @@ static int descend(struct changes *changes, const struct place *place, const cha
 			    change->path, TREE_MOST_DEPTH);
 	if ((in_upper && upper < 0) || (in_host && host < 0))
 		return fail_errno(err, "open %s", change->path);
+	/* The sandbox never saw what is mounted there, so it cannot have meant to change it. */
+	if (in_host && (statx(host, "", AT_EMPTY_PATH, 0, &facts) < 0 ||
+			facts.stx_attributes & STATX_ATTR_MOUNT_ROOT))
+		return fail(err, EXDEV, "something is mounted on %s; unmount it first",
+			    change->path);
 	if (in_upper && fgetxattr(upper, "user.overlay.opaque", &opaque, 1) < 0 && errno != ENODATA)
 		return fail_errno(err, "read the marks of %s", change->path);
 	return compare_folders(changes,

@@ -88,6 +88,14 @@ static int collect(const char *store, int trash, struct arena *arena, struct sbx
 	return 0;
 }
 
+int image_check_format(const char *store, const char *file, struct sbx_error *err)
+{
+	auto_fd images = store_open(store, "images");
+	json_auto_t *record = store_read(images, file, err);
+
+	return !record && err->code == ENOTSUP ? -1 : 0;
+}
+
 int image_remove(struct call *call)
 {
 	CLEANUP(arena_free) struct arena arena = { 0 };
@@ -102,7 +110,7 @@ int image_remove(struct call *call)
 	for (char **name = call->operands; *name; name++) {
 		const char *file = store_image_file(*name, &arena, err);
 
-		if (!file)
+		if (!file || image_check_format(store, file, err) < 0)
 			return -1;
 		if (unlinkat(images, file, 0) < 0)
 			return errno == ENOENT ? fail(err, ENOENT, "there is no image %s", *name)

@@ -8,6 +8,7 @@
 #include <pwd.h>
 #include <spawn.h>
 #include <sys/file.h>
+#include <sys/xattr.h>
 #include <time.h>
 
 #include "base/fd.h"
@@ -86,6 +87,19 @@ static int take_layer(struct import *import, int folder, size_t index, struct sb
 	return 0;
 }
 
+/* Overlayfs pays no heed to this mark on a layer's root, so the layers below must go. */
+static void heed_opaque_root(struct import *import)
+{
+	json_t *names = import->names;
+	const char *name = json_string_value(json_array_get(names, json_array_size(names) - 1));
+	auto_fd root = openat(import->layers, name, O_RDONLY | O_CLOEXEC);
+
+	root = root >= 0 ? root : openat(import->folder, name, O_RDONLY | O_CLOEXEC);
+	if (fgetxattr(root, "user.overlay.opaque", NULL, 0) > 0)
+		while (json_array_size(names) > 1)
+			json_array_remove(names, 0);
+}
+
 static int take_image(struct import *import, int folder, struct sbx_error *err)
 {
 	if (source_read(folder, import->tag, &import->source, &import->arena, err) < 0)
@@ -98,9 +112,11 @@ static int take_image(struct import *import, int folder, struct sbx_error *err)
 	 * user's. */
 	if (user && *user && !text_lists("root 0 0:0 root:root", user, " ") && !import->privileged)
 		import->ranged = false;
-	for (size_t i = 0; i < import->source.count; i++)
+	for (size_t i = 0; i < import->source.count; i++) {
 		if (take_layer(import, folder, i, err) < 0)
 			return fail_in(err, "layer %zu", i + 1);
+		heed_opaque_root(import);
+	}
 	return 0;
 }
 
@@ -302,7 +318,8 @@ static int run_import(struct import *import, const char *reference, bool insecur
 
 	if (!(import->file = store_image_file(import->name, &import->arena, err)) ||
 	    text_to_bytes(import->most, &import->most_bytes, err) < 0 || ns_probe(&ids, err) < 0 ||
-	    !(import->store = store_locate(&import->arena, err)))
+	    !(import->store = store_locate(&import->arena, err)) ||
+	    image_check_format(import->store, import->file, err) < 0)
 		return -1;
 	import->privileged = ids.privileged;
 	import->ranged = ns_take_range(&ids);

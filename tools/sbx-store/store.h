@@ -12,6 +12,9 @@
 verb_handler store_diff, store_apply, store_discard;
 verb_handler image_import, image_pull, image_list, image_remove;
 
+/* A record that a later sbx wrote is neither replaced nor removed. */
+int image_check_format(const char *store, const char *file, struct sbx_error *err);
+
 /* One path where the sandbox's view differs from the host's folder as it is now. */
 struct change {
 	const char *path;          /* from the workspace */

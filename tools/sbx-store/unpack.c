@@ -27,6 +27,7 @@
 enum {
 	BLOCK_BYTES = 256 << 10,
 	MOST_ENTRIES = 10000000,
+	MOST_WHITEOUT_BYTES = 256 << 20,
 	PROGRESS_US = 200000
 };
 
@@ -35,6 +36,7 @@ struct work {
 	struct unpacking unpacking;
 	struct sideline inflating;
 	struct sha256_ctx packed;
+	struct buffer whiteouts;
 	int pipe[2];
 	uint64_t read_bytes, shown_us;
 	char block[BLOCK_BYTES], plain[BLOCK_BYTES];
@@ -130,29 +132,38 @@ static int inflate_source(struct sideline *sideline)
 	return status;
 }
 
-/* OCI's whiteouts, in overlayfs's form. Returns 1 if the entry was one. */
+static const char *whited_out(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+
+	return text_after(slash ? slash + 1 : path, ".wh.");
+}
+
+/* OCI's whiteouts, in overlayfs's form. They hide only what lower layers have, so they come last.
+ */
 static int write_whiteout(const char *path, struct sbx_error *err)
 {
-	const char *slash = strrchr(path, '/'),
-		   *name = text_after(slash ? slash + 1 : path, ".wh.");
+	const char *name = whited_out(path);
 	char folder[PATH_MAX];
 
-	if (!name)
-		return 0;
-	snprintf(folder, sizeof(folder), "/%.*s", slash ? (int)(slash - path) : 0, path);
+	snprintf(folder, sizeof(folder), "/%.*s", (int)(name - strlen(".wh.") - path), path);
 	if (!*name || !strcmp(name, ".") || !strcmp(name, "..") || strstr(path, "../"))
 		return fail(err, EBADMSG, "%.300s: the whiteout points outside its folder", path);
+	path_clean(folder);
 
+	bool whole = !strcmp(name, ".wh..opq");
 	auto_fd parent = tree_make_folders(folder, 0755) < 0
 				 ? -1
 				 : path_open_direct(AT_FDCWD, folder, O_RDONLY | O_DIRECTORY);
+	auto_fd own =
+		parent < 0 ? -1
+			   : path_open_direct(parent, whole ? "." : name, O_RDONLY | O_DIRECTORY);
 	int status = parent < 0 ? -1
-		     : !strcmp(name, ".wh..opq")
-			     ? fsetxattr(parent, "user.overlay.opaque", "y", 1, 0)
-			     : mknodat(parent, name, S_IFCHR, 0);
+		     : own >= 0 ? fsetxattr(own, "user.overlay.opaque", "y", 1, 0)
+				: mknodat(parent, name, S_IFCHR, 0);
 
 	return status < 0 && errno != EEXIST ? fail_errno(err, "write the whiteout %.300s", path)
-					     : 1;
+					     : 0;
 }
 
 static int write_entry(struct work *work, struct archive *from, struct archive *to,
@@ -173,10 +184,15 @@ static int write_entry(struct work *work, struct archive *from, struct archive *
 		 given[strspn(given, "/")] ? given + strspn(given, "/") : ".");
 	archive_entry_copy_pathname(entry, path);
 
-	int whiteout = write_whiteout(path, err);
-
-	if (whiteout || type == AE_IFCHR || type == AE_IFBLK || type == AE_IFSOCK)
-		return whiteout < 0 ? -1 : 0;
+	if (whited_out(path)) {
+		strings_add(&work->whiteouts, path);
+		return work->whiteouts.failed || work->whiteouts.size > MOST_WHITEOUT_BYTES
+			       ? fail(err, EFBIG, "the names of its whiteouts take more than %s",
+				      text_of_bytes(MOST_WHITEOUT_BYTES).text)
+			       : 0;
+	}
+	if (type == AE_IFCHR || type == AE_IFBLK || type == AE_IFSOCK)
+		return 0;
 	/* A sparse file can claim any size. */
 	if ((work->unpacking.bytes += (uint64_t)archive_entry_size(entry)) >
 	    work->unpacking.most_bytes)
@@ -211,6 +227,9 @@ static int write_all(struct work *work, struct sbx_error *err)
 		if (write_entry(work, from, to, entry, err) < 0)
 			return -1;
 	}
+	for_each_string(path, &work->whiteouts)
+		if (status == ARCHIVE_EOF && write_whiteout(path, err) < 0)
+			return -1;
 	if (status != ARCHIVE_EOF || archive_write_close(to) != ARCHIVE_OK)
 		return complain(status != ARCHIVE_EOF ? from : to, NULL, err);
 	/* The digest covers what follows the last entry too. */
