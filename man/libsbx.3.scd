@@ -48,6 +48,9 @@ gives JSON that says which this host can enforce.
 	The first is *--set*. The second is a flag: plain text, added to a list. Use
 	it for values that you did not write. The keys are in *sbx-run*(1).
 
+*sbx_policy_default_to_scratch*(_policy_)
+	Gives it a scratch workspace, unless it names a workspace or a mode.
+
 ## Requests
 
 *sbx_request_new*(_argv_), *sbx_request_free*()
@@ -155,6 +158,10 @@ A task needs no client. It has no input, and the sandbox keeps its output.
 *sbx_task_start*(), *sbx_task_wait*(), *sbx_task_signal*()
 	Ids are above 0. The result holds no output. SIGKILL cancels the task.
 
+*sbx_task_follow*(_sandbox_, _task_)
+	Its end, as a command to poll and wait for. Freeing that leaves the task
+	alone.
+
 *sbx_task_read*(_sandbox_, _task_, _stream_, _offset_, _data_, _room_, _ended_)
 	Copies up to 1 MiB of stream 1 or 2, and returns how much. It never waits
 	for more.
@@ -206,6 +213,33 @@ sandbox may have ended.
 
 *sbx_image_list*(), *sbx_image_remove*(_name_)
 	The list is JSON.
+
+## Agent tools
+
+The tools of *sbx-mcp*(1), for any model's tool calling. A toolbox is for one
+thread at a time.
+
+*sbx_toolbox_new*(), *sbx_toolbox_free*(_toolbox_)
+	The sandboxes that it makes end with it.
+
+*sbx_toolbox_add_profile*(_toolbox_, _name_, _policy_), *sbx_toolbox_add_sandbox*(_toolbox_, _name_, _id_)
+	The first profile is the default. The second form makes a running sandbox
+	that profile's default one.
+
+*sbx_toolbox_set_patience*(_toolbox_, _ms_)
+	After how long a call becomes a task: 60 s at first, 0 for never.
+
+*sbx_toolbox_describe*(_toolbox_)
+	JSON: instructions, and tools, each with a name, a description and an
+	inputSchema.
+
+*sbx_toolbox_call*(_toolbox_, _tool_, _arguments_), *sbx_toolbox_cancel*(_toolbox_, _ticket_)
+	Starts a call, whose arguments are JSON, and returns its ticket. An unknown
+	tool is ENOENT.
+
+*sbx_toolbox_fd*(_toolbox_), *sbx_toolbox_next*(_toolbox_, _ticket_)
+	When the descriptor is readable, call the second until it gives NULL. Each
+	string is the answer to a call, as JSON.
 
 # ERRORS
 

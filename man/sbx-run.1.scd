@@ -54,7 +54,7 @@ repeated. The key that a flag sets is in parentheses.
 	The folder to work in. By default the current one, unless that is _/_ or
 	the home folder.
 
-*--workspace-mode* rw|ro|cow|scratch (workspace.mode)
+*--workspace-mode* rw|ro|cow|scratch|none (workspace.mode)
 	Writable (the default), read-only, with changes kept aside for *diff* and
 	*apply* in *sbx-ctl*(1), or empty and private.
 
@@ -151,6 +151,13 @@ key is an error. These keys have no flag:
 
 workspace.at
 	Where the workspace appears: its host path, or _/workspace_ for scratch.
+
+image_user
+	Whom commands are in an image, as root or _UID_[:_GID_]; by default its own
+	user.
+
+hostname
+	The sandbox's host name: sbx.
 
 read_only_root
 	true makes an image's root read-only.

@@ -142,7 +142,8 @@ static bool lies_in_moved_folder(struct application *application, const char *pa
 	for (path = parent;; path = parent_of(changes, path)) {
 		bool there = look_at_host(changes, path, &status) == 0;
 
-		if (marked && there && is_recent(changes, status.st_mtim))
+		if (marked && there && is_recent(changes, status.st_mtim) &&
+		    has_changed(application, path, &status))
 			return true;
 		if (!strcmp(path, "."))
 			break;
