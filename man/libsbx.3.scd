@@ -233,7 +233,7 @@ thread at a time.
 	JSON: instructions, and tools, each with a name, a description and an
 	inputSchema.
 
-*sbx_toolbox_call*(_toolbox_, _tool_, _arguments_), *sbx_toolbox_cancel*(_toolbox_, _ticket_)
+*sbx_toolbox_call*(_toolbox_, _name_, _arguments_), *sbx_toolbox_cancel*(_toolbox_, _ticket_)
 	Starts a call, whose arguments are JSON, and returns its ticket. An unknown
 	tool is ENOENT.
 

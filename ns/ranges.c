@@ -22,7 +22,7 @@ static uint32_t find_range(const char *path, const char *name)
 	for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
 		const char *owner = strsep(&line, ":"), *first = strsep(&line, ":");
 
-		if (line && (!strcmp(owner, name) || !strcmp(owner, number)) &&
+		if (line && ((name && !strcmp(owner, name)) || !strcmp(owner, number)) &&
 		    strtoul(line, NULL, 10) >= NS_RANGE - 1)
 			return (uint32_t)strtoul(first, NULL, 10);
 	}

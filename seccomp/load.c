@@ -81,7 +81,7 @@ bool filter_answer(int listener, const struct buffer *denied, char name[64])
 	name_call(call.data.nr, name);
 
 	struct seccomp_notif_resp refusal = {
-		call.id, .error = strncmp(name, "socket", 6) || strings_hold(denied, name)
+		call.id, .error = strncmp(name, "socket", 6) != 0 || strings_hold(denied, name)
 					  ? -EPERM
 					  : -EAFNOSUPPORT
 	};

@@ -232,7 +232,7 @@ void sbx_toolbox_set_patience(struct sbx_toolbox *toolbox, uint64_t ms);
 /* JSON: `instructions`, and `tools`, each with a name, a description and an inputSchema. */
 char *sbx_toolbox_describe(const struct sbx_toolbox *toolbox, struct sbx_error *err);
 /* Starts a call, whose arguments are JSON, and returns its ticket. ENOENT for an unknown tool. */
-int64_t sbx_toolbox_call(struct sbx_toolbox *toolbox, const char *tool, const char *arguments,
+int64_t sbx_toolbox_call(struct sbx_toolbox *toolbox, const char *name, const char *arguments,
 			 struct sbx_error *err);
 void sbx_toolbox_cancel(struct sbx_toolbox *toolbox, int64_t ticket);
 /* When this is readable, call sbx_toolbox_next until it gives NULL: each is a call's answer, as

@@ -93,7 +93,7 @@ static void read_file(struct git_reader *reader, const char *path, int *files_le
 
 	/* What is no regular file, or far too large, holds no settings. */
 	if (*files_left < 0 || (!text && (errno == EINVAL || errno == EFBIG || errno == ENXIO)) ||
-	    !view_found(reader->view, text ? 0 : -1, path))
+	    !view_found(reader->view, text ? 0 : -1, path) || !text)
 		return;
 
 	const char *base = dirname(arena_copy(reader->view->arena, path, strlen(path)));

@@ -164,8 +164,8 @@ static void add_hard_links(struct search *search, struct buffer *matches)
 	     inodes.size && (folder = strings_next(&search->folders, folder));) {
 		auto_dir dir = dir_open(AT_FDCWD, folder);
 
-		for (struct dirent *entry;
-		     view_found(search->view, dir ? 0 : -1, folder) && (entry = dir_next(dir));)
+		for (struct dirent *entry; view_found(search->view, dir ? 0 : -1, folder) && dir &&
+					   (entry = dir_next(dir));)
 			for_each_item(struct stat, known, &inodes)
 				if (known->st_ino == entry->d_ino &&
 				    fstatat(dirfd(dir), entry->d_name, &status, 0) == 0 &&

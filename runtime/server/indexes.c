@@ -59,11 +59,14 @@ static void find_configured(const struct plan *from, const struct setting_places
 		if (plan_trusts(from, path))
 			read_setting(path, places->key, &value);
 	}
-	for_each_string(name, &variables)
-		if (getenv(name) && *getenv(name)) {
+	for_each_string(name, &variables) {
+		const char *set = getenv(name);
+
+		if (set && *set) {
 			buffer_free(&value);
-			strings_add_words(&value, getenv(name));
+			strings_add_words(&value, set);
 		}
+	}
 	buffer_add(urls, value.data, value.size);
 }
 

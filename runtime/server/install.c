@@ -39,7 +39,8 @@ struct installer {
 /* A program that a sandbox planted on PATH must not get the installer's network. */
 static void drop_untrusted_path(const struct plan *plan)
 {
-	auto_free char *entries = strdup(getenv("PATH") ? getenv("PATH") : "");
+	const char *path = getenv("PATH");
+	auto_free char *entries = strdup(path ? path : "");
 	auto_buffer kept = { 0 };
 
 	for (char *rest = entries, *entry; (entry = strsep(&rest, ":"));)
@@ -78,8 +79,8 @@ static int pack_command(struct installer *installer, const struct message *reque
 
 		if (!script)
 			return -1;
-		strings_add_all(&words, (const char *[]){ "python3", "-c", script,
-							  PACKAGES_AT "/python", NULL });
+		strings_add_all(&words, (const char *[]){ "python3", "-c", script, NULL });
+		strings_add(&words, PACKAGES_AT "/python");
 	} else {
 		strings_add_words(&words, "npm install --prefix " PACKAGES_AT
 					  "/node --no-audit --no-fund --no-update-notifier --");

@@ -32,10 +32,11 @@ int audit_write(struct sandbox *sandbox, const char *event, json_t *fields, stru
 
 	clock_gettime(CLOCK_REALTIME, &now);
 
-	json_auto_t *whole = json_pack("{sf ss ss so}", "time",
-				       (double)now.tv_sec + (double)(now.tv_nsec / 1000) / 1e6,
-				       "event", event, "sandbox", served ? served : sandbox->id,
-				       "principal", json_of_text(principal));
+	long microseconds = now.tv_nsec / 1000;
+	json_auto_t *whole =
+		json_pack("{sf ss ss so}", "time", (double)now.tv_sec + (double)microseconds / 1e6,
+			  "event", event, "sandbox", served ? served : sandbox->id, "principal",
+			  json_of_text(principal));
 
 	if (served)
 		json_object_set_new(whole, "installer", json_true());

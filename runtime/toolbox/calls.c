@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <sys/eventfd.h>
 
+#include "base/json.h"
+
 enum {
 	PATIENCE_MS = 60000
 };
@@ -41,8 +43,9 @@ static void conclude(struct tool_call *call, const char *error)
 {
 	end_command(call);
 	if (error)
-		json_object_update_new(call->answer,
-				       json_pack("{ss ss}", "error", error, "status", "failed"));
+		json_object_update_new(
+			call->answer,
+			json_pack("{so ss}", "error", json_of_text(error), "status", "failed"));
 	if (!call->task) {
 		json_object_del(call->answer, "status");
 		make_due(call);

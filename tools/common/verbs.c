@@ -103,7 +103,7 @@ int verbs_run(const struct verb *verbs, struct call *call)
 	const struct verb *nearest = verbs;
 	char both[128];
 
-	if (!call->argv[0])
+	if (!call->argv[0] || !verbs->name)
 		return fail(&call->err, EINVAL, "no verb was given; see --help");
 	snprintf(both, sizeof(both), "%s %s", call->argv[0], call->argv[1] ? call->argv[1] : "");
 	for (call->verb = verbs; call->verb->name; call->verb++) {

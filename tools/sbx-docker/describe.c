@@ -44,7 +44,7 @@ static int print_template(const char *template, const json_t *object, struct sbx
 				: NULL;
 		auto_free char *text = json_dumps(value, JSON_ENCODE_ANY | JSON_COMPACT);
 
-		if (!text)
+		if (!close || !text)
 			return fail(err, ENOTSUP,
 				    "sbx-docker cannot honour the template at '%.60s'", open);
 		buffer_printf(&line, "%.*s%s", (int)(open - template), template,

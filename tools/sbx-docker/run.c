@@ -90,7 +90,7 @@ static int add_ulimit(struct policy *policy, const char *text, struct sbx_error 
 {
 	static const struct {
 		const char *prefix;
-		int resource;
+		enum __rlimit_resource resource;
 	} known[] = { { "nofile=", RLIMIT_NOFILE },
 		      { "core=", RLIMIT_CORE },
 		      { "stack=", RLIMIT_STACK },
