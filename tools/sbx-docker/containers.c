@@ -40,6 +40,36 @@ json_t *container_find(struct call *call, const char *wanted)
 	return NULL;
 }
 
+/* A detached command's failure to start would come too late for `run` to report. */
+bool container_lacks(struct sbx_sandbox *sandbox, const char *program, const char *folder,
+		     const struct buffer *env)
+{
+	auto_buffer places = { 0 };
+	struct sbx_error err;
+
+	buffer_printf(&places, "/usr/bin:/bin:/usr/local/bin:/usr/sbin:/sbin:/usr/local/sbin:%s",
+		      getenv("PATH") ? getenv("PATH") : "/bin");
+	for_each_string(entry, env)
+		if (text_after(entry, "PATH="))
+			buffer_printf(&places, ":%s", text_after(entry, "PATH="));
+
+	char root[] = "/", here[] = "";
+	char *rest = *program == '/' ? root : strchr(program, '/') ? here : places.data;
+
+	for (const char *place; (place = strsep(&rest, ":"));) {
+		auto_buffer path = { 0 };
+
+		if (*place != '/')
+			buffer_printf(&path, "%s/", *folder ? folder : ".");
+		buffer_printf(&path, "%s/%s", place, program);
+		if (path.failed ||
+		    sbx_file_stat(sandbox, path.data, &(struct sbx_entry){ 0 }, &err) == 0 ||
+		    (err.code != ENOENT && err.code != ENOTDIR))
+			return false;
+	}
+	return !places.failed;
+}
+
 static bool has_exited(const json_t *record)
 {
 	return !strcmp(text_at(record, "state"), "exited");

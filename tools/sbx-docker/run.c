@@ -10,6 +10,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "base/tree.h"
+#include "runtime/init/init.h"
 
 struct flags {
 	const char *detach, *interactive, *tty, *folder, *user;
@@ -277,7 +278,8 @@ static int start(struct call *call, const struct flags *flags, struct remote_com
 	return console_report(&result, -1, false);
 }
 
-static int create(struct call *call, struct flags *flags, const char *image)
+/* Adds the policy's variables to `env`. */
+static int create(struct call *call, struct flags *flags, const char *image, struct buffer *env)
 {
 	struct sbx_policy policy = { 0 };
 
@@ -290,6 +292,8 @@ static int create(struct call *call, struct flags *flags, const char *image)
 		call->sandbox = sbx_sandbox_create(
 			&policy, flags->name, labels,
 			flags->remove && !flags->detach ? 0 : SBX_DETACHED, &call->err);
+	for_each_string(entry, policy_list(&policy.policy, KEY_ENV))
+		strings_add(env, entry);
 	policy_free(&policy.policy);
 	if (!call->sandbox && call->err.code == EEXIST)
 		return fail(
@@ -304,7 +308,7 @@ static int create(struct call *call, struct flags *flags, const char *image)
 int docker_run(struct call *call)
 {
 	CLEANUP(flags_free) struct flags flags = { 0 };
-	auto_buffer words = { 0 };
+	auto_buffer words = { 0 }, env = { 0 };
 
 	/* clang-format off */
 	if (call_parse(call, (struct usage){ .stops_at_operand = true, .options = OPTIONS(
@@ -349,11 +353,25 @@ int docker_run(struct call *call)
 	struct remote_command command = { argv, .cwd = flags.folder,
 					  .timeout_ms = flags.detach ? COMMAND_NO_TIMEOUT : 0,
 					  .role = flags.remove ? ROLE_LAST : ROLE_MAIN };
-	int status =
-		create(call, &flags, call->operands[0]) < 0 ? -1 : start(call, &flags, &command);
+	int status = create(call, &flags, call->operands[0], &env);
 
-	if (status < 0 && call->sandbox)
+	add_words(&env, json_object_get(image, "env"));
+
+	bool missing =
+		status == 0 && flags.detach &&
+		container_lacks(call->sandbox, argv[0],
+				flags.folder ? flags.folder : text_at(image, "folder"), &env);
+
+	if (status == 0 && !missing)
+		status = start(call, &flags, &command);
+	if ((status < 0 || missing) && call->sandbox)
 		sbx_sandbox_kill(call->sandbox, &(struct sbx_error){ 0 });
+	if (missing) {
+		fprintf(stderr,
+			"docker: Error response from daemon: exec: \"%s\": executable file not found\n",
+			argv[0]);
+		return STATUS_NOT_FOUND;
+	}
 	if (status == 0 && flags.detach)
 		container_print_id(sbx_sandbox_id(call->sandbox));
 	return status;
