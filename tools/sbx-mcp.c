@@ -5,6 +5,7 @@
 #include <poll.h>
 
 #include "base/fd.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "runtime/client/client.h"
 #include "runtime/init/init.h"
@@ -50,12 +51,22 @@ static void send_answer(json_t *id, const char *kind, json_t *body)
 
 static void send_error(json_t *id, int code, const char *message)
 {
-	send_answer(id, "error", json_pack("{si ss}", "code", code, "message", message));
+	send_answer(id, "error",
+		    json_pack("{si so}", "code", code, "message", json_of_text(message)));
+}
+
+/* NULL unless it is a string that holds no NUL. */
+static const char *text_in(const json_t *object, const char *key)
+{
+	const json_t *value = json_object_get(object, key);
+	const char *text = json_string_value(value);
+
+	return text && strlen(text) == json_string_length(value) ? text : NULL;
 }
 
 static void initialize(const struct server *server, json_t *id, const json_t *parameters)
 {
-	const char *asked = json_string_value(json_object_get(parameters, "protocolVersion"));
+	const char *asked = text_in(parameters, "protocolVersion");
 
 	asked = asked && text_lists(VERSIONS, asked, " ") ? asked : VERSIONS;
 	send_answer(id, "result",
@@ -67,7 +78,7 @@ static void initialize(const struct server *server, json_t *id, const json_t *pa
 
 static void call_tool(struct server *server, json_t *id, const json_t *parameters)
 {
-	const char *name = json_string_value(json_object_get(parameters, "name"));
+	const char *name = text_in(parameters, "name");
 	const json_t *given = json_object_get(parameters, "arguments");
 	auto_free char *arguments = json_is_object(given) ? json_dumps(given, JSON_COMPACT) : NULL;
 	struct sbx_error err;
@@ -104,8 +115,8 @@ static void take_message(struct server *server, const char *line, size_t size)
 {
 	json_error_t problem;
 	json_auto_t *message = json_loadb(line, size, JSON_DECODE_ANY | JSON_ALLOW_NUL, &problem);
-	const char *method = json_string_value(json_object_get(message, "method"));
-	const char *version = json_string_value(json_object_get(message, "jsonrpc"));
+	const char *method = text_in(message, "method");
+	const char *version = text_in(message, "jsonrpc");
 	json_t *id = json_object_get(message, "id"),
 	       *parameters = json_object_get(message, "params");
 	bool good_id = json_is_string(id) || json_is_integer(id);
@@ -134,6 +145,15 @@ static void take_message(struct server *server, const char *line, size_t size)
 		send_error(id, NO_METHOD, "there is no such method");
 }
 
+static bool is_too_long(struct server *server, size_t size)
+{
+	if (size > MOST_MESSAGE_BYTES && !server->skipping) {
+		send_error(NULL, INVALID_REQUEST, "a message may have at most 16 MiB");
+		server->skipping = true;
+	}
+	return server->skipping;
+}
+
 /* Returns false at the end of the input. */
 static bool read_input(struct server *server)
 {
@@ -150,15 +170,15 @@ static bool read_input(struct server *server)
 	buffer_grow(input, got > 0 ? (size_t)got : 1);
 	for (; (end = memchr(end, '\n', input->size - (size_t)(end - input->data)));
 	     start = ++end) {
-		if (!server->skipping && strspn(start, " \t\r") < (size_t)(end - start))
-			take_message(server, start, (size_t)(end - start));
+		size_t size = (size_t)(end - start);
+
+		if (!is_too_long(server, size) && strspn(start, " \t\r") < size)
+			take_message(server, start, size);
 		server->skipping = false;
 	}
 	memmove(input->data, start, input->size -= (size_t)(start - input->data));
-	if (input->size > MOST_MESSAGE_BYTES && !server->skipping)
-		send_error(NULL, INVALID_REQUEST, "a message may have at most 16 MiB");
-	server->skipping |= input->size > MOST_MESSAGE_BYTES;
-	input->size = server->skipping ? 0 : input->size;
+	if (is_too_long(server, input->size))
+		input->size = 0;
 	return got > 0;
 }
 
