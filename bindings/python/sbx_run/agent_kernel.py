@@ -17,7 +17,8 @@ from .results import ExecutionResult
 from .sandbox import Sandbox, describe_host
 
 WORKSPACE = "/workspace"
-LANGUAGES = ["python", "javascript", "bash"]
+# The framework's names, and ours for them.
+LANGUAGES = {"python": "python", "javascript": "javascript", "node": "javascript", "bash": "bash"}
 ECOSYSTEMS = ["python", "node"]
 MOST_FILE_BYTES = 8 << 20
 POLICY_LABEL = "agent-kernel.policy"
@@ -25,6 +26,8 @@ POLICY_LABEL = "agent-kernel.policy"
 
 class SbxConfig(BaseModel):
     """A profile's `params`. `settings` has any sbx policy keys; the framework's come after."""
+
+    model_config = {"extra": "forbid"}
 
     template: str = "default"
     policy_file: str | None = None
@@ -70,7 +73,7 @@ def _settings(principal: Any, policy: Any) -> dict[str, object]:
     if principal.mode == "user":
         settings["identity.user"] = principal.credentials.get("user", principal.subject)
     if getattr(policy, "languages", None) is not None:
-        settings["languages"] = policy.languages
+        settings["languages"] = [LANGUAGES.get(name, name) for name in policy.languages]
     # A framework that is too old to have the field permits installs wherever they are declared.
     install = getattr(policy, "package_install", True)
     permitted = getattr(install, "ecosystems", ECOSYSTEMS) if install else []
@@ -115,7 +118,7 @@ class SbxSandbox(base.Sandbox):
             raise errors.SandboxCapabilityError(type(self).__name__, f"language:{language}")
         with _translated(FileNotFoundError):
             return await self._convert(await self._sandbox.run_code(
-                code, language, timeout=timeout or self._policy.timeout))
+                code, LANGUAGES[language], timeout=timeout or self._policy.timeout))
 
     async def execute_command(self, command: str, timeout: float | None = None) -> Any:
         return await self.execute_code(command, "bash", timeout)
@@ -158,11 +161,20 @@ def _capabilities(controls: dict[str, Any]) -> Any:
         return all(controls.get(name, {}).get("available", False) for name in names)
 
     return model.SandboxCapabilities(
-        isolation=model.IsolationTier.CONTAINER, languages=LANGUAGES, shell=True, files=True,
+        isolation=model.IsolationTier.CONTAINER, languages=[*LANGUAGES], shell=True, files=True,
         stateful=True, attach=True, package_install=has("allowlist"),
         package_ecosystems=ECOSYSTEMS if has("allowlist") else [],
         principal_user=has("sandbox") and os.geteuid() == 0, policy_network=has("allowlist"),
         policy_filesystem=has("sandbox"), policy_resources=has("memory", "cpus"))
+
+
+async def _find(sandbox_id: str) -> tuple[Sandbox, str]:
+    """A sandbox and its fingerprint. A prefix, a name or another program's sandbox is not found."""
+    sandbox = await Sandbox.connect(sandbox_id)
+    labels = (await sandbox.inspect())["labels"]
+    if sandbox.sandbox_id != sandbox_id or POLICY_LABEL not in labels:
+        raise SandboxNotFoundError(f"this provider made no sandbox {sandbox_id!r}")
+    return sandbox, labels[POLICY_LABEL]
 
 
 class SbxProvider(base.SandboxProvider):
@@ -188,12 +200,12 @@ class SbxProvider(base.SandboxProvider):
     async def attach(self, sandbox_id: str, *, principal: Any, policy: Any) -> SbxSandbox:
         """One that was made under another policy counts as gone, so that a new one is made."""
         with _translated(errors.SandboxError):
-            sandbox = await Sandbox.connect(sandbox_id)
-            labels = (await sandbox.inspect())["labels"]
-        if labels.get(POLICY_LABEL) != _fingerprint(principal, policy):
+            sandbox, fingerprint = await _find(sandbox_id)
+        if fingerprint != _fingerprint(principal, policy):
             raise errors.SandboxGoneError(f"{sandbox_id} was made for another policy or user")
         return SbxSandbox(sandbox, policy)
 
     async def destroy(self, sandbox_id: str) -> None:
         with contextlib.suppress(SandboxNotFoundError):
-            await (await Sandbox.connect(sandbox_id)).kill()
+            sandbox, _ = await _find(sandbox_id)
+            await sandbox.kill()

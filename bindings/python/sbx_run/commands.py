@@ -90,7 +90,11 @@ class Stream:
         if call("command_step", self._command):
             self.result = take_result(call("command_wait", self._command))
         # After the end, one read takes all that a pipe can hold.
-        return self._read()
+        outputs = self._read()
+        if self.result is not None:
+            outputs += [Output(name, rest, b"") for name, decoder in self._decoders.items()
+                        if (rest := decoder.decode(b"", final=True))]
+        return outputs
 
     def close(self) -> None:
         """Kills the command if it still runs."""

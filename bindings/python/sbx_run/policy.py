@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Mapping
 
 from ._native import Handle, Text, call, text
-from .errors import SandboxError
+from .errors import InvalidError, SandboxError
 
 Settings = Mapping[str, object]
 
@@ -38,4 +38,7 @@ def change(policy: Handle, settings: Settings) -> None:
 
 
 def variables(env: Mapping[str, str] | None) -> Iterable[str]:
-    return (f"{name}={value}" for name, value in (env or {}).items())
+    for name, value in (env or {}).items():
+        if "=" in name:
+            raise InvalidError(f"the name {name!r} holds '='")
+        yield f"{name}={value}"

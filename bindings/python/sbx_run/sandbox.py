@@ -2,7 +2,8 @@
 
 import ctypes
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Future
 from functools import cached_property
 from typing import Any, TypedDict
 
@@ -21,6 +22,24 @@ Labels = Mapping[str, str] | None
 class Applied(TypedDict):
     applied: list[str]
     left: list[str]
+
+
+def _start(make: Callable[[], Any], lifetime_ms: int | None = None) -> Operation["Sandbox"]:
+    """A thread cannot be cancelled, so a sandbox that nobody awaits any more is killed."""
+    made: Future[Sandbox] = Future()
+
+    def work() -> Sandbox:
+        sandbox = Sandbox(make())
+        made.set_result(sandbox)
+        if lifetime_ms is not None:
+            call("sandbox_set_lifetime", sandbox._handle, lifetime_ms)
+        return sandbox
+
+    try:
+        return (yield from blocking(work))
+    except BaseException:
+        made.add_done_callback(lambda done: call("sandbox_kill", done.result()._handle))
+        raise
 
 
 def _create(template: str | None = "default", timeout: float | None = 300,
@@ -43,8 +62,8 @@ def _create(template: str | None = "default", timeout: float | None = 300,
         settings["network.egress"] = "allowlist"
         settings["network.allow"] = [allow] if isinstance(allow, str) else [*allow]
     made = make_policy(template, policy_file, {**settings, **(policy or {})}, env_vars)
-    return (yield from blocking(lambda: Sandbox(
-        call("sandbox_create", made, text(name), vector(variables(metadata)), detached))))
+    labels = vector(variables(metadata))
+    return (yield from _start(lambda: call("sandbox_create", made, text(name), labels, detached)))
 
 
 def _connect(sandbox_id: str) -> Operation["Sandbox"]:
@@ -123,10 +142,9 @@ class Sandbox:
               name: str | None = None, detached: bool = True) -> Operation["Sandbox"]:
         """A new sandbox with a copy of the files. Processes and variables are not copied."""
         labels = vector(variables(metadata))
-        child = yield from blocking(lambda: Sandbox(
-            call("sandbox_fork", text(self.sandbox_id), text(name), labels, detached)))
-        yield from child._set_timeout(timeout)
-        return child
+        return (yield from _start(
+            lambda: call("sandbox_fork", text(self.sandbox_id), text(name), labels, detached),
+            milliseconds(timeout)))
 
     def _diff(self) -> Operation[Sequence[Change]]:
         """The changes of a cow workspace. This and the next three work after the sandbox's end."""

@@ -1,0 +1,16 @@
+"""The Python package, as installed. Each case in programs/python_sandboxes.py is a test."""
+
+import pytest
+
+from support import python
+
+
+@pytest.mark.parametrize("name", python.cases("python_sandboxes"))
+def test_case(caller, name):
+    python.run_case(caller, "python_sandboxes", name, timeout=15)
+
+
+def test_the_manuals_first_lines(caller):
+    run = caller.run(python.PYTHON, "-Bc", python.first_block("python.md", "python"),
+                     env=python.environment(caller))
+    assert run.ok() == "hello\n42"
