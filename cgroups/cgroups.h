@@ -44,6 +44,10 @@ struct cgroup_usage {
 int cgroup_probe(struct cgroup_plan *plan, const char *wanted, struct arena *arena,
 		 struct sbx_error *err);
 
+/* Moves this process, which must be one of sbx's own, into a new delegated scope. */
+bool cgroup_has_systemd(void);
+int cgroup_enter_scope(const char *id, struct arena *arena, struct sbx_error *err);
+
 /* The folder that will hold a limit, or NULL if that limit has none. */
 const char *cgroup_folder(const struct cgroup_plan *plan, const char *id,
 			  enum controller controller, struct arena *arena);

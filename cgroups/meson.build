@@ -1,1 +1,1 @@
-cgroups = static_library('cgroups', 'groups.c', 'probe.c', include_directories: top)
+cgroups = static_library('cgroups', 'groups.c', 'probe.c', 'scope.c', include_directories: top)

@@ -56,15 +56,23 @@ static int plan_cgroup(struct plan *plan, struct sbx_error *err)
 	const struct policy *policy = plan->policy;
 	uint64_t *limits = plan->cgroup.limits;
 	uint64_t memory = policy_number(policy, KEY_MEMORY), cpus = policy_number(policy, KEY_CPUS);
+	struct sbx_error why;
+	bool unscoped = false;
 
 	limits[CGROUP_MEMORY] = memory;
 	limits[CGROUP_CPU] = cpus;
 	limits[CGROUP_PIDS] = policy_has(policy, KEY_PIDS) ? policy_number(policy, KEY_PIDS) : 0;
 	if (probe_cgroup(plan, err))
 		return 0;
+	if ((memory || cpus) && !policy_has(policy, KEY_CGROUP_PARENT) && cgroup_has_systemd() &&
+	    !(unscoped = cgroup_enter_scope(plan->id, &plan->arena, &why) < 0) &&
+	    probe_cgroup(plan, err))
+		return 0;
 	limits[CGROUP_PIDS] = 0;
 	if (probe_cgroup(plan, err))
 		return 0;
+	if (unscoped)
+		*err = why;
 	error_prefix(err, "%s cannot be enforced",
 		     memory && cpus ? "limits.memory with limits.cpus"
 				    : policy_keys[memory ? KEY_MEMORY : KEY_CPUS].name);

@@ -1,0 +1,88 @@
+/*
+ * Gets a cgroup from systemd, where the one that we were started in cannot hand limits down. The
+ * request goes through busctl, since libsystemd cannot be linked into a static program.
+ */
+#include "cgroups/cgroups.h"
+
+#include <spawn.h>
+#include <string.h>
+
+#include "base/buffer.h"
+#include "base/fd.h"
+#include "base/loop.h"
+#include "base/process.h"
+#include "base/text.h"
+
+/* Never from PATH, or with the caller's variables: a sandbox may have written to either's folders.
+ */
+#define BUSCTL "/usr/bin/busctl"
+
+enum {
+	MOST_WAIT_US = 25000000,
+	LOOK_EVERY_US = 200
+};
+
+static int request(const char *unit, struct arena *arena, struct sbx_error *err)
+{
+	CLEANUP(posix_spawn_file_actions_destroy) posix_spawn_file_actions_t actions;
+	const char *env[] = { arena_printf(arena, "XDG_RUNTIME_DIR=/run/user/%u", geteuid()),
+			      NULL };
+	auto_fd complaints = fd_of_memory("", 0);
+	auto_buffer words = { 0 };
+	char said[200] = "";
+	pid_t pid;
+
+	posix_spawn_file_actions_init(&actions);
+	posix_spawn_file_actions_adddup2(&actions, complaints, STDOUT_FILENO);
+	posix_spawn_file_actions_adddup2(&actions, complaints, STDERR_FILENO);
+	strings_add_words(
+		&words,
+		arena_printf(
+			arena,
+			BUSCTL
+			" %s --quiet --allow-interactive-authorization=no call org.freedesktop.systemd1 "
+			"/org/freedesktop/systemd1 org.freedesktop.systemd1.Manager StartTransientUnit "
+			"ssa(sv)a(sa(sv)) %s fail 3 PIDs au 1 %d Delegate b true "
+			"CollectMode s inactive-or-failed 0",
+			geteuid() ? "--user" : "--system", unit, getpid()));
+
+	auto_free const char **argv = strings_vector(&words);
+
+	if (!argv)
+		return fail_memory(err);
+	if ((errno = posix_spawn(&pid, BUSCTL, &actions, NULL, (char **)argv, (char **)env)))
+		return fail_errno(err, "run " BUSCTL);
+	if (process_reap(pid) == 0)
+		return 0;
+	if (pread(complaints, said, sizeof(said) - 1, 0) > 0)
+		said[strcspn(said, "\n")] = '\0';
+	error_set(err, ENOTSUP, "systemd gave no scope (%s)", said);
+	return geteuid()
+		       ? fail_advise(
+				 err,
+				 "install dbus-user-session, and outside a login run `loginctl enable-linger` for this user")
+		       : fail_advise(err, "install dbus, or set limits.cgroup_parent");
+}
+
+bool cgroup_has_systemd(void)
+{
+	return access("/run/systemd/system", F_OK) == 0 &&
+	       access("/sys/fs/cgroup/cgroup.controllers", F_OK) == 0;
+}
+
+int cgroup_enter_scope(const char *id, struct arena *arena, struct sbx_error *err)
+{
+	const char *unit = arena_printf(arena, "sbx-%s.scope", id);
+
+	if (request(unit, arena, err) < 0)
+		return -1;
+	/* The answer says only that the job is queued. */
+	for (uint64_t began = clock_now_us(); clock_now_us() - began < MOST_WAIT_US;
+	     usleep(LOOK_EVERY_US)) {
+		auto_free char *own = file_read(AT_FDCWD, "/proc/self/cgroup", 1 << 16);
+
+		if (own && strstr(own, unit))
+			return 0;
+	}
+	return fail(err, ETIMEDOUT, "systemd did not move sbx into %s; its journal says why", unit);
+}
