@@ -80,6 +80,12 @@ def test_a_bad_flag_value(caller, flag, value):
     assert flag in run.err or value and value in run.err
 
 
+@pytest.mark.parametrize("words", [["--time", "5s"], ["--time=5s"], ["--qui"]])
+def test_a_flag_cannot_be_shortened(caller, words):
+    caller.sbx(*words, "true").refused("unknown option")
+    caller.sbx("--timeout", "5s", "--timeout=5s", "--quiet", "-qw.", "true").ok()
+
+
 @pytest.mark.parametrize("setting, words", [
     ("limits.memroy=1G", ["memroy", "limits.memory"]),
     ("limits.pids", ["limits.pids"]),

@@ -77,7 +77,10 @@ static void add_rows(struct parser *parser)
 			KEY_COUNT);
 	for (const struct tool_option *row = usage->options; row && row->flag; row++)
 		add_row(parser, *row, -1);
-	add_row(parser, (struct tool_option){ "help", 'h', NULL, "print this", &parser->help }, -1);
+	add_row(parser,
+		(struct tool_option){ "help", strchr(parser->letters, 'h') ? 0 : 'h', NULL,
+				      "print this", &parser->help },
+		-1);
 	add_row(parser,
 		(struct tool_option){ "version", 0, NULL, "print the version", &parser->version },
 		-1);
@@ -144,7 +147,7 @@ static int take_option(struct parser *parser, int found, char **argv, struct sbx
 	if (found == ':')
 		return fail(err, EINVAL, "%s needs a value", argv[optind - 1]);
 	if (found == '?')
-		return fail(err, EINVAL, "unknown or ambiguous option '%.*s'; see --help",
+		return fail(err, EINVAL, "unknown option '%.*s'; see --help",
 			    optopt && optopt < FIRST_LONG ? 2 : (int)strcspn(argv[optind - 1], "="),
 			    optopt && optopt < FIRST_LONG ? letter : argv[optind - 1]);
 	for (int i = 0; i < parser->count; i++) {
@@ -163,15 +166,29 @@ static int take_option(struct parser *parser, int found, char **argv, struct sbx
 	return parser->changes.failed ? fail_memory(err) : 0;
 }
 
+/* getopt_long takes any unique prefix, whose meaning the next new flag could change. */
+static int check_whole(const char *flag, char **argv, struct sbx_error *err)
+{
+	const char *given = argv[optind - 1 - (optarg == argv[optind - 1])];
+	size_t length = strcspn(given, "=");
+
+	return length == strlen(flag) + 2
+		       ? 0
+		       : fail(err, EINVAL, "unknown option '%.*s'; the nearest is '--%s'",
+			      (int)length, given, flag);
+}
+
 static int parse(struct parser *parser, int argc, char **argv, struct sbx_error *err)
 {
 	const struct usage *usage = parser->usage;
 
 	add_rows(parser);
 	optind = 0;
-	for (int found;
-	     (found = getopt_long(argc, argv, parser->letters, parser->longs, NULL)) != -1;)
-		if (take_option(parser, found, argv, err) < 0)
+	for (int found, row = -1;
+	     (found = getopt_long(argc, argv, parser->letters, parser->longs, &row)) != -1;
+	     row = -1)
+		if (take_option(parser, found, argv, err) < 0 ||
+		    (row >= 0 && check_whole(parser->rows[row].flag, argv, err) < 0))
 			return -1;
 	if (parser->help)
 		print_help(parser);
