@@ -13,7 +13,7 @@ from support.timing import scaled
 
 HEADER = struct.Struct("III")
 VERSION = 1
-FAILED, DONE, HELLO = 0, VERSION << 16, (VERSION << 16) + 5
+FAILED, DONE, HELLO = 0, VERSION << 16, (VERSION << 16) + 6
 SBX_ERROR_VERSION = 1002
 
 # Prints the first answer to each packet, or nothing if it is hung up on.
