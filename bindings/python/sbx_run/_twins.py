@@ -7,11 +7,15 @@ The twin waits in poll(), and so needs no event loop and disturbs none that is r
 import asyncio
 import functools
 import select
+import threading
 from collections.abc import Callable, Coroutine, Generator
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+_STARTS_PER_TURN = 8
+_this_thread = threading.local()
 
 
 class Ready(NamedTuple):
@@ -45,8 +49,18 @@ def finish(operation: Operation[T]) -> T:
         operation.close()
 
 
+async def _take_turn() -> None:
+    """Hundreds of operations that all began in one turn of the loop would starve its other work."""
+    loop = asyncio.get_running_loop()
+    if getattr(_this_thread, "loop", None) is not loop:
+        _this_thread.loop, _this_thread.starts = loop, asyncio.Semaphore(_STARTS_PER_TURN)
+    await _this_thread.starts.acquire()
+    loop.call_soon(_this_thread.starts.release)
+
+
 async def finish_async(operation: Operation[T]) -> T:
     try:
+        await _take_turn()
         need = next(operation)
         while True:
             try:

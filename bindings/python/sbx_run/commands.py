@@ -1,8 +1,10 @@
 """Running commands: to their end, as a stream of output, or in the background."""
 
 import codecs
+import contextlib
 import ctypes
 import dataclasses
+import fcntl
 import json
 import os
 import signal
@@ -19,6 +21,7 @@ Command = str | Sequence[Text]
 
 _PIPE = -3
 _BLOCK = 1 << 20
+_NARROW_PIPE = 64 << 10
 
 
 def make_request(command: Command, env: Mapping[str, str] | None = None, cwd: Text | None = None,
@@ -79,6 +82,10 @@ class Stream:
         for name, pipe in list(self._pipes.items()):
             data = pipe.read(_BLOCK)
             if data:
+                # Wide pipes count against the user's quota, so only a full one is widened.
+                if len(data) == _NARROW_PIPE:
+                    with contextlib.suppress(OSError):
+                        fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _BLOCK)
                 outputs.append(Output(name, self._decoders[name].decode(data), data))
             elif data is not None:
                 self._pipes.pop(name).close()

@@ -13,9 +13,6 @@ from ._native import Handle, Text, call, call_aside, text
 from ._twins import Operation, asynchronous, blocking, synchronous
 from .errors import SandboxError, error_for
 
-# Less than this takes no longer than handing it to a thread would.
-_SMALL = 256 << 10
-
 
 class _Entry(ctypes.Structure):
     _fields_ = [("name", ctypes.c_char_p), ("link", ctypes.c_char_p), ("mode", ctypes.c_uint32),
@@ -44,16 +41,14 @@ class Files:
 
     def _read_bytes(self, path: Text, *, limit: int = 1 << 30) -> Operation[bytes]:
         """A command chooses the file's size, so there is a limit; `download` needs none."""
-        file = open(call("file_open", self._sandbox, text(path)), "rb")
-        size = os.fstat(file.fileno()).st_size
-
         def read() -> bytes:
-            with file:
+            with open(call("file_open", self._sandbox, text(path)), "rb") as file:
+                size = os.fstat(file.fileno()).st_size
                 if size > limit:
                     raise error_for(errno.EFBIG, f"{path!r} has {size} bytes, over the limit")
                 return file.read(size)
 
-        return read() if size < _SMALL else (yield from blocking(read))
+        return (yield from blocking(read))
 
     def _read(self, path: Text, *, encoding: str = "utf-8") -> Operation[str]:
         return (yield from self._read_bytes(path)).decode(encoding)
@@ -61,11 +56,7 @@ class Files:
     def _write(self, path: Text, content: str | bytes, *, mode: int = 0) -> Operation[None]:
         """Replaces the file at one stroke, and makes its folders."""
         data = content.encode() if isinstance(content, str) else content
-
-        def write() -> None:
-            call("file_write", self._sandbox, text(path), data, len(data), mode)
-
-        return write() if len(data) < _SMALL else (yield from blocking(write))
+        yield from call_aside("file_write", self._sandbox, text(path), data, len(data), mode)
 
     def _list(self, path: Text = ".") -> Operation[Sequence[Entry]]:
         entries = []
@@ -81,9 +72,8 @@ class Files:
         return sorted(entries, key=lambda entry: entry.name)
 
     def _exists(self, path: Text) -> Operation[bool]:
-        yield from ()
         try:
-            call("file_stat", self._sandbox, text(path), ctypes.byref(_Entry()))
+            yield from call_aside("file_stat", self._sandbox, text(path), ctypes.byref(_Entry()))
         except SandboxError as error:
             if error.code not in (errno.ENOENT, errno.ENOTDIR):
                 raise
@@ -94,8 +84,7 @@ class Files:
         yield from call_aside("file_remove", self._sandbox, text(path), recursive)
 
     def _make_dir(self, path: Text) -> Operation[None]:
-        yield from ()
-        call("file_make_folder", self._sandbox, text(path))
+        yield from call_aside("file_make_folder", self._sandbox, text(path))
 
     def _move(self, source: Text, destination: Text) -> Operation[None]:
         yield from call_aside("file_move", self._sandbox, text(source), text(destination))

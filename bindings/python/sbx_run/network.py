@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ._native import Handle, call, take, text
+from ._native import Handle, call, call_aside, take, text
 from ._twins import Operation, asynchronous, synchronous
 from .errors import SandboxError
 from .policy import change
@@ -19,12 +19,11 @@ class Network:
         return json.loads(take(call("sandbox_inspect", self._sandbox)))
 
     def _update(self, edit: Callable[[Handle], object]) -> Operation[None]:
-        yield from ()
         while True:
             policy = Handle("policy", call("sandbox_policy", self._sandbox))
             edit(policy)
             try:
-                call("sandbox_update", self._sandbox, policy)
+                yield from call_aside("sandbox_update", self._sandbox, policy)
                 return
             except SandboxError as error:
                 if error.code != errno.EAGAIN:
