@@ -89,7 +89,9 @@ int ns_explain(struct sbx_error *err)
 			return fail_advise(err, "%s", switches[i].advice);
 	}
 	if (err->code == ENOSPC)
-		return fail_advise(err, "raise the limits on namespaces in /proc/sys/user");
+		return fail_advise(
+			err,
+			"raise user.max_user_namespaces and the others in /proc/sys/user, also in any container around sbx");
 	if (err->code == EPERM)
 		return fail_advise(
 			err,

@@ -175,6 +175,8 @@ int folder_record(struct sandbox *sandbox, struct sbx_error *err)
 		     : plan->cow && write_policy(sandbox, err) < 0 ? -1
 								   : write_record(sandbox, err);
 
+	if (status < 0 && (err->code == ENOSPC || err->code == EDQUOT))
+		error_advise(err, "make room in %s, or move it with XDG_DATA_HOME", plan->store);
 	if (plan->layers_lock > 0)
 		fd_close(&plan->layers_lock);
 	if (sandbox->folder >= 0)

@@ -146,6 +146,7 @@ def test_exit_codes_and_input(caller, docker):
         assert docker(prefix[0], "-i", *prefix[1:], "cat", input="in").ok() == "in"
     docker("exec", "-d", id, "sh", "-c", "touch later; sleep 600").ok()
     wait_until(lambda: docker("exec", id, "ls").ok() == "later", "the detached command")
+    assert docker("run", "--rm", "-h", "short", "host", "uname", "-n").ok() == "short"
     fails(docker("run", "host"), 125, "no command")
     assert docker("ps", "-aq").ok() == id[:12]
 
