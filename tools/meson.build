@@ -21,6 +21,10 @@ endforeach
 if not wheel
   install_symlink('docker', pointing_to: '../../../bin/sbx-docker',
     install_dir: helper_folder / 'docker')
+  foreach name : ['sbx-run', 'sbx-ctl']
+    install_data('completion/sbx.bash', rename: name,
+      install_dir: get_option('datadir') / 'bash-completion/completions')
+  endforeach
 endif
 
 store_libraries = []
