@@ -11,7 +11,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
-#include <time.h>
+
+#include "timing.h"
 
 enum {
 	ROUNDS = 50,
@@ -22,21 +23,6 @@ enum {
 extern char **environ;
 
 static struct sbx_error error;
-
-static double now_ms(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
-}
-
-static int compare(const void *a, const void *b)
-{
-	double x = *(const double *)a, y = *(const double *)b;
-
-	return (x > y) - (x < y);
-}
 
 /* With no sandbox, runs the peer. */
 static double time_ms(struct sbx_sandbox *sandbox, const struct sbx_request *request, char **peer)
