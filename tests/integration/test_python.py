@@ -2,12 +2,18 @@
 
 import pytest
 
-from support import python
+from support import images, python
 
 
 @pytest.mark.parametrize("name", python.cases("python_sandboxes"))
 def test_case(caller, name):
     python.run_case(caller, "python_sandboxes", name, timeout=15)
+
+
+def test_a_template_names_an_image(caller):
+    images.install(caller, Env=["A=1"])
+    code = "from sbx_run import *; print(run_sync(['sh', '-c', 'echo $A'], template='tiny').stdout)"
+    assert caller.run(python.PYTHON, "-Bc", code, env=python.environment(caller)).ok() == "1\n"
 
 
 def test_the_manuals_first_lines(caller):

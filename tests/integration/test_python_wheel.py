@@ -36,7 +36,8 @@ def source(caller):
 
 
 def pip(caller, interpreter, *args):
-    caller.run(interpreter, "-m", "pip", "--isolated", *args, *OFFLINE, timeout=300).ok()
+    caller.run(python.PYTHON, "-m", "pip", "--isolated", "--python", interpreter, *args, *OFFLINE,
+               timeout=300).ok()
 
 
 def check(caller, venv):
@@ -56,7 +57,7 @@ def test_the_wheel_runs_from_a_clean_environment(caller):
     folder, venv = source(caller), caller.home / "venv"
     pip(caller, python.PYTHON, "wheel", "--wheel-dir", caller.home, folder)
     shutil.rmtree(folder)
-    caller.run(python.PYTHON, "-m", "venv", venv, timeout=60).ok()
+    caller.run(python.PYTHON, "-m", "venv", "--without-pip", venv).ok()
     pip(caller, venv / "bin/python", "install", *caller.home.glob("sbx_run-*.whl"))
     check(caller, venv)
 
@@ -67,7 +68,7 @@ def test_pip_installs_from_a_git_url(caller):
     caller.outside("git init -q && git add . && git -c user.name=a -c user.email=a@b commit -qm a",
                    cwd=folder).ok()
     # With no route out, the build back end must be the system's.
-    caller.run(python.PYTHON, "-m", "venv", "--system-site-packages", venv, timeout=60).ok()
+    caller.run(python.PYTHON, "-m", "venv", "--without-pip", "--system-site-packages", venv).ok()
     pip(caller, venv / "bin/python", "install", f"git+file://{folder}")
     shutil.rmtree(folder)
     check(caller, venv)

@@ -223,7 +223,9 @@ async def case_files():
 
 
 async def case_the_allowlist_changes_while_it_runs():
-    sb = await Sandbox.create(allow=["allowed.test"], policy=PRIVATE)
+    sb = await Sandbox.create(allow=[], policy=PRIVATE)
+    assert (await sb.commands.run(fetch("allowed.test"))).exit_code != 0
+    await sb.network.allow("allowed.test")
     assert (await sb.commands.run(fetch("allowed.test"))).stdout == "hello\n"
     result = await sb.commands.run(fetch("denied.test"))
     assert result.exit_code != 0 and "denied.test" in result.denials[0].target
