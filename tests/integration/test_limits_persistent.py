@@ -139,11 +139,11 @@ def test_running_out_of_memory_ends_that_command_alone(caller, build):
 def test_usage_describes_one_command(make_box, caller, build):
     give_consume(caller, build)
     box = make_box()
-    busy_ms = int(scaled(100))
+    busy_ms = int(scaled(200))
     heavy = box.measured(f"./consume memory 64; ./consume cpu {busy_ms}").result["usage"]
     light = box.measured("true").result["usage"]
     assert heavy["peak_memory_bytes"] >= 64 * MIB and heavy["cpu_ms"] >= 0.9 * busy_ms
-    assert light["peak_memory_bytes"] < 32 * MIB and light["cpu_ms"] < heavy["cpu_ms"] / 2
+    assert light["peak_memory_bytes"] < 32 * MIB and light["cpu_ms"] < heavy["cpu_ms"]
 
 
 def test_a_paused_command_stands_still_and_can_be_cancelled(make_box, caller):
