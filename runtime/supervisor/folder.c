@@ -144,8 +144,7 @@ int folder_create(struct sandbox *sandbox, struct sbx_error *err)
 
 	if (!plan->folder)
 		return 0;
-	if (plan->cow && plan->ns.privileged && refuse_mounts(plan->workspace, err) < 0)
-		return -1;
+	
 	if ((sandbox->folder = store_claim(plan->store, plan->id, err)) < 0 ||
 	    (plan->parent && ns_run_as_owner(copy_parent, sandbox, err) < 0))
 		return -1;
@@ -171,6 +170,10 @@ int folder_create(struct sandbox *sandbox, struct sbx_error *err)
 int folder_record(struct sandbox *sandbox, struct sbx_error *err)
 {
 	struct plan *plan = sandbox->plan;
+
+	if (plan->cow && plan->ns.privileged && refuse_mounts(plan->workspace, err) < 0)
+		return -1;
+
 	int status = sandbox->folder < 0                           ? 0
 		     : plan->cow && write_policy(sandbox, err) < 0 ? -1
 								   : write_record(sandbox, err);
