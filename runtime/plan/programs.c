@@ -43,10 +43,17 @@ static const char *const inner_folders[] = {
 	"~/miniforge3/bin",
 };
 
+struct listed {
+	const char *folder, *name;
+	ino_t inode;
+};
+
 struct search {
 	struct view *view;
-	struct buffer folders; /* free of links; those with programs alone come first */
-	size_t outer_size;     /* how much of that list those take */
+	struct buffer folders;  /* free of links; those with programs alone come first */
+	size_t outer_size;      /* how much of that list those take */
+	struct listed *entries; /* of all the folders, once something has needed them */
+	size_t entry_count;
 };
 
 static bool is_shown(const struct view *view, const char *path)
@@ -108,6 +115,25 @@ static void add_match(struct search *search, const char *folder, const char *nam
 		strings_add(matches, file.path);
 }
 
+static void list_folders(struct search *search)
+{
+	struct arena *arena = search->view->arena;
+
+	if (search->entry_count)
+		return;
+	for_each_string(folder, &search->folders) {
+		auto_dir dir = dir_open(AT_FDCWD, folder);
+
+		if (!view_found(search->view, dir ? 0 : -1, folder) || !dir)
+			continue;
+		for (struct dirent *entry; (entry = dir_next(dir));)
+			*arena_push(arena, search->entries, search->entry_count) = (struct listed){
+				folder, arena_copy(arena, entry->d_name, strlen(entry->d_name)),
+				entry->d_ino
+			};
+	}
+}
+
 static bool is_pattern(const char *text)
 {
 	return strpbrk(text, "*?[");
@@ -137,16 +163,27 @@ static void find_programs(struct search *search, const struct buffer *wanted,
 		else
 			strings_add(&names, entry);
 	}
-	for_each_string(folder, &search->folders) {
-		auto_dir dir = must_list ? dir_open(AT_FDCWD, folder) : NULL;
+	if (!must_list) {
+		for_each_string(folder, &search->folders)
+			for_each_string(name, &names)
+				add_match(search, folder, name, matches);
+		return;
+	}
 
-		if (must_list && !view_found(search->view, dir ? 0 : -1, folder))
-			continue;
-		for (struct dirent *entry; dir && (entry = dir_next(dir));)
-			if (matches_any(&names, entry->d_name))
-				add_match(search, folder, entry->d_name, matches);
-		for (const char *name = NULL; !dir && (name = strings_next(&names, name));)
-			add_match(search, folder, name, matches);
+	/* Most names are ruled out by their first letter. */
+	bool begins[256] = { 0 }, any_begins = false;
+
+	for_each_string(name, &names) {
+		begins[(unsigned char)*name] = true;
+		any_begins |= strchr("*?[\\", *name) != NULL;
+	}
+	list_folders(search);
+	for (size_t i = 0; i < search->entry_count; i++) {
+		const struct listed *entry = &search->entries[i];
+
+		if ((any_begins || begins[(unsigned char)*entry->name]) &&
+		    matches_any(&names, entry->name))
+			add_match(search, entry->folder, entry->name, matches);
 	}
 }
 
@@ -160,18 +197,19 @@ static void add_hard_links(struct search *search, struct buffer *matches)
 		if (view_found(search->view, stat(path, &status), path) &&
 		    S_ISREG(status.st_mode) && status.st_nlink > 1)
 			buffer_add(&inodes, &status, sizeof(status));
-	for (const char *folder = NULL;
-	     inodes.size && (folder = strings_next(&search->folders, folder));) {
-		auto_dir dir = dir_open(AT_FDCWD, folder);
+	if (inodes.size)
+		list_folders(search);
+	for_each_item(struct stat, known, &inodes)
+		for (size_t i = 0; i < search->entry_count; i++) {
+			const struct listed *entry = &search->entries[i];
 
-		for (struct dirent *entry; view_found(search->view, dir ? 0 : -1, folder) && dir &&
-					   (entry = dir_next(dir));)
-			for_each_item(struct stat, known, &inodes)
-				if (known->st_ino == entry->d_ino &&
-				    fstatat(dirfd(dir), entry->d_name, &status, 0) == 0 &&
-				    status.st_dev == known->st_dev)
-					add_match(search, folder, entry->d_name, matches);
-	}
+			if (known->st_ino == entry->inode &&
+			    stat(arena_printf(search->view->arena, "%s/%s", entry->folder,
+					      entry->name),
+				 &status) == 0 &&
+			    status.st_dev == known->st_dev)
+				add_match(search, entry->folder, entry->name, matches);
+		}
 }
 
 static int list_refused(const struct policy *policy, struct buffer *refused, struct sbx_error *err)

@@ -21,6 +21,8 @@ _this_thread = threading.local()
 class Ready(NamedTuple):
     readable: tuple[int, ...] = ()
     writable: tuple[int, ...] = ()
+    # Asked each time that one is ready; the wait goes on while it says no.
+    until: Callable[[], object] = lambda: True
 
 
 Operation = Generator[Ready | Callable[[], Any], Any, T]
@@ -83,7 +85,9 @@ def _poll(ready: Ready) -> object:
         poller.register(fd, select.POLLIN)
     for fd in ready.writable:
         poller.register(fd, select.POLLOUT)
-    return poller.poll()
+    while poller.poll() and not ready.until():
+        pass
+    return None
 
 
 async def _watch(ready: Ready) -> Any:
@@ -91,8 +95,11 @@ async def _watch(ready: Ready) -> Any:
     woken: asyncio.Future[None] = loop.create_future()
 
     def wake() -> None:
-        if not woken.done():
-            woken.set_result(None)
+        try:
+            if not woken.done() and ready.until():
+                woken.set_result(None)
+        except Exception as error:
+            woken.set_exception(error)
 
     try:
         for fd in ready.readable:

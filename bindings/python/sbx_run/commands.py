@@ -45,10 +45,7 @@ def await_command(pointer: int, sandbox: Handle) -> Operation[ExecutionResult]:
     """Leaving early, as a cancelled task does, frees the command, and that kills it."""
     command = Handle("command", pointer, sandbox)
     try:
-        ready = Ready((call("command_fd", command),))
-        yield ready
-        while not call("command_step", command):
-            yield ready
+        yield Ready((call("command_fd", command),), until=lambda: call("command_step", command))
         return take_result(call("command_wait", command))
     finally:
         command.close()
