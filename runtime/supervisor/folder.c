@@ -144,7 +144,7 @@ int folder_create(struct sandbox *sandbox, struct sbx_error *err)
 
 	if (!plan->folder)
 		return 0;
-	
+
 	if ((sandbox->folder = store_claim(plan->store, plan->id, err)) < 0 ||
 	    (plan->parent && ns_run_as_owner(copy_parent, sandbox, err) < 0))
 		return -1;

@@ -62,7 +62,8 @@ def test_the_wheel_runs_from_a_clean_environment(caller):
     check(caller, venv)
 
 
-@pytest.mark.skipif(not os.environ.get("SBX_TEST_ALL"), reason="set SBX_TEST_ALL")
+@pytest.mark.skipif(not os.environ.get("SBX_TEST_ALL"),
+                    reason="it is a second whole build; use --all")
 def test_pip_installs_from_a_git_url(caller):
     folder, venv = source(caller), caller.home / "venv"
     caller.outside("git init -q && git add . && git -c user.name=a -c user.email=a@b commit -qm a",
