@@ -32,7 +32,8 @@ foreach name : ['libarchive', 'libgit2', 'nettle']
   store_libraries += dependency(name, include_type: 'system')
 endforeach
 helpers += executable('sbx-store', client_in_program,
-  'sbx-store/apply.c', 'sbx-store/changes.c', 'sbx-store/images.c', 'sbx-store/import.c',
+  'sbx-store/apply.c', 'sbx-store/changes.c', 'sbx-store/conflicts.c', 'sbx-store/images.c',
+  'sbx-store/import.c',
   'sbx-store/main.c', 'sbx-store/patch.c', 'sbx-store/review.c', 'sbx-store/source.c',
   'sbx-store/unpack.c',
   include_directories: top, link_with: [tool_parts, client, layers],

@@ -1,11 +1,8 @@
 /*
  * `apply`. Each step is atomic, and the upper layer is not touched until all of them are on the
  * disk. What has been applied no longer differs, so running it again simply does the rest.
- *
- * A path has changed on the host if its ctime is later than the sandbox's start. Our own steps
- * change folders too, so the record lists those beforehand, and their ctimes afterwards.
  */
-#include "tools/sbx-store/store.h"
+#include "tools/sbx-store/apply.h"
 
 #include <libgen.h>
 
@@ -14,42 +11,6 @@
 #include "base/path.h"
 #include "base/tree.h"
 #include "ns/ns.h"
-
-enum {
-	MOST_NAMED = 5
-};
-
-struct application {
-	struct call *call;
-	struct changes changes;
-	const char *json;
-	json_t *touched;     /* paths, each with the ctime that we left it with, or 0 until then */
-	const char *unmoved; /* the last folder that was found to be in its place */
-	struct stat owner;   /* of the workspace */
-};
-
-/* Where a file system counts whole seconds, the latest time that it may mean. */
-static json_int_t in_ns(struct timespec time)
-{
-	return time.tv_sec * 1000000000LL + (time.tv_nsec ? time.tv_nsec : 999999999);
-}
-
-static bool is_recent(const struct changes *changes, struct timespec time)
-{
-	return in_ns(time) >= json_integer_value(json_object_get(changes->record, "began_ns"));
-}
-
-static int look_at_host(const struct changes *changes, const char *path, struct stat *status)
-{
-	auto_fd fd = path_open_direct(changes->host, path, O_PATH | O_NOFOLLOW);
-
-	return fd < 0 ? -1 : fstat(fd, status);
-}
-
-static const char *parent_of(struct changes *changes, const char *path)
-{
-	return dirname(arena_printf(&changes->arena, "%s", path));
-}
 
 /* A path names itself and what is beneath it. A protected one counts only if it is itself named. */
 static int choose_named(struct changes *changes, const char *given, struct sbx_error *err)
@@ -111,91 +72,6 @@ static int choose(struct changes *changes, char **paths, struct sbx_error *err)
 	return 0;
 }
 
-static bool has_changed(const struct application *application, const char *path,
-			const struct stat *status)
-{
-	const struct changes *changes = &application->changes;
-	json_auto_t *key = store_encode(path);
-	const json_t *left = S_ISDIR(status->st_mode) || !is_recent(changes, status->st_mtim)
-				     ? json_object_get(application->touched, json_string_value(key))
-				     : NULL;
-
-	if (left &&
-	    (json_integer_value(left) == 0 || json_integer_value(left) == in_ns(status->st_ctim)))
-		return false;
-	return is_recent(changes, status->st_ctim);
-}
-
-/*
- * What a folder holds keeps its old times when the folder is moved into another's place. The move
- * shows in the folder's ctime, which parts from its mtime, and in the mtime of the one above.
- */
-static bool lies_in_moved_folder(struct application *application, const char *path)
-{
-	struct changes *changes = &application->changes;
-	const char *parent = parent_of(changes, path);
-	struct stat status;
-	bool marked = false;
-
-	if (application->unmoved && !strcmp(parent, application->unmoved))
-		return false;
-	for (path = parent;; path = parent_of(changes, path)) {
-		bool there = look_at_host(changes, path, &status) == 0;
-
-		if (marked && there && is_recent(changes, status.st_mtim) &&
-		    has_changed(application, path, &status))
-			return true;
-		if (!strcmp(path, "."))
-			break;
-		marked = there && S_ISDIR(status.st_mode) &&
-			 in_ns(status.st_ctim) != in_ns(status.st_mtim) &&
-			 has_changed(application, path, &status);
-	}
-	application->unmoved = parent;
-	return false;
-}
-
-/* Where the host has nothing, its nearest folder tells whether something was removed. */
-static bool conflicts(struct application *application, const struct change *change)
-{
-	struct changes *changes = &application->changes;
-	const char *path = change->path;
-	struct stat status = change->before;
-
-	while (!status.st_mode)
-		if (look_at_host(changes, path = parent_of(changes, path), &status) < 0 &&
-		    errno != ENOENT && errno != ENOTDIR && errno != ELOOP)
-			return true;
-	return has_changed(application, path, &status) ||
-	       lies_in_moved_folder(application, change->path);
-}
-
-static int check_conflicts(struct application *application, struct sbx_error *err)
-{
-	const struct changes *changes = &application->changes;
-	const json_t *inode = json_object_get(changes->record, "inode");
-	auto_buffer names = { 0 };
-	size_t count = 0;
-
-	if (inode && (ino_t)json_integer_value(inode) != application->owner.st_ino)
-		return fail(
-			err, ESTALE,
-			"nothing was applied, because the host has put another folder at %s; move the first one back, or merge with `sbx-ctl diff --patch`",
-			changes->workspace);
-
-	for (const struct change *change = changes->all; change < changes->all + changes->count;
-	     change++)
-		if (change->chosen && conflicts(application, change) && count++ < MOST_NAMED)
-			buffer_printf(&names, "%s%.120s%s", names.size ? ", " : "", change->path,
-				      change->before.st_mode ? "" : " (its folder)");
-	if (count)
-		return fail(
-			err, ESTALE,
-			"nothing was applied, because the host has changed %s%s since the sandbox began; name other paths, or merge with `sbx-ctl diff --patch`",
-			names.data, count > MOST_NAMED ? " and more" : "");
-	return 0;
-}
-
 /* What an overlay shows is undefined once its lower folder changes. */
 static int check_alone(struct changes *changes, struct sbx_error *err)
 {
@@ -216,57 +92,6 @@ static int check_alone(struct changes *changes, struct sbx_error *err)
 				    id, other);
 	}
 	return records ? 0 : -1;
-}
-
-/* A change of the host's own must not be taken for ours later. */
-static void note_path(struct application *application, const char *path)
-{
-	json_auto_t *encoded = store_encode(path);
-	struct stat status;
-
-	if (look_at_host(&application->changes, path, &status) < 0 ||
-	    !has_changed(application, path, &status))
-		json_object_set_new(application->touched, json_string_value(encoded),
-				    json_integer(0));
-}
-
-static int note_beginning(struct application *application, struct sbx_error *err)
-{
-	struct changes *changes = &application->changes;
-
-	for (const struct change *change = changes->all; change < changes->all + changes->count;
-	     change++) {
-		if (change->chosen)
-			note_path(application, parent_of(changes, change->path));
-		/* Replacing one name of a file changes the ctime of its others. */
-		if ((change->chosen && S_ISDIR(change->after.st_mode)) ||
-		    (!S_ISDIR(change->before.st_mode) && change->before.st_nlink > 1))
-			note_path(application, change->path);
-	}
-	return store_write(changes->folder, STORE_RECORD, changes->record, true, err);
-}
-
-static int note_end(struct application *application, struct sbx_error *err)
-{
-	struct changes *changes = &application->changes;
-	const char *key;
-	json_t *left;
-
-	json_object_foreach(application->touched, key, left) {
-		json_auto_t *encoded = json_string(key);
-		auto_fd fd = json_integer_value(left)
-				     ? -1
-				     : path_open_direct(changes->host,
-							store_decode(encoded, &changes->arena),
-							O_PATH | O_NOFOLLOW);
-		struct stat status;
-
-		if (fd >= 0)
-			unlinkat(fd, changes->draft, 0);
-		if (fd >= 0 && fstat(fd, &status) == 0)
-			json_integer_set(left, in_ns(status.st_ctim));
-	}
-	return store_write(changes->folder, STORE_RECORD, changes->record, true, err);
 }
 
 static int link_draft(const struct changes *changes, const struct change *change, int folder)
@@ -425,9 +250,9 @@ static int apply(void *context, struct sbx_error *err)
 		return -1;
 	if (fstat(changes->host, &application->owner) < 0)
 		return fail_errno(err, "look at the workspace");
-	if (check_conflicts(application, err) < 0 || note_beginning(application, err) < 0 ||
-	    make_changes(application, err) < 0 || note_end(application, err) < 0 ||
-	    report(application, &left, err) < 0)
+	if (conflicts_check(application, err) < 0 ||
+	    conflicts_note_beginning(application, err) < 0 || make_changes(application, err) < 0 ||
+	    conflicts_note_end(application, err) < 0 || report(application, &left, err) < 0)
 		return -1;
 	if (!left)
 		return store_release(changes->store, changes->id.text, &changes->folder, err);
