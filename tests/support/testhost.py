@@ -54,6 +54,11 @@ http {
         ssl_certificate_key key.pem;
         root www;
     }
+    server {
+        listen unix:barrier;
+        access_log off;
+        return 204;
+    }
 }
 """
 
@@ -81,6 +86,7 @@ class TestHost:
                      "SYSTEM:echo host"], lambda: None)
         for port in (53, 80, 7000):
             self.wait_for_port(port)
+        wait_until((folder / "barrier").exists, "the web server's socket")
         wait_until(lambda: _listening("127.0.0.1", LOOPBACK_PORT), "the loopback listener")
 
     def enter(self):
@@ -109,6 +115,7 @@ class TestHost:
 
     def requests(self):
         """What the web server was asked for during this test, as "HOST PORT PATH"."""
+        self._await_log()
         return (self.folder / "access.log").read_text().splitlines()
 
     def queries(self):
@@ -117,6 +124,7 @@ class TestHost:
         return [line.partition(" query[")[2].split()[1] for line in lines if " query[" in line]
 
     def clear_logs(self):
+        self._await_log()
         for name in ("access.log", "dns.log"):
             os.truncate(self.folder / name, 0)
 
@@ -125,6 +133,13 @@ class TestHost:
             server.kill()
             server.wait()
         os.close(self._namespace)
+
+    def _await_log(self):
+        """nginx logs after it answers. It has one thread, so by its next answer it has logged."""
+        with socket.socket(socket.AF_UNIX) as barrier:
+            barrier.connect(str(self.folder / "barrier"))
+            barrier.sendall(b"GET / HTTP/1.0\r\n\r\n")
+            assert barrier.recv(4096)
 
     def _spawn(self, argv, enter):
         def prepare():
