@@ -1,6 +1,8 @@
 /* Collects a result within fixed bounds, and carries it between processes. */
 #include "runtime/result.h"
 
+#include <ctype.h>
+
 #include "base/text.h"
 #include "runtime/init/init.h"
 
@@ -142,6 +144,9 @@ static bool adopt(struct result *result, const struct result *foreign)
 		error_set(&error, 0, "%s", foreign->error.data);
 		buffer_printf(&result->error, "%s", error.message);
 	}
+	for (size_t i = 0; *result->summary.kept && i < sizeof(result->summary.kept); i++)
+		if (!isxdigit((unsigned char)result->summary.kept[i]))
+			return false;
 	return result->summary.ended < ENDINGS && (unsigned)result->summary.signal < 128;
 }
 

@@ -48,7 +48,7 @@ static bool take_result(struct sbx_result *result, struct sbx_error *err)
 
 	auto_free char *json = sbx_result_json(result, err);
 	auto_free char *words = sbx_result_explain(result, err);
-	json_auto_t *parsed = json ? json_loads(json, 0, NULL) : NULL;
+	json_auto_t *parsed = json ? json_loads(json, JSON_ALLOW_NUL, NULL) : NULL;
 
 	assert(parsed && words && !strchr(words, '\033'));
 	assert(sbx_result_ended(result) <= SBX_ENDED_ERROR);
