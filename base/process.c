@@ -1,16 +1,18 @@
-/* Thin wrappers of clone and clone3. */
+/* Starts processes and threads, and waits for them. */
 #include "base/process.h"
 
 #include <errno.h>
 #include <sched.h>
 #include <signal.h>
+#include <spawn.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/scope.h"
+#include "base/fd.h"
 
 pid_t process_fork(uint64_t flags, int cgroup, uint64_t cookie)
 {
@@ -37,6 +39,29 @@ int process_reap(pid_t pid)
 	int status;
 
 	return TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0 ? -1 : status;
+}
+
+int process_run(const char *const *argv, const char *const *env, int folder,
+		struct complaint *complaint)
+{
+	CLEANUP(posix_spawn_file_actions_destroy) posix_spawn_file_actions_t actions;
+	auto_fd errors = fd_of_memory("", 0);
+	pid_t pid;
+
+	*complaint = (struct complaint){ 0 };
+	posix_spawn_file_actions_init(&actions);
+	if (errors < 0 ||
+	    (folder >= 0 && (errno = posix_spawn_file_actions_addfchdir_np(&actions, folder))) ||
+	    (errno = posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO)) ||
+	    (errno = posix_spawn_file_actions_adddup2(&actions, errors, STDERR_FILENO)) ||
+	    (errno = posix_spawnp(&pid, argv[0], &actions, NULL, (char **)argv, (char **)env)))
+		return -1;
+
+	int status = process_reap(pid);
+
+	if (pread(errors, complaint->text, sizeof(complaint->text) - 1, 0) > 0)
+		*strchrnul(complaint->text, '\n') = '\0';
+	return status;
 }
 
 void process_reset_signals(void)

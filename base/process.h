@@ -21,6 +21,17 @@ pid_t process_vfork(int (*function)(void *), void *argument, int flags);
 /* Waits for a child. Returns its wait status, or -1. */
 int process_reap(pid_t pid);
 
+struct complaint {
+	char text[600]; /* the first line that a program wrote to standard error */
+};
+
+/*
+ * Runs a program to its end, in a folder unless that is -1. A bare name is looked up on PATH. What
+ * it prints goes to our standard error. Returns its wait status, or -1 with errno.
+ */
+int process_run(const char *const *argv, const char *const *env, int folder,
+		struct complaint *complaint);
+
 /* Gives every signal its default action, and blocks none. */
 void process_reset_signals(void);
 

@@ -4,7 +4,6 @@
  */
 #include "cgroups/cgroups.h"
 
-#include <spawn.h>
 #include <string.h>
 
 #include "base/buffer.h"
@@ -24,17 +23,11 @@ enum {
 
 static int request(const char *unit, struct arena *arena, struct sbx_error *err)
 {
-	CLEANUP(posix_spawn_file_actions_destroy) posix_spawn_file_actions_t actions;
 	const char *env[] = { arena_printf(arena, "XDG_RUNTIME_DIR=/run/user/%u", geteuid()),
 			      NULL };
-	auto_fd complaints = fd_of_memory("", 0);
 	auto_buffer words = { 0 };
-	char said[200] = "";
-	pid_t pid;
+	struct complaint complaint;
 
-	posix_spawn_file_actions_init(&actions);
-	posix_spawn_file_actions_adddup2(&actions, complaints, STDOUT_FILENO);
-	posix_spawn_file_actions_adddup2(&actions, complaints, STDERR_FILENO);
 	strings_add_words(
 		&words,
 		arena_printf(
@@ -50,13 +43,12 @@ static int request(const char *unit, struct arena *arena, struct sbx_error *err)
 
 	if (!argv)
 		return fail_memory(err);
-	if ((errno = posix_spawn(&pid, BUSCTL, &actions, NULL, (char **)argv, (char **)env)))
-		return fail_errno(err, "run " BUSCTL);
-	if (process_reap(pid) == 0)
-		return 0;
-	if (pread(complaints, said, sizeof(said) - 1, 0) > 0)
-		said[strcspn(said, "\n")] = '\0';
-	error_set(err, ENOTSUP, "systemd gave no scope (%s)", said);
+
+	int status = process_run(argv, env, -1, &complaint);
+
+	if (status <= 0)
+		return status < 0 ? fail_errno(err, "run " BUSCTL) : 0;
+	error_set(err, ENOTSUP, "systemd gave no scope (%s)", complaint.text);
 	return geteuid()
 		       ? fail_advise(
 				 err,
