@@ -75,7 +75,7 @@ const char filter_needed[] =
 	"read write close close_range openat newfstatat getdents64 dup2 dup3 fcntl ioctl chdir "
 	"epoll_ctl epoll_wait epoll_pwait sendmsg recvmsg pread64 brk mmap munmap mremap clone execve "
 	"exit exit_group wait4 waitid kill setsid prlimit64 rt_sigprocmask futex tgkill getpid "
-	"landlock_restrict_self";
+	"sched_yield landlock_restrict_self";
 
 const char filter_for_gateway[] =
 	"read write readv writev pread64 close dup fcntl ioctl lseek openat newfstatat fstat pipe2 "

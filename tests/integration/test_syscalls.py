@@ -84,3 +84,7 @@ def test_denying_a_call_that_init_uses_never_hangs_or_loses_the_status(caller, c
     run = caller.sbx("--set", f"syscalls.deny={call}", "sh", "-c", "exit 7", timeout=10)
     if run.status != 7:
         run.refused(call)
+
+
+def test_a_call_that_init_makes_only_now_and_then_cannot_be_denied(caller):
+    caller.sbx("--set", "syscalls.deny=sched_yield", "true").refused("cannot be denied")
