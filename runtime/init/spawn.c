@@ -115,7 +115,8 @@ static pid_t start(const struct launch *launch)
 	/* vfork is quicker, but waits for the child, which any other process here could stop. */
 	if (init->plan->cgroup.version == 2)
 		pid = process_fork(CLONE_NEWCGROUP, launch->entries[0], init->cookie);
-	else if (has_children())
+	else if (has_children() ||
+		 strings_hold(policy_list(init->plan->policy, KEY_SYSCALLS_DENY), "vfork"))
 		pid = process_fork(0, -1, 0);
 	else
 		pid = vfork(); /* NOLINT(clang-analyzer-security.insecureAPI.vfork) */

@@ -88,3 +88,8 @@ def test_denying_a_call_that_init_uses_never_hangs_or_loses_the_status(caller, c
 
 def test_a_call_that_init_makes_only_now_and_then_cannot_be_denied(caller):
     caller.sbx("--set", "syscalls.deny=sched_yield", "true").refused("cannot be denied")
+
+
+def test_a_command_starts_though_vfork_is_denied(caller):
+    run = caller.sbx("--set", "syscalls.deny=[fork, vfork]", "echo", "ran")
+    assert (run.ok(), run.err) == ("ran", "")
