@@ -11,6 +11,7 @@
 
 #include <inttypes.h>
 #include <sys/mount.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 
 #include "base/fd.h"
@@ -66,6 +67,24 @@ static int new_filesystem(const char *type, const char *const *options, unsigned
 	if (fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
 		return -1;
 	return fsmount(context, FSMOUNT_CLOEXEC, attributes);
+}
+
+/* In a user namespace, the kernel permits only a procfs that keeps access times as the host's does.
+ */
+static int new_proc(void)
+{
+	unsigned attributes = INERT | MOUNT_ATTR_NOEXEC;
+	int tree = new_filesystem("proc", NULL, attributes);
+	struct statvfs host;
+
+	if (tree >= 0 || errno != EPERM || statvfs("/proc", &host) < 0)
+		return tree;
+	if (host.f_flag & ST_NODIRATIME)
+		attributes |= MOUNT_ATTR_NODIRATIME;
+	if (!(host.f_flag & ST_RELATIME))
+		attributes |=
+			host.f_flag & ST_NOATIME ? MOUNT_ATTR_NOATIME : MOUNT_ATTR_STRICTATIME;
+	return new_filesystem("proc", NULL, attributes);
 }
 
 int rootfs_open_tree(const struct mount_op *op, int idmap, struct sbx_error *err)
@@ -163,7 +182,7 @@ static int make_tree(int store, const char *name, const struct mount_op *op, int
 
 	switch (op->kind) {
 	case MOUNT_PROC:
-		return new_filesystem("proc", NULL, INERT | MOUNT_ATTR_NOEXEC);
+		return new_proc();
 	case MOUNT_TERMINALS:
 		return new_filesystem("devpts", terminals, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
 	case MOUNT_PRIVATE:

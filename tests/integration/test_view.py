@@ -1,8 +1,10 @@
 """What a command sees by default: mounts, devices, the home, toolchains, the environment."""
 
+import subprocess
+
 import pytest
 
-from support import machine
+from support import linux, machine
 
 TOOL = "#!/bin/sh\necho ok\n"
 
@@ -81,6 +83,16 @@ def test_every_namespace_is_new(caller):
     script = "cd /proc/self/ns && readlink user mnt pid net ipc uts cgroup"
     inside, outside = caller.inside(script).ok().split(), caller.outside(script).ok().split()
     assert len(inside) == 7 and not set(inside) & set(outside)
+
+
+@pytest.mark.skipif(not machine.STARTED_BY_ROOT, reason="only root may change these options")
+@pytest.mark.parametrize("option", ["noatime", "strictatime", "nodiratime"])
+def test_the_hosts_proc_may_keep_access_times_in_any_way(caller, option):
+    def remount():
+        linux.unshare(linux.CLONE_NEWNS)
+        subprocess.run(["mount", "-o", f"remount,bind,{option}", "/proc"], check=True)
+
+    assert caller.sbx("cat", "/proc/1/comm", preexec=remount).ok() == "sbx-init"
 
 
 def test_the_home_holds_nothing_of_the_callers(caller):
