@@ -27,6 +27,7 @@
 
 enum {
 	CPU_PERIOD_US = 100000,
+	LEAST_QUOTA_US = 1000,
 	MOST_ATTEMPTS = 5
 };
 
@@ -75,6 +76,22 @@ static int cap_swap(int dir, const char *file, uint64_t bytes, struct sbx_error 
 	return fail_advise(err, "swap would escape the memory limit: boot with swapaccount=1");
 }
 
+/* v1 refuses more than an ancestor has. That one may be out of sight, so search for what it has. */
+static int cap_cpu_v1(int dir, uint64_t quota_us, struct sbx_error *err)
+{
+	uint64_t taken_us = LEAST_QUOTA_US - 1, refused_us = quota_us + 1;
+
+	for (; quota_us > taken_us; quota_us = (taken_us + refused_us) / 2) {
+		if (set_number(dir, "cpu.cfs_quota_us", quota_us, err) == 0)
+			taken_us = quota_us;
+		else if (err->code == EINVAL)
+			refused_us = quota_us;
+		else
+			return -1;
+	}
+	return taken_us < LEAST_QUOTA_US ? -1 : 0;
+}
+
 static int write_limit(int version, int dir, int controller, uint64_t limit, struct sbx_error *err)
 {
 	uint64_t quota_us = limit * CPU_PERIOD_US / 1000;
@@ -83,8 +100,8 @@ static int write_limit(int version, int dir, int controller, uint64_t limit, str
 		return set_number(dir, "pids.max", limit, err);
 	/* Both versions start with the period above. */
 	if (controller == CGROUP_CPU)
-		return set_number(dir, version == 2 ? "cpu.max" : "cpu.cfs_quota_us", quota_us,
-				  err);
+		return version == 2 ? set_number(dir, "cpu.max", quota_us, err)
+				    : cap_cpu_v1(dir, quota_us, err);
 	if (set_number(dir, version == 2 ? "memory.max" : "memory.limit_in_bytes", limit, err) < 0)
 		return -1;
 	if (version == 2)

@@ -98,6 +98,21 @@ def test_a_cgroup_of_ones_own_serves_again_and_again(caller):
         wait_until_empty(own)
 
 
+@pytest.mark.parametrize("cpus, quota", [("0.01", 1000), ("0.25", 25000), ("2", 50000)])
+def test_a_cpu_limit_may_be_above_the_callers_own(caller, cpus, quota):
+    own = new_cgroup(caller)
+    if own.version == 2:
+        pytest.skip("only v1 compares a quota with those above it")
+
+    def quota_files(folders):
+        return [path for folder in folders for path in folder.glob("cpu.cfs_quota_us")]
+
+    quota_files(own.folders)[0].write_text("50000")
+    held = Held(caller, ["--cpus", cpus], preexec=own.enter)
+    assert [int(path.read_text()) for path in quota_files(own.descendants())] == [quota]
+    held.finish()
+
+
 def test_init_is_outside_the_limited_cgroup(caller):
     held = Held(caller, LIMITS, preexec=new_cgroup(caller).enter)
     init = cgroups.of(processes.status(held.pid)["PPid"])
