@@ -325,8 +325,14 @@ static bool remove_tree(int parent, const char *name, int depth)
 /* While it hands controllers down, no process can enter the cgroup that we were started in. */
 static void return_to_parent(int parent)
 {
-	if (file_write(parent, "cgroup.subtree_control", "-memory -cpu -pids") == 0 &&
-	    file_write(parent, "cgroup.procs", "0") == 0)
+	char change[16];
+
+	/* One at a time: the kernel refuses a whole line if one in it was turned off at boot. */
+	for (int i = 0; i < CGROUP_CONTROLLERS; i++) {
+		snprintf(change, sizeof(change), "-%s", controller_name(i));
+		file_write(parent, "cgroup.subtree_control", change);
+	}
+	if (file_write(parent, "cgroup.procs", "0") == 0)
 		unlinkat(parent, OWN_LEAF, AT_REMOVEDIR);
 }
 
