@@ -13,11 +13,24 @@ enum {
 	REMOVAL_DEPTH = 32
 };
 
+/* Names may be taken, even by the folder that holds this one: then it tries the next. */
+static int move_up(int parent, const char *name, int top, uint64_t *moves)
+{
+	char higher[32];
+	int status;
+
+	do {
+		snprintf(higher, sizeof(higher), "deep-%" PRIu64, ++*moves);
+		status = renameat2(parent, name, top, higher, RENAME_NOREPLACE);
+	} while (status < 0 && errno == EEXIST);
+	return status;
+}
+
 /* What lies too deep to hold a descriptor for each level is moved up to `top`, for another pass. */
-static int remove_entry(int parent, const char *name, int top, int depth, bool *moved)
+static int remove_entry(int parent, const char *name, int top, int depth, uint64_t *moves)
 {
 	struct stat status;
-	char higher[32];
+	uint64_t moves_before;
 
 	if (unlinkat(parent, name, 0) == 0 || errno == ENOENT)
 		return 0;
@@ -26,31 +39,27 @@ static int remove_entry(int parent, const char *name, int top, int depth, bool *
 	if ((status.st_mode & S_IRWXU) != S_IRWXU &&
 	    fchmodat(parent, name, S_IRWXU, AT_SYMLINK_NOFOLLOW) < 0)
 		return -1;
-	if (depth == REMOVAL_DEPTH) {
-		snprintf(higher, sizeof(higher), "deep-%ju", (uintmax_t)status.st_ino);
-		*moved = true;
-		/* A name that is taken gets another try, once what has it is gone. */
-		return renameat2(parent, name, top, higher, RENAME_NOREPLACE);
-	}
+	if (depth == REMOVAL_DEPTH)
+		return move_up(parent, name, top, moves);
+
 	auto_dir dir = dir_open(parent, name);
 
 	if (!dir)
 		return -1;
 	do {
-		*moved = *moved && depth > 0;
+		moves_before = *moves;
 		rewinddir(dir);
 		for (struct dirent *entry; (entry = dir_next(dir));)
 			if (remove_entry(dirfd(dir), entry->d_name, depth ? top : dirfd(dir),
-					 depth + 1, moved) < 0 &&
-			    (depth || errno != EEXIST))
+					 depth + 1, moves) < 0)
 				return -1;
-	} while (depth == 0 && *moved);
+	} while (depth == 0 && *moves != moves_before);
 	return unlinkat(parent, name, AT_REMOVEDIR);
 }
 
 int tree_remove(int parent, const char *name)
 {
-	return remove_entry(parent, name, -1, 0, &(bool){ false });
+	return remove_entry(parent, name, -1, 0, &(uint64_t){ 0 });
 }
 
 struct linked {

@@ -91,14 +91,8 @@ Test(tree, thousands_of_levels_are_removed_with_few_descriptors)
 
 Test(tree, a_name_that_removal_wants_for_itself_is_no_obstacle)
 {
-	char path[256] = "tree", name[64];
-
 	make_chain(40, 0700);
-	for (int depth = 0; depth < 40; depth++) {
-		snprintf(path + strlen(path), 3, "/d");
-		snprintf(name, sizeof(name), "tree/deep-%lu", status_of(path).st_ino);
-		cr_assert(mkdir(name, 0) == 0);
-	}
+	cr_assert(rename("tree/d", "tree/deep-1") == 0 && mkdir("tree/deep-2", 0) == 0);
 	cr_expect_eq(tree_remove(AT_FDCWD, "tree"), 0);
 	cr_expect_eq(status_of("tree").st_mode, 0);
 }
