@@ -97,17 +97,27 @@ static bool link_to_earlier(struct copier *copier, const struct stat *status, in
 	return earlier && linkat(copier->top, (*earlier)->path, parent, name, 0) == 0;
 }
 
+struct attribute_room {
+	char names[XATTR_LIST_MAX], value[XATTR_SIZE_MAX];
+};
+
 static int copy_attributes(int from, int to)
 {
-	char names[4096], value[4096];
-	ssize_t size = flistxattr(from, names, sizeof(names));
+	ssize_t size = flistxattr(from, NULL, 0);
 
-	for (const char *name = names; name < names + size; name += strlen(name) + 1) {
+	if (size <= 0)
+		return size < 0 && errno != ENOTSUP ? -1 : 0;
+
+	auto_free struct attribute_room *room = malloc(sizeof(*room));
+
+	if (!room || (size = flistxattr(from, room->names, sizeof(room->names))) < 0)
+		return -1;
+	for (const char *name = room->names; name < room->names + size; name += strlen(name) + 1) {
 		ssize_t length = strncmp(name, "user.", 5)
 					 ? -1
-					 : fgetxattr(from, name, value, sizeof(value));
+					 : fgetxattr(from, name, room->value, sizeof(room->value));
 
-		if (length >= 0 && fsetxattr(to, name, value, (size_t)length, 0) < 0)
+		if (length >= 0 && fsetxattr(to, name, room->value, (size_t)length, 0) < 0)
 			return -1;
 	}
 	return 0;

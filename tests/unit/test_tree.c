@@ -1,6 +1,7 @@
 /* Removing and copying hostile trees, as an ordinary user, to whom modes matter. */
 #include <criterion/criterion.h>
 #include <sys/resource.h>
+#include <sys/xattr.h>
 
 #include "base/fd.h"
 #include "base/tree.h"
@@ -130,6 +131,25 @@ Test(tree, a_copy_keeps_modes_times_hard_links_and_holes)
 	cr_expect(holes.st_size == 1L << 32 && holes.st_blocks < 4096);
 	cr_expect_eq(status_of("copy/sub").st_mode, S_IFDIR | 0500);
 	cr_expect(S_ISFIFO(status_of("copy/pipe").st_mode));
+}
+
+/* On a tmpfs, since ext4 has only one block for a file's attributes. */
+Test(tree, a_copy_keeps_many_and_large_attributes)
+{
+	char folder[] = "/dev/shm/sbx-unit-XXXXXX", name[256], value[5000] = "";
+	bool able = true;
+
+	cr_assert(mkdtemp(folder) && chdir(folder) == 0 && mkdir("tree", 0700) == 0);
+	for (int i = 0; i < 20; i++) {
+		snprintf(name, sizeof(name), "user.%0240d", i);
+		able = able && setxattr("tree", name, value, sizeof(value), 0) == 0;
+	}
+	cr_expect_eq(tree_copy(AT_FDCWD, "tree", AT_FDCWD, "copy"), 0);
+	cr_expect(!able || getxattr("copy", name, NULL, 0) == sizeof(value));
+	cr_expect_eq(listxattr("copy", NULL, 0), listxattr("tree", NULL, 0));
+	tree_remove(AT_FDCWD, folder);
+	if (!able)
+		cr_skip_test("a tmpfs has user attributes only from Linux 6.6");
 }
 
 Test(tree, folders_are_made_with_their_parents)
