@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #define DIGITS "0123456789"
 
@@ -148,11 +147,16 @@ static const struct unit time_units[] = {
 	{ "s sec", 1000 }, { "ms", 1 },      { NULL, 1000 },
 };
 
+/* In either case. strncasecmp follows the locale, and in a Turkish one "i" is not "I". */
 static bool names_unit(const char *names, const char *suffix)
 {
 	for (size_t length; *names; names += length + (names[length] != '\0')) {
+		size_t same = 0;
+
 		length = strcspn(names, " ");
-		if (length == strlen(suffix) && !strncasecmp(names, suffix, length))
+		while (same < length && (names[same] | 0x20) == (suffix[same] | 0x20))
+			same++;
+		if (same == length && !suffix[same])
 			return true;
 	}
 	return false;
