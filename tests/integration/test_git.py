@@ -248,3 +248,17 @@ def test_a_submodules_control_files_are_protected(caller, path):
     caller.outside(SUBMODULE).ok()
     assert not caller.works_inside(f"echo >>{path}")
     assert caller.works_inside(f"echo >>{path}", *UNPROTECTED)
+
+
+@pytest.mark.parametrize("disguise, undo", [
+    ("chmod 0 .git/modules", "chmod 755 .git/modules"),
+    ("mv $MODULE/HEAD $MODULE/away", "mv $MODULE/away $MODULE/HEAD"),
+    ("touch $MODULE/../config $MODULE/../HEAD", "true"),
+], ids=["closed", "headless", "inside-a-decoy"])
+def test_one_run_cannot_unprotect_a_submodule_for_the_next(caller, disguise, undo):
+    caller.outside(SUBMODULE.replace("add ../library", "add ../library deps/library")).ok()
+    named = "MODULE=.git/modules/deps/library; "
+    caller.inside(named + disguise).ok()
+    script = f"{named} {undo}; echo >>$MODULE/config && echo wrote"
+    assert caller.inside(script).out == ""
+    assert caller.inside(script, *UNPROTECTED).ok() == "wrote"

@@ -138,6 +138,14 @@ def test_moving_a_parent_does_not_uncover_a_hidden_file_for_the_next_run(caller)
     assert caller.works_inside(READ_SECRET)
 
 
+def test_closing_a_parent_does_not_uncover_a_hidden_file_for_the_next_run(caller):
+    caller.write("a/key", "secret")
+    caller.inside("chmod 0 a", "--hide", "a/key").ok()
+    script = "chmod 755 a && cat a/key"
+    assert caller.inside(script, "--hide", "a/key").out == ""
+    assert caller.inside(script).ok() == "secret"
+
+
 def test_hiding_applies_wherever_the_path_shows(caller):
     caller.write("key", "secret")
     flags = ("--set", "workspace.at=/project", "--set", "filesystem.read=[{path: ., at: /again}]")
