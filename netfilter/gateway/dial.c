@@ -132,14 +132,24 @@ static void win(struct attempt *attempt)
 		give_up(dial, strerror(errno));
 }
 
-/* A socket for a published port must be the sandbox's. Init is not trusted to answer. */
+static bool hear_init(struct gateway *gateway, struct message *answer)
+{
+	gateway->socket_owed =
+		poll(&(struct pollfd){ gateway->sockets, POLLIN, 0 }, 1, INIT_ANSWER_MS) <= 0;
+	return !gateway->socket_owed && channel_receive(gateway->sockets, answer) > 0;
+}
+
+/*
+ * A socket for a published port must be the sandbox's. Init is not trusted to answer. An answer
+ * that comes late is dropped, or each later request would get the one before's, of another family.
+ */
 static int ask_init_for_socket(struct gateway *gateway, int family)
 {
-	auto_message answer = { 0 };
+	auto_message late = { 0 }, answer = { 0 };
 
-	if (channel_post(gateway->sockets, .id = (uint32_t)family) < 0 ||
-	    poll(&(struct pollfd){ gateway->sockets, POLLIN, 0 }, 1, INIT_ANSWER_MS) <= 0 ||
-	    channel_receive(gateway->sockets, &answer) <= 0 || !answer.fd_count) {
+	if ((gateway->socket_owed && !hear_init(gateway, &late)) ||
+	    channel_post(gateway->sockets, .id = (uint32_t)family) < 0 ||
+	    !hear_init(gateway, &answer) || !answer.fd_count) {
 		errno = EIO;
 		return -1;
 	}
@@ -148,7 +158,6 @@ static int ask_init_for_socket(struct gateway *gateway, int family)
 
 static int open_socket(const struct connection *connection, int family)
 {
-
 	auto_fd fd = connection->origin.kind == LISTEN_PUBLISHED
 			     ? ask_init_for_socket(connection->gateway, family)
 			     : socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);

@@ -92,8 +92,9 @@ struct gateway {
 	struct rules rules;
 	struct proxy secure_proxy, plain_proxy;
 	const char *bypassed;
-	int sockets; /* the channel to init */
-	int spare;   /* given up to refuse a connection when descriptors run out */
+	int sockets;      /* the channel to init */
+	bool socket_owed; /* init has not answered the last request */
+	int spare;        /* given up to refuse a connection when descriptors run out */
 	struct names names;
 	struct buffer own_addresses;
 	bool own_known;

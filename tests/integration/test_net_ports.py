@@ -1,13 +1,17 @@
 """--host-port and --publish, which join one loopback port to another and need no egress."""
 
+import os
 import re
+import signal
 import socket
 
 import pytest
 
+from support import processes
 from support.servers_wire import (Inside, accept, allow, dial, drain, listen, port_of, reset, talk,
                                   traffic)
 from support.testhost import ADDRESS, CALLER_ADDRESS, CALLER_ADDRESS6, LOOPBACK_PORT
+from support.timing import wait_until
 
 LOOPBACKS = ["127.0.0.1", "::1"]
 PORT = 7300
@@ -84,6 +88,24 @@ def test_a_published_port_passes_on_errors_resets_and_ends(caller):
             assert drain(outer) == (b"", how)
     entry = traffic(inside.finish().result)[f"sandbox:{PORT}"]
     assert (entry["connections"], entry["failures"]) == (3, 1)
+
+
+@pytest.mark.callers("user")
+def test_a_published_port_recovers_after_init_has_answered_late(caller):
+    inside = Inside(caller, "--publish", str(PORT))
+    server = inside.listen("127.0.0.1", PORT)
+    talk(dial(caller, "127.0.0.1", PORT), accept(caller, server))
+    [init] = [each for each in processes.descendants(inside.process.pid)
+              if processes.status(each)["NSpid"].split()[-1] == "1"]
+    os.kill(init, signal.SIGSTOP)
+    try:
+        wait_until(lambda: processes.status(init)["State"].startswith("T"), "init to stop")
+        with pytest.raises(ConnectionError):
+            dial(caller, "127.0.0.1", PORT).recv(1)
+    finally:
+        os.kill(init, signal.SIGCONT)
+    for _ in range(4):
+        talk(dial(caller, "127.0.0.1", PORT), accept(caller, server))
 
 
 def test_a_published_servers_last_words_arrive(caller):
