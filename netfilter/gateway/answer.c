@@ -5,13 +5,11 @@
 
 #include "netfilter/gateway/dns.h"
 
-static size_t answer_reverse(struct gateway *gateway, const unsigned char *query,
+/* The name is NULL for an address that is no stand-in. */
+static size_t answer_reverse(const struct name *name, const unsigned char *query,
 			     const struct question *question, unsigned char *answer)
 {
 	unsigned char packed[NS_MAXCDNAME];
-	struct address address;
-	const struct name *name =
-		dns_read_reverse(question->name, &address) ? names_at(gateway, &address) : NULL;
 	int size = name ? dn_comp(name->text, packed, sizeof(packed), NULL, NULL) : -1;
 
 	if (size < 0)
@@ -24,13 +22,15 @@ static size_t answer_query(struct gateway *gateway, const unsigned char *query, 
 			   unsigned char answer[DNS_MOST_BYTES])
 {
 	struct question question;
+	struct address address;
 	int code = dns_read_question(query, size, &question);
 	bool v4 = question.type == ns_t_a, wants_address = v4 || question.type == ns_t_aaaa;
 
 	if (code < 0)
 		return 0;
-	if (code == ns_r_noerror && question.type == ns_t_ptr)
-		return answer_reverse(gateway, query, &question, answer);
+	if (code == ns_r_noerror && question.type == ns_t_ptr &&
+	    dns_read_reverse(question.name, &address))
+		return answer_reverse(names_at(gateway, &address), query, &question, answer);
 	if (code == ns_r_noerror && !rules_allow_name(&gateway->rules, question.name, ANY_PORT)) {
 		code = ns_r_nxdomain;
 		if (wants_address)
@@ -46,8 +46,7 @@ static size_t answer_query(struct gateway *gateway, const unsigned char *query, 
 		gateway_refuse(REFUSED_NAMES, question.name, "");
 		return dns_write_answer(query, &question, ns_r_servfail, NULL, 0, answer);
 	}
-	struct address address = name_stand_in(name, v4);
-
+	address = name_stand_in(name, v4);
 	return dns_write_answer(query, &question, code, address.bytes + (v4 ? 12 : 0), v4 ? 4 : 16,
 				answer);
 }

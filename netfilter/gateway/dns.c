@@ -45,7 +45,7 @@ int dns_read_question(const unsigned char *query, size_t size, struct question *
 	return hostname_parse(text, strlen(text), question->name) ? ns_r_noerror : ns_r_nxdomain;
 }
 
-bool dns_read_reverse(const char *name, struct address *address)
+static bool read_reverse_v4(const char *name, struct address *address)
 {
 	address_parse("0.0.0.0", 7, address);
 	for (size_t i = 0; i < 4; i++) {
@@ -58,6 +58,27 @@ bool dns_read_reverse(const char *name, struct address *address)
 		name += length + 1;
 	}
 	return !strcmp(name, "in-addr.arpa");
+}
+
+/* Half a byte to a label, the lowest first (RFC 3596). */
+static bool read_reverse_v6(const char *name, struct address *address)
+{
+	static const char digits[] = "0123456789abcdef";
+
+	*address = (struct address){ 0 };
+	for (size_t i = 0; i < 32; i++, name += 2) {
+		const char *digit = *name ? strchr(digits, *name) : NULL;
+
+		if (!digit || name[1] != '.')
+			return false;
+		address->bytes[15 - i / 2] |= (uint8_t)((digit - digits) << (i % 2 * 4));
+	}
+	return !strcmp(name, "ip6.arpa");
+}
+
+bool dns_read_reverse(const char *name, struct address *address)
+{
+	return read_reverse_v4(name, address) || read_reverse_v6(name, address);
 }
 
 size_t dns_write_answer(const unsigned char *query, const struct question *question, int code,

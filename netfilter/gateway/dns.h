@@ -18,7 +18,7 @@ struct question {
 /* Returns ns_r_noerror, the code to answer with instead, or -1 for what deserves no answer. */
 int dns_read_question(const unsigned char *query, size_t size, struct question *question);
 
-/* The address that a name under in-addr.arpa stands for. */
+/* The address that a name under in-addr.arpa or ip6.arpa stands for. */
 bool dns_read_reverse(const char *name, struct address *address);
 
 /* Writes the answer, with one record of the question's type unless `data` is NULL. Gives its size.

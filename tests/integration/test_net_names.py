@@ -41,8 +41,8 @@ def test_an_allowed_name_gets_a_stand_in_that_works_and_leads_back(caller, host,
     for address in map(ipaddress.ip_address, (v4, v6)):
         assert str(address) not in (ADDRESS, ADDRESS6)
         talk(inside.dial(str(address), port_of(server)), accept(caller, server))
-    reverse = ipaddress.ip_address(v4).reverse_pointer
-    assert ask(dns, reverse, PTR) == (NOERROR, [b"\7allowed\4test\0"])
+        assert ask(dns, address.reverse_pointer, PTR) == (NOERROR, [b"\7allowed\4test\0"])
+    assert ask(dns, "allowed.test", PTR) == (NOERROR, [])
 
 
 @TRANSPORTS

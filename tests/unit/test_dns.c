@@ -93,6 +93,9 @@ Test(dns, an_answer_repeats_the_question_in_its_own_case)
 	cr_expect_arr_eq(record.rdata, "\1\2\3\4", 4);
 }
 
+/* All but the last of an IPv6 address's. */
+#define NIBBLES "a.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.0.8.b.d.0.1.0.0.2."
+
 Test(dns, reverse_names)
 {
 	static const char *const bad[] = { "",
@@ -102,11 +105,19 @@ Test(dns, reverse_names)
 					   "5.4.3.2.1.in-addr.arpa",
 					   "256.3.2.1.in-addr.arpa",
 					   "x.3.2.1.in-addr.arpa",
-					   "4.3.2.1.in-addr.arpa.test" };
+					   "4.3.2.1.in-addr.arpa.test",
+					   "ip6.arpa",
+					   NIBBLES "ip6.arpa",
+					   "g." NIBBLES "ip6.arpa",
+					   "10." NIBBLES "ip6.arpa",
+					   "0.0." NIBBLES "ip6.arpa",
+					   "0." NIBBLES "in-addr.arpa" };
 	struct address address;
 
 	cr_assert(dns_read_reverse("255.0.19.198.in-addr.arpa", &address));
 	cr_expect_str_eq(address_format(&address).text, "198.19.0.255");
+	cr_assert(dns_read_reverse("f." NIBBLES "ip6.arpa", &address));
+	cr_expect_str_eq(address_format(&address).text, "[2001:db8::af]");
 	for (size_t i = 0; i < COUNT(bad); i++)
 		cr_expect_not(dns_read_reverse(bad[i], &address), "%s", bad[i]);
 }
