@@ -1,4 +1,4 @@
-/* Reads proxy settings as curl does. */
+/* Reads proxy settings as curl does, but the default port is HTTP's, and NO_PROXY may name one. */
 #include "netfilter/proxy.h"
 
 #include <strings.h>
