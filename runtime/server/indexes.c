@@ -6,13 +6,17 @@
 #include "base/text.h"
 #include "runtime/policy/packages.h"
 
-/* Files come lowest priority first; those without a leading slash are in the home folder. */
+/* Files come lowest priority first. */
 static const struct setting_places {
-	const char *key, *variables, *files;
-} index_places[ECOSYSTEMS] = {
-	{ "index-url", "PIP_INDEX_URL", "/etc/pip.conf .pip/pip.conf .config/pip/pip.conf" },
-	{ "registry", "NPM_CONFIG_REGISTRY npm_config_registry", "/etc/npmrc /usr/etc/npmrc .npmrc" },
-}, extra_index_places = { "extra-index-url", "PIP_EXTRA_INDEX_URL", "/etc/pip.conf .pip/pip.conf .config/pip/pip.conf" };
+	const char *system_files, *home_file;
+	const char *config_file;   /* in XDG_CONFIG_HOME */
+	const char *file_variable; /* names a file that takes the place of the user's */
+	bool folds; /* a value goes on over lines that are indented more than its key */
+} setting_places[ECOSYSTEMS] = {
+	{ "/etc/xdg/pip/pip.conf /etc/pip.conf", ".pip/pip.conf", "pip/pip.conf", "PIP_CONFIG_FILE",
+	  true },
+	{ "/etc/npmrc /usr/etc/npmrc", ".npmrc", NULL, "NPM_CONFIG_USERCONFIG", false },
+};
 
 /* Each names a file or folder of certificates, which the installer then needs to read. */
 static const char *const trust_variables[] = {
@@ -20,46 +24,67 @@ static const char *const trust_variables[] = {
 	"SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "npm_config_cafile"
 };
 
-/* Both formats are lines of `key = value`. pip takes _ for -, and goes on over indented lines. */
-static void read_setting(const char *path, const char *key, struct buffer *value)
+/* Both formats are lines of `key = value`, and comments. pip takes _ for -. */
+static void read_setting(const char *path, const char *key, bool folds, struct buffer *value)
 {
 	auto_free char *text = file_read(AT_FDCWD, path, 1 << 20);
+	size_t key_indent = SIZE_MAX;
 	bool within = false;
 
 	for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
-		size_t indent = strspn(line, " \t"), length = strcspn(line, " \t=:");
-		char *words = line + length + strspn(line + length, " \t=:");
+		size_t indent = strspn(line, " \t\r");
+		char *words = line + indent;
 
-		for (size_t i = 0; i < length; i++)
-			line[i] = (char)(line[i] == '_' ? '-' : line[i]);
-		if (!indent && (within = length == strlen(key) && !strncmp(line, key, length)))
-			buffer_free(value);
+		if (!*words || *words == '#' || *words == ';')
+			continue;
+		if (!folds || indent <= key_indent) {
+			size_t length = strcspn(words, " \t=:");
+
+			for (size_t i = 0; i < length; i++)
+				words[i] = (char)(words[i] == '_' ? '-' : words[i]);
+			key_indent = *words == '[' ? SIZE_MAX : indent;
+			if ((within = length == strlen(key) && !strncmp(words, key, length)))
+				buffer_free(value);
+			words += length + strspn(words + length, " \t=:");
+		}
 		for (char *word; within && (word = strsep(&words, " \t\r\"'"));)
 			if (strstr(word, "://"))
 				strings_add(value, word);
 	}
 }
 
-/* A file that the sandbox can write has no say. */
-static void find_configured(const struct plan *from, const struct setting_places *places,
-			    struct buffer *urls)
+static void list_files(const struct plan *from, const struct setting_places *places,
+		       struct buffer *files)
 {
-	const char *home = getenv("HOME"),
-		   *named = getenv(*places->key == 'r' ? "NPM_CONFIG_USERCONFIG"
-						       : "PIP_CONFIG_FILE");
-	auto_buffer files = { 0 }, variables = { 0 }, value = { 0 };
-	char path[PATH_MAX];
+	const char *home = getenv("HOME"), *config = getenv("XDG_CONFIG_HOME"),
+		   *named = getenv(places->file_variable);
 
-	strings_add_words(&files, places->files);
-	strings_add_words(&variables, places->variables);
-	if (named && *named == '/')
-		strings_add(&files, named);
-	for_each_string(file, &files) {
-		snprintf(path, sizeof(path), "%s/%s", *file == '/' || !home ? "" : home, file);
-		if (plan_trusts(from, path))
-			read_setting(path, places->key, &value);
+	strings_add_words(files, places->system_files);
+	if (named && *named == '/' && plan_trusts(from, named) && access(named, F_OK) == 0) {
+		strings_add(files, named);
+		return;
 	}
-	for_each_string(name, &variables) {
+	home = home ? home : "";
+	buffer_printf(files, "%s/%s%c", home, places->home_file, 0);
+	if (places->config_file && config && *config == '/')
+		buffer_printf(files, "%s/%s%c", config, places->config_file, 0);
+	else if (places->config_file)
+		buffer_printf(files, "%s/.config/%s%c", home, places->config_file, 0);
+}
+
+/* A file that the sandbox can write has no say. Any of the variables overrides the files. */
+static void find_configured(const struct plan *from, int ecosystem, const char *key,
+			    const char *variables, struct buffer *urls)
+{
+	const struct setting_places *places = &setting_places[ecosystem];
+	auto_buffer files = { 0 }, names = { 0 }, value = { 0 };
+
+	list_files(from, places, &files);
+	for_each_string(file, &files)
+		if (plan_trusts(from, file))
+			read_setting(file, key, places->folds, &value);
+	strings_add_words(&names, variables);
+	for_each_string(name, &names) {
 		const char *set = getenv(name);
 
 		if (set && *set) {
@@ -130,12 +155,16 @@ int indexes_grant(const struct plan *from, int ecosystem, struct policy *to, str
 			return -1;
 	}
 	if (!urls.size) {
-		find_configured(from, &index_places[ecosystem], &urls);
+		find_configured(from, ecosystem, python ? "index-url" : "registry",
+				python ? "PIP_INDEX_URL"
+				       : "NPM_CONFIG_REGISTRY npm_config_registry",
+				&urls);
 		if (!urls.size)
 			strings_add(&urls, python ? "https://pypi.org/simple"
 						  : "https://registry.npmjs.org/");
 		if (python)
-			find_configured(from, &extra_index_places, &urls);
+			find_configured(from, ecosystem, "extra-index-url", "PIP_EXTRA_INDEX_URL",
+					&urls);
 	}
 	if (urls.failed)
 		return fail_memory(err);

@@ -165,6 +165,29 @@ def test_the_index_is_by_default_the_callers_and_a_commands_limits_do_not_apply(
     assert "secret: No such file" in seen
 
 
+RIGHT = f"[global]\nindex-url = {PIP_INDEX}\n"
+WRONG = PIP_INDEX.replace("allowed", "denied")
+
+
+@one_caller
+@pytest.mark.parametrize("file, text, env", [
+    (".config/pip/pip.conf", f"[global]\n  timeout = 9\n  index-url = {PIP_INDEX}\n", {}),
+    (".config/pip/pip.conf", f"[global]\nindex-url =\n  # {WRONG}\n\n  {PIP_INDEX}\n", {}),
+    ("moved/pip/pip.conf", RIGHT, {"XDG_CONFIG_HOME": "moved"}),
+    ("named", RIGHT, {"PIP_CONFIG_FILE": "named"}),
+], ids=["indented", "commented out", "moved", "named"])
+def test_pips_settings_are_read_as_pip_reads_them(caller, host, file, text, env):
+    key = "extra-index-url" if "PIP_CONFIG_FILE" in env else "index-url"
+    caller.write(caller.home / ".pip/pip.conf", f"[global]\n{key} = {WRONG}\n")
+    caller.write(caller.home / file, text)
+    env = {name: str(caller.home / path) for name, path in env.items()}
+    pips = caller.run("python3", "-m", "pip", "config", "list", env=env).ok()
+    assert PIP_INDEX in pips and WRONG not in pips
+    box = Box(caller, *permit("python", indexes=[]), "-e", "PIP_RETRIES=0", env=env)
+    box.do("install", "alpha").ok()
+    assert {line.split()[0] for line in host.requests()} == {"allowed.test"}
+
+
 @one_caller
 def test_the_installer_reaches_no_host_but_the_index(caller, host):
     page = host.www / "registry/simple/elsewhere/index.html"
