@@ -197,6 +197,17 @@ int clients_add(struct server *server, int fd, struct sbx_error *err)
 	return 0;
 }
 
+/* Left in the queue it would wait, and keep the loop spinning. Our input, /dev/null, makes room. */
+static void turn_away(int listener)
+{
+	struct sbx_error err;
+
+	error_set_errno(&err, "accept a connection to the sandbox");
+	close(STDIN_FILENO);
+	channel_post(accept4(listener, NULL, NULL, SOCK_NONBLOCK), CONTROL_FAILED, WITH_BODY(err));
+	dup2(STDOUT_FILENO, STDIN_FILENO);
+}
+
 void clients_accept(struct watch *listener)
 {
 	struct server *server = CONTAINER_OF(listener, struct server, listener);
@@ -204,6 +215,8 @@ void clients_accept(struct watch *listener)
 	struct ucred peer;
 	struct sbx_error err;
 
+	if (fd < 0 && errno == EMFILE)
+		turn_away(listener->fd);
 	if (fd < 0 ||
 	    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) }) < 0)
 		return;

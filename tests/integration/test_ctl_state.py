@@ -152,3 +152,20 @@ def test_malformed_requests_are_refused_and_harm_nothing(caller):
                *(HEADER.pack(HELLO + step, 7, 3) + b"abc" for step in range(1, 6))]
     assert [kind for kind, _ in ask(box, *packets)] == [FAILED] * len(packets)
     assert box.sh("echo alive").ok() == "alive"
+
+
+@pytest.mark.callers("user")
+def test_a_supervisor_with_no_descriptor_to_spare_says_so(caller):
+    box = Box(caller)
+    supervisor = box.supervisor
+
+    def limit(most):
+        caller.run("prlimit", "--pid", str(supervisor), f"--nofile={most}:").ok()
+
+    limit(3)
+    try:
+        for _ in range(2):
+            refused(box.do("inspect", timeout=3), "Too many open files")
+    finally:
+        limit(256)
+    assert box.sh("echo back").ok() == "back"
