@@ -52,7 +52,12 @@ class Context:
         import asyncio
         if not isinstance(self.loop, asyncio.AbstractEventLoop):
             self.loop = asyncio.new_event_loop()
-        return self.loop.run_until_complete(value)
+        task = self.loop.create_task(value)
+        try:
+            return self.loop.run_until_complete(task)
+        finally:
+            # After an interrupt it would go on in the next call that awaits.
+            task.cancel()
 
     def execute(self, source: str, name: str) -> str | None:
         linecache.cache[name] = (len(source), None, source.splitlines(True), name)

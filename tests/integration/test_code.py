@@ -136,6 +136,14 @@ def test_a_timeout_interrupts_and_keeps_the_context(call, wait):
 
 
 @one_caller
+def test_code_that_timed_out_in_an_await_does_not_go_on_in_a_later_call(call):
+    call("import asyncio; kept = 7\nasync def make(): return asyncio.Event()\ngo = await make()")
+    assert call("await go.wait(); kept = 0", "--timeout", str(scaled(0.1)))["ended"] == "timeout"
+    assert call("go.set()\nfor _ in range(5): await asyncio.sleep(0)")["status"] == 0
+    assert_kept(call)
+
+
+@one_caller
 def test_code_that_ignores_the_interrupt_is_killed_with_its_children(call, box):
     call("import signal, subprocess; kept = 7\n"
          "child = subprocess.Popen(['sleep', '601'], start_new_session=True)")
