@@ -71,13 +71,25 @@ static void nudge(struct engagement *caller, int signal)
 		interrupt(context, ENDED_CANCELLED);
 }
 
+/* Clients decode it, or pass it on to a model. */
+static bool is_base64(const json_t *data)
+{
+	static const char digits[] =
+		"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+	const char *text = json_string_value(data);
+	size_t size = json_string_length(data), plain = text ? strspn(text, digits) : 0;
+
+	return plain && size % 4 == 0 && size - plain <= 2 &&
+	       strspn(text + plain, "=") == size - plain;
+}
+
 static json_t *describe_figures(const json_t *figures)
 {
 	json_t *list = json_array(), *data;
 	size_t index;
 
 	json_array_foreach(figures, index, data)
-		if (json_is_string(data))
+		if (is_base64(data))
 			json_array_append_new(
 				list, json_pack("{ss sO}", "mime_type", "image/png", "data", data));
 	return list;

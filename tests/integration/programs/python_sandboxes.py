@@ -121,6 +121,14 @@ async def case_output_streams_while_the_command_runs():
     await await_sleepers(sb, 0)
 
 
+async def case_a_figure_that_is_not_base64_is_left_out():
+    sb = await Sandbox.create()
+    await sb.run_code("import sys; driver = sys._getframe(1).f_globals\n"
+                      "figures = ['a', 'é', 'a=bc', 'a===', 'YQ==', 'YWJj']")
+    result = await sb.run_code("driver['take_figures'] = lambda: figures")
+    assert [file.content for file in result.output_files] == [b"a", b"abc"]
+
+
 async def case_background_commands():
     sb = await Sandbox.create()
     counter, sleeper = await sb.commands.start("wc -c"), await sb.commands.start("echo a; sleep 60")
