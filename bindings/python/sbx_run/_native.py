@@ -26,7 +26,7 @@ _SIGNATURES = """
     sandbox_id s:p  sandbox_list p:pe  sandbox_inspect p:pe  sandbox_pause i:pe  sandbox_resume i:pe
     sandbox_kill i:pe  sandbox_set_lifetime i:pze  sandbox_policy p:pe  sandbox_update i:ppe
     command_start p:ppe  command_free v:p  command_fd i:p  command_step i:pe  command_wait p:pe
-    command_take_pipe i:pi
+    command_cancel i:pe  command_take_pipe i:pi
     task_start l:ppe  task_follow p:ple  task_signal i:plie  task_read l:plizpzpe
     file_stat i:pspe  file_list i:psppe  file_open i:pse  file_download i:psie
     file_write i:pspzie  file_upload i:psiie  file_make_folder i:pse  file_move i:psse

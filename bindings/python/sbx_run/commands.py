@@ -66,6 +66,7 @@ class Stream:
 
     def __init__(self, sandbox: Handle, request: Handle) -> None:
         self.result: ExecutionResult | None = None
+        self._waiting = False
         for stream in (1, 2):
             call("request_set_stream", request, stream, _PIPE)
         self._command = Handle("command", call("command_start", sandbox, request), sandbox)
@@ -89,8 +90,12 @@ class Stream:
         return outputs
 
     def _next(self) -> Operation[list[Output]]:
-        yield Ready((call("command_fd", self._command),
-                     *(pipe.fileno() for pipe in self._pipes.values())))
+        self._waiting = True
+        try:
+            yield Ready((call("command_fd", self._command),
+                         *(pipe.fileno() for pipe in self._pipes.values())))
+        finally:
+            self._waiting = False
         if call("command_step", self._command):
             self.result = take_result(call("command_wait", self._command))
         # After the end, one read takes all that a pipe can hold.
@@ -102,6 +107,10 @@ class Stream:
 
     def close(self) -> None:
         """Kills the command if it still runs."""
+        if self._waiting:
+            # Another task waits on these descriptors. It sees the end, and then closes them.
+            call("command_cancel", self._command)
+            return
         self._command.close()
         while self._pipes:
             self._pipes.popitem()[1].close()

@@ -121,6 +121,20 @@ async def case_output_streams_while_the_command_runs():
     await await_sleepers(sb, 0)
 
 
+async def case_closing_a_stream_ends_the_task_that_waits_on_it():
+    sb = await Sandbox.create()
+    stream = sb.commands.stream("sleep 600")
+
+    async def read():
+        return [each async for each in stream]
+
+    task = asyncio.create_task(read())
+    await await_sleepers(sb, 1)
+    stream.close()
+    assert await task == [] and stream.result.ended == "cancelled"
+    await await_sleepers(sb, 0)
+
+
 async def case_a_figure_that_is_not_base64_is_left_out():
     sb = await Sandbox.create()
     await sb.run_code("import sys; driver = sys._getframe(1).f_globals\n"
