@@ -3,12 +3,16 @@
 import errno
 import json
 import os
+import re
 from collections.abc import Iterable, Mapping
 
 from ._native import Handle, Text, call, text
 from .errors import InvalidError, SandboxError
 
 Settings = Mapping[str, object]
+
+# JSON may hold these bare. YAML refuses them, or takes them for line breaks.
+_NOT_YAML = re.compile(r"[\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 
 
 def make_policy(template: str | None = None, policy_file: Text | None = None,
@@ -33,7 +37,8 @@ def make_policy(template: str | None = None, policy_file: Text | None = None,
 def change(policy: Handle, settings: Settings) -> None:
     """JSON is YAML too."""
     for key, value in settings.items():
-        encoded = json.dumps(value, ensure_ascii=False, default=os.fspath)
+        encoded = json.dumps(value, ensure_ascii=False, default=os.fsdecode)
+        encoded = _NOT_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", encoded)
         call("policy_set", policy, text(key), text(encoded))
 
 

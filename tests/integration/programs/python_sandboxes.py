@@ -143,6 +143,12 @@ async def case_a_figure_that_is_not_base64_is_left_out():
     assert [file.content for file in result.output_files] == [b"a", b"abc"]
 
 
+async def case_settings_arrive_as_they_were_given():
+    value = "a\x7f \x85 \u2028 \ufeff\U0001f600"
+    sb = await Sandbox.create(workspace=os.getcwdb(), policy={"env": {"A": value}})
+    assert (await sb.commands.run(["printenv", "A"])).stdout == f"{value}\n"
+
+
 async def case_background_commands():
     sb = await Sandbox.create()
     counter, sleeper = await sb.commands.start("wc -c"), await sb.commands.start("echo a; sleep 60")
