@@ -182,6 +182,7 @@ _/etc/subuid_, _/etc/subgid_
 id=$(sbx-ctl create --workspace-mode scratch --publish 8000)
 sbx-ctl cp site $id:
 task=$(sbx-ctl exec -d --cwd site $id python3 -m http.server 8000)
+curl -s --retry 5 --retry-all-errors localhost:8000
 sbx-ctl logs $id $task
 sbx-ctl kill $id
 ```
