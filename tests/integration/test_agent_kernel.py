@@ -4,6 +4,7 @@ import pytest
 
 from support import cgroups, python, registry
 from support.limits import new_cgroup
+from support.manuals import example
 
 PROGRAM = "python_provider"
 APART = ("installs", "limits", "manual")
@@ -30,5 +31,5 @@ def test_limits(caller):
 
 
 def test_the_manuals_first_lines(caller):
-    caller.write("config.yaml", python.first_block("agent-kernel.md", "yaml"))
+    caller.write("config.yaml", example("docs/agent-kernel.md", "SbxProvider"))
     python.run_case(caller, PROGRAM, "manual")

@@ -1,9 +1,12 @@
-"""A real project's `make test`, with every protection on."""
+"""The README's first example: a real project's `make test`, with every protection on."""
+
+import shlex
 
 import pytest
 
 from support import cgroups
-from support.testhost import RANGE
+from support.manuals import example
+from support.testhost import ADDRESS, RANGE
 from support.timing import scaled
 
 PROJECT = {
@@ -38,25 +41,28 @@ class Sum(unittest.TestCase):
         self.assertEqual(subprocess.check_output(["./sum", "1", "2"]), b"3")
 """,
     "fetch.js": """\
-fetch("http://allowed.test/small").then(reply => reply.text())
+fetch("http://pypi.org/small").then(reply => reply.text())
     .then(text => require("assert").equal(text, "hello\\n"));
 """,
 }
 
 
 def test_make_test(caller, host):
+    run_line, *others = example("README.md", "./dev run").splitlines()
+    assert run_line.startswith("./dev run ") and others == ["./dev test"], "which is this suite"
+    args = shlex.split(run_line.replace("--timeout 60s", f"--timeout {scaled(60):g}s"))[2:]
     if reason := cgroups.obstacle():
         pytest.skip(f"--memory needs a cgroup, and {reason}")
+    host.add_name("pypi.org", ADDRESS)
     for name, text in PROJECT.items():
         caller.write(name, text)
     caller.outside("git init -q . && git add -A && "
                    "git -c user.name=t -c user.email=t@example.test commit -qm first").ok()
     with cgroups.delegated(caller.uid) as cgroup:
-        run = caller.sbx("--allow", "allowed.test", "--allow-private", RANGE, "--memory", "512M",
-                         "--timeout", str(scaled(60)), "--", "make", "-s", "test",
+        run = caller.sbx("--allow-private", RANGE, *args,
                          preexec=cgroup.enter, result=True, timeout=90)
-    assert run.ok() == "passed"
+    assert run.ok().endswith("\ngit status --porcelain\npassed")
     assert {"namespaces", "seccomp", "allowlist", cgroup.backend} <= set(run.result["enforced"])
     assert (run.result["unenforced"], run.result["denials"]) == ([], [])
-    assert host.requests() == ["allowed.test 80 /small"]
+    assert host.requests() == ["pypi.org 80 /small"]
     assert (caller.workspace / "sum").stat().st_uid == caller.uid
