@@ -57,15 +57,15 @@ static void note_settings(struct git_reader *reader, const char *name, const cha
 
 static void seal_settings(struct git_reader *reader, const char *name, const char *value)
 {
-	struct view *view = reader->view;
+	const char *worktree = CONTAINER_OF(reader, struct findings, reader)->worktree;
 
 	if (*value && (!strcmp(name, "include.path") || !strcmp(name, "core.hookspath")))
-		view_seal_or_forbid(view, git_expand_path(reader, value, view->plan->workspace));
+		view_seal_or_forbid(reader->view, git_expand_path(reader, value, worktree));
 }
 
-static struct findings findings_of(struct view *view, const char *gitdir, bool sealing)
+static struct findings findings_of(struct view *view, const char *gitdir)
 {
-	return (struct findings){ { view, gitdir, sealing ? seal_settings : note_settings } };
+	return (struct findings){ { view, gitdir, note_settings } };
 }
 
 static void read_global_config(struct findings *findings)
@@ -115,21 +115,27 @@ static const char *common_folder(struct view *view, const char *gitdir)
 	return gitdir;
 }
 
+/* The work tree that a submodule's config names, or NULL. */
+static const char *worktree_of(struct view *view, const char *gitdir)
+{
+	struct findings findings = findings_of(view, gitdir);
+
+	git_read_config(&findings.reader, join(view, gitdir, "config"));
+	return findings.worktree ? git_expand_path(&findings.reader, findings.worktree, gitdir)
+				 : NULL;
+}
+
 /* A linked worktree's record names its .git file; a submodule's config names its work tree. */
 static bool points_back(struct view *view, const char *gitdir, const char *common)
 {
 	const char *workspace = view->plan->workspace;
-	struct findings findings = findings_of(view, gitdir, false);
 
 	if (trust_doubts(&view->plan->untrusted, gitdir) || !holds(view, common, "objects"))
 		return false;
 	if (common != gitdir)
 		return leads_to(view, read_pointer(view, join(view, gitdir, "gitdir"), ""),
 				join(view, workspace, ".git"));
-	git_read_config(&findings.reader, join(view, gitdir, "config"));
-	return findings.worktree &&
-	       leads_to(view, git_expand_path(&findings.reader, findings.worktree, gitdir),
-			workspace);
+	return leads_to(view, worktree_of(view, gitdir), workspace);
 }
 
 const char *git_grant(struct view *view)
@@ -184,13 +190,38 @@ static void each_folder(struct view *view, const char *parent,
 			protect(view, join(view, parent, entry->d_name), depth + 1);
 }
 
-/* A submodule's name may hold slashes, so its repository may lie a few folders down. */
+/* What any of a repository's settings include or name as its hooks, on whichever branch. */
+static void protect_named(struct view *view, const char *gitdir, const char *common,
+			  const char *worktree)
+{
+	struct findings findings = { { view, gitdir, seal_settings, .every_include = true },
+				     worktree };
+
+	git_read_config(&findings.reader, "/etc/gitconfig");
+	read_global_config(&findings);
+	git_read_config(&findings.reader, join(view, common, "config"));
+	git_read_config(&findings.reader, join(view, gitdir, "config.worktree"));
+}
+
+/*
+ * A submodule's name may hold slashes, so its repository may lie a few folders down. It is known by
+ * its config, which a command can neither take away nor plant on the way there.
+ */
 static void protect_module(struct view *view, const char *folder, int depth)
 {
-	if (holds(view, folder, "config") && holds(view, folder, "HEAD"))
+	const char *config = join(view, folder, "config");
+	bool taken = holds(view, folder, "config");
+
+	if (taken && !is_folder(view, config)) {
+		const char *worktree = worktree_of(view, folder);
+
 		protect_repository(view, folder, depth);
-	else
-		each_folder(view, folder, protect_module, depth);
+		protect_named(view, folder, folder, worktree ? worktree : folder);
+		return;
+	}
+	if (!taken)
+		view_seal_or_forbid(view, config);
+	each_folder(view, folder, protect_module, depth);
 }
 
 static void protect_repository(struct view *view, const char *folder, int depth)
@@ -214,7 +245,6 @@ void git_protect(struct view *view, const char *gitdir)
 {
 	const char *entry = join(view, view->plan->workspace, ".git");
 	const char *common = common_folder(view, gitdir);
-	struct findings findings = findings_of(view, gitdir, true);
 
 	if (!view->plan->rootfs.ops[0].writable)
 		return;
@@ -225,7 +255,7 @@ void git_protect(struct view *view, const char *gitdir)
 	protect_repository(view, common, 0);
 	if (common != gitdir)
 		view_seal_or_forbid(view, join(view, gitdir, "gitdir"));
-	git_read_config(&findings.reader, join(view, common, "config"));
+	protect_named(view, gitdir, common, view->plan->workspace);
 }
 
 static void add_setting(struct buffer *text, const char *name, const char *value)
@@ -241,7 +271,7 @@ static void add_setting(struct buffer *text, const char *name, const char *value
 
 const char *git_identity(struct view *view, const char *gitdir)
 {
-	struct findings findings = findings_of(view, gitdir, false);
+	struct findings findings = findings_of(view, gitdir);
 	auto_buffer text = { 0 };
 
 	read_global_config(&findings);

@@ -113,7 +113,7 @@ static void read_file(struct git_reader *reader, const char *path, int *files_le
 		at = decode_value(value);
 		if (!strcmp(name, "include.path") ||
 		    (!strcmp(name, "includeif.path") &&
-		     condition_holds(reader, section.condition, base))) {
+		     (reader->every_include || condition_holds(reader, section.condition, base)))) {
 			const char *included = git_expand_path(reader, value, base);
 
 			reader->found(reader, "include.path", included);

@@ -7,11 +7,35 @@ enum {
 	MOST_MOUNTS = 4096
 };
 
+/* Whether a path is out of reach only because of a mode that a command could change back. */
+static bool could_be_opened(const struct view *view, const char *path)
+{
+	auto_resolved place;
+	struct stat status;
+
+	path_resolve(path, &place);
+	path_clean(place.path);
+	while (lstat(place.path, &status) < 0) {
+		if (!*place.path)
+			return false;
+		*strrchr(place.path, '/') = '\0';
+	}
+	return status.st_uid == geteuid() && view_can_write(view, place.path);
+}
+
 bool view_found(struct view *view, int status, const char *path)
 {
-	/* What the caller cannot reach, its commands cannot either. */
-	if (status < 0 && errno != ENOENT && errno != ENOTDIR && errno != ELOOP &&
-	    errno != EACCES && errno != ENAMETOOLONG)
+	int error = status < 0 ? errno : 0;
+
+	/* What the caller cannot reach, its commands cannot either, unless one of them closed it.
+	 */
+	if (error == EACCES && could_be_opened(view, path))
+		error_set(
+			&view->failure, error,
+			"cannot look at %s, though a command could; `chmod u+rX` it and its folders",
+			path);
+	else if (error && error != ENOENT && error != ENOTDIR && error != ELOOP &&
+		 error != EACCES && error != ENAMETOOLONG)
 		error_set_errno(&view->failure, "look at %s", path);
 	return status >= 0;
 }
@@ -142,8 +166,12 @@ int view_cover(struct view *view, const char *path, enum mount_kind kind, struct
 {
 	auto_resolved place;
 
-	if (path_resolve(path, &place) < 0)
-		return errno == EACCES && kind == MOUNT_HIDE ? 0 : fail_errno(err, "open %s", path);
+	if (path_resolve(path, &place) < 0) {
+		if (errno != EACCES || kind != MOUNT_HIDE)
+			return fail_errno(err, "open %s", path);
+		view_found(view, -1, path);
+		return 0;
+	}
 	/* Stopping it from being made would take a placeholder in the work tree. */
 	if (!place.status.st_mode && kind != MOUNT_HIDE)
 		return fail(err, ENOENT, "%s does not exist", path);
@@ -219,11 +247,16 @@ static void pin_parents(struct view *view)
 		const char *pinned = enclosing(list->ops, &list->ops[i], false)->target;
 
 		for (const char *slash = target + strlen(pinned);
-		     *slash && (slash = strchr(slash + 1, '/'));)
-			view_add(view, (struct mount_op){ MOUNT_PIN,
-							  arena_copy(view->arena, target,
-								     (size_t)(slash - target)),
-							  .optional = true });
+		     *slash && (slash = strchr(slash + 1, '/'));) {
+			size_t length = (size_t)(slash - target);
+
+			/* The op before this one has pinned the folders that they share. */
+			if (strncmp(list->ops[i - 1].target, target, length + 1) != 0)
+				view_add(view,
+					 (struct mount_op){ MOUNT_PIN,
+							    arena_copy(view->arena, target, length),
+							    .optional = true });
+		}
 	}
 }
 

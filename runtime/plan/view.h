@@ -45,6 +45,7 @@ struct git_reader {
 	struct view *view;
 	const char *gitdir;
 	void (*found)(struct git_reader *reader, const char *name, const char *value);
+	bool every_include; /* also those whose condition does not hold now */
 };
 void git_read_config(struct git_reader *reader, const char *path);
 const char *git_expand_path(const struct git_reader *reader, const char *path, const char *base);

@@ -262,3 +262,19 @@ def test_one_run_cannot_unprotect_a_submodule_for_the_next(caller, disguise, und
     script = f"{named} {undo}; echo >>$MODULE/config && echo wrote"
     assert caller.inside(script).out == ""
     assert caller.inside(script, *UNPROTECTED).ok() == "wrote"
+
+
+@pytest.mark.parametrize("setting, path", [
+    ("git config includeIf.onbranch:other.path ../extra", "extra"),
+    ("git config --global core.hooksPath tools", "tools/pre-commit"),
+    ("git config extensions.worktreeConfig true; git config --worktree core.hooksPath tools",
+     "tools/pre-commit"),
+    ("git -C library config core.hooksPath tools", "library/tools/pre-commit"),
+], ids=["another-branch", "global", "worktree", "submodule"])
+def test_what_any_setting_names_is_protected(caller, setting, path):
+    caller.outside(SUBMODULE).ok()
+    caller.write(path)
+    assert caller.works_inside(f"echo >>{path}")
+    caller.outside(setting).ok()
+    assert not caller.works_inside(f"echo >>{path}")
+    caller.inside("touch library/new && git commit -q --allow-empty -m x").ok()

@@ -224,3 +224,18 @@ def test_the_hosts_mount_table_is_unchanged(caller):
     before = Path("/proc/self/mountinfo").read_text()
     assert caller.asker("true", "--hide", "key")()
     assert Path("/proc/self/mountinfo").read_text() == before
+
+
+@pytest.mark.callers("user")
+def test_a_path_that_no_command_could_open_needs_no_hiding(caller):
+    caller.write("../closed/key", "secret").parent.chmod(0)
+    caller.cleanup.callback((caller.home / "closed").chmod, 0o700)
+    assert not caller.works_inside("chmod 755 ../closed || cat ../closed/key",
+                                   "--read", "../closed", "--hide", "../closed/key")
+
+
+@pytest.mark.callers("user")
+def test_hidden_files_share_the_pins_of_their_folders(caller):
+    flags = [word for number in range(1500)
+             for word in ("--hide", caller.write(f"a/b/{number}", "secret"))]
+    assert caller.inside("cat a/b/* 2>/dev/null; ls a/b | wc -l", *flags).ok() == "1500"
