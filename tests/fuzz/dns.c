@@ -47,6 +47,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	assert(again == code && !strcmp(alone.name, question.name));
 	assert(dns_read_question(data, question.end - 1, &alone) == ns_r_formerr);
 	if (dns_read_reverse(question.name, &address))
-		assert(address_is_v4(&address) && strstr(question.name, ".in-addr.arpa"));
+		assert(strstr(question.name, ".ip6.arpa") ||
+		       (address_is_v4(&address) && strstr(question.name, ".in-addr.arpa")));
 	return 0;
 }

@@ -20,7 +20,8 @@ pytest.register_assert_rewrite("support")
 
 from support import images, machine, processes  # noqa: E402
 from support.caller import Caller  # noqa: E402
-from support.testhost import TestHost  # noqa: E402
+from support.servers_wire import listen  # noqa: E402
+from support.testhost import ADDRESS, TestHost  # noqa: E402
 
 
 def pytest_configure(config):
@@ -58,6 +59,12 @@ def host(running_host):
     """The test host, with empty logs."""
     running_host.clear_logs()
     return running_host
+
+
+@pytest.fixture
+def server(caller, host):
+    """A socket that listens on the test host."""
+    return listen(caller, ADDRESS, host=host)
 
 
 @pytest.fixture

@@ -5,18 +5,13 @@ import time
 
 import pytest
 
-from support.servers_wire import (Inside, accept, allow, client_hello, denials, drain, listen,
+from support.servers_wire import (Inside, accept, allow, client_hello, denials, drain,
                                   port_of, receive, talk)
 from support.testhost import ADDRESS
 
 pytestmark = pytest.mark.callers("user")
 
 NAMES = ["allowed.test", "denied.test"]
-
-
-@pytest.fixture
-def server(caller, host):
-    return listen(caller, ADDRESS, host=host)
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import socket
 import pytest
 
 from support.servers_dns import A, NOERROR, SERVFAIL, answer, ask, query
-from support.servers_wire import (Inside, accept, allow, client_hello, dial, drain, listen,
+from support.servers_wire import (Inside, accept, allow, client_hello, dial, drain,
                                   port_of, receive, reset, talk, traffic)
 from support.testhost import ADDRESS
 from support.timing import scaled
@@ -16,11 +16,6 @@ pytestmark = pytest.mark.callers("user")
 
 MOST_CONNECTIONS = 8192
 MOST_NAMES = 65534
-
-
-@pytest.fixture
-def server(caller, host):
-    return listen(caller, ADDRESS, host=host)
 
 
 @pytest.fixture

@@ -10,17 +10,12 @@ from pathlib import Path
 import pytest
 
 from support import processes
-from support.servers_wire import (Inside, accept, allow, denials, drain, listen, port_of, receive,
+from support.servers_wire import (Inside, accept, allow, denials, drain, port_of, receive,
                                   reset, talk, traffic)
 from support.testhost import ADDRESS
 from support.timing import scaled, wait_until
 
 WAYS = ["out", "in"]
-
-
-@pytest.fixture
-def server(caller, host):
-    return listen(caller, ADDRESS, host=host)
 
 
 @pytest.fixture

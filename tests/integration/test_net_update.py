@@ -41,11 +41,6 @@ def create(caller):
         caller.run("sbx-ctl", "kill", sandbox.id).ok()
 
 
-@pytest.fixture
-def server(caller, host):
-    return listen(caller, ADDRESS, host=host)
-
-
 def test_a_rule_is_added_and_open_connections_go_on(create, server):
     sandbox = create(*allow("allowed.test:*"))
     before = sandbox.inside.pair("allowed.test", server)

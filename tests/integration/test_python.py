@@ -17,6 +17,6 @@ def test_a_template_names_an_image(caller):
 
 
 def test_the_manuals_first_lines(caller):
-    run = caller.run(python.PYTHON, "-Bc", python.first_block("python.md", "python"),
+    run = caller.run(python.PYTHON, "-Bc", manuals.first_block("python.md", "python"),
                      env=python.environment(caller))
     assert run.ok() == "hello\n42"

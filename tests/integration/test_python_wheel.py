@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support import python
+from support import manuals, python
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 OFFLINE = ["--no-build-isolation", "--no-index", "--no-deps", "--no-cache-dir"]
@@ -44,7 +44,7 @@ def check(caller, venv):
     """With no other sbx on PATH."""
     env = {"PATH": f"{venv}/bin:/usr/bin:/bin"}
     assert caller.run("python", "-Ic", USE, env=env).ok() == "True\nhello\n['new']"
-    manual = python.first_block("python.md", "python")
+    manual = manuals.first_block("python.md", "python")
     assert caller.run("python", "-Ic", manual, env=env).ok() == "hello\n42"
     assert caller.run("sbx-run", "hostname", env=env).ok() == "sbx"
     assert caller.run("sbx-ctl", "ls", "--json", env=env).ok() == "[]"

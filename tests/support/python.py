@@ -1,6 +1,5 @@
 """Runs programs that use the installed sbx_run, as a caller, in an interpreter of their own."""
 
-import re
 import shutil
 from pathlib import Path
 
@@ -34,8 +33,3 @@ def run_case(caller, program, name, **options):
                      env=environment(caller), **options)
     print(run.out, run.err)
     assert (run.status, run.err) == (0, "")
-
-
-def first_block(page, language):
-    text = (TESTS.parent / "docs" / page).read_text()
-    return re.search(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)[1]

@@ -287,27 +287,21 @@ static int fetch(struct import *import, const char *reference, bool insecure, st
 					    reference),
 			       "oci:pulled:latest",
 			       NULL };
-	CLEANUP(posix_spawn_file_actions_destroy) posix_spawn_file_actions_t actions;
-	auto_fd complaints = fd_of_memory("", 0);
-	char said[600] = "";
-	pid_t pid;
+	struct complaint said;
+	int status = process_run(argv, (const char *const *)environ, import->folder, &said);
 
-	posix_spawn_file_actions_init(&actions);
-	posix_spawn_file_actions_addfchdir_np(&actions, import->folder);
-	posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
-	posix_spawn_file_actions_adddup2(&actions, complaints, STDERR_FILENO);
-	if ((errno = posix_spawnp(&pid, argv[0], &actions, NULL, (char **)argv, environ))) {
+	if (status < 0) {
 		error_set_errno(err, "run skopeo");
 		return fail_advise(err, "install it to pull images");
 	}
 	import->path =
 		arena_printf(&import->arena, "%s/sandboxes/%s/pulled", import->store, import->id);
-	if (process_reap(pid) == 0)
+	if (status == 0)
 		return 0;
-	if (pread(complaints, said, sizeof(said) - 1, 0) > 0)
-		said[strcspn(said, "\n")] = '\0';
-	return fail(err, EIO, "cannot pull %s: %s", reference,
-		    strstr(said, "msg=") ? strstr(said, "msg=") + 4 : said);
+
+	const char *message = strstr(said.text, "msg=");
+
+	return fail(err, EIO, "cannot pull %s: %s", reference, message ? message + 4 : said.text);
 }
 
 /* With a reference, it is fetched first. */
