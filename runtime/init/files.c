@@ -83,8 +83,12 @@ static int stat_file(struct file_job *job, struct sbx_error *err)
 /* Makes each folder that ends at a slash. */
 static int make_parents(const char *path, struct sbx_error *err)
 {
+	const char *last = strrchr(path, '/');
 	char parent[PATH_MAX + 1];
 
+	snprintf(parent, sizeof(parent), "%.*s", last ? (int)(last - path) : 0, path);
+	if (!*parent || mkdir(parent, 0777) == 0 || errno == EEXIST)
+		return 0;
 	for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
 		snprintf(parent, sizeof(parent), "%.*s", (int)(slash - path), path);
 		if (mkdir(parent, 0777) < 0 && errno != EEXIST)

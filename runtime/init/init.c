@@ -101,7 +101,7 @@ void init_main(const struct plan *plan, int channel)
 		channel_post(channel, INIT_FAILED, WITH_BODY(err));
 		_exit(1);
 	}
-	if (plan->persistent && channel_post(channel, INIT_READY) < 0)
+	if (plan->purpose.persistent && channel_post(channel, INIT_READY) < 0)
 		_exit(1);
 	for (;;) {
 		int handled = loop_step(init.loop, init.killing ? 1 : -1);

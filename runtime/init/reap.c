@@ -30,7 +30,7 @@ static struct child *owner_of(struct init *init, pid_t pid)
 {
 	struct rlimit tag;
 
-	if (!init->plan->persistent)
+	if (!init->plan->purpose.persistent)
 		return init->children;
 	if (prlimit(pid, RLIMIT_LOCKS, NULL, &tag) < 0 || tag.rlim_max <= TAG_BASE ||
 	    tag.rlim_max > TAG_BASE + UINT32_MAX)
@@ -155,7 +155,7 @@ void init_reap(struct init *init)
 
 	/* Bounded, so that endless orphans cannot keep init from its channel. */
 	for (int round = 0; reap_one(init, WNOHANG, &ended) > 0; round++) {
-		if (ended && !init->plan->persistent)
+		if (ended && !init->plan->purpose.persistent)
 			init_end_everything(init);
 		if (ended && !ended->killed_at_us)
 			init_report_exit(init, ended);
@@ -170,7 +170,7 @@ void init_reap(struct init *init)
 
 void init_kill(struct init *init, struct child *child)
 {
-	if (!init->plan->persistent) {
+	if (!init->plan->purpose.persistent) {
 		kill(-1, SIGKILL);
 	} else if (!child->killed_at_us) {
 		/* By pid too: it may not have its tag yet. */

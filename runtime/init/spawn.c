@@ -41,7 +41,8 @@ static int set_limits(const struct launch *launch, struct sbx_error *err)
 	if (plan->most_tasks && set_limit(launch, RLIMIT_NPROC, plan->most_tasks) < 0 &&
 	    errno != EPERM)
 		return fail_errno(err, "limit the number of processes");
-	if (plan->persistent && set_limit(launch, RLIMIT_LOCKS, TAG_BASE + launch->request->id) < 0)
+	if (plan->purpose.persistent &&
+	    set_limit(launch, RLIMIT_LOCKS, TAG_BASE + launch->request->id) < 0)
 		return fail_errno(err, "tag the command, which needs `ulimit -Hx` to be unlimited");
 	if (CPU_COUNT(&plan->cores) && sched_setaffinity(0, sizeof(plan->cores), &plan->cores) < 0)
 		return fail_errno(err, "choose the command's cores");

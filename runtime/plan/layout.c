@@ -150,7 +150,8 @@ static int grant_workspace(struct view *view, struct sbx_error *err)
 		return -1;
 	plan->workspace = plan->rootfs.ops[0].source;
 	plan->workspace_at = plan->rootfs.ops[0].target;
-	if (!S_ISDIR(plan->rootfs.ops[0].mode))
+	plan->workspace_mode = plan->rootfs.ops[0].mode;
+	if (!S_ISDIR(plan->workspace_mode))
 		return fail(err, ENOTDIR, "%s is not a folder", plan->workspace);
 	if (plan->cow && path_below(plan->store, plan->workspace))
 		return fail(
@@ -163,7 +164,7 @@ static int grant_workspace(struct view *view, struct sbx_error *err)
 		*overlay = (struct overlay){ plan->folder, STORE_CHANGES, .tree = -1 };
 		plan->rootfs.ops[0].overlay = overlay;
 	}
-	if (located && !plan->persistent)
+	if (located && !plan->purpose.persistent)
 		below = path_below(current, plan->workspace);
 	plan->cwd = arena_printf(view->arena, "%s%s", plan->workspace_at, below ? below : "");
 	return 0;

@@ -107,7 +107,8 @@ static int plan_limits(struct plan *plan, struct sbx_error *err)
 	uint64_t total = (uint64_t)host.totalram * host.mem_unit, disk = total / 4;
 
 	/* Files outlast the command that wrote them: they must leave the next one room to run. */
-	if (plan->persistent && limits[CGROUP_MEMORY] && limits[CGROUP_MEMORY] / 4 * 3 < disk)
+	if (plan->purpose.persistent && limits[CGROUP_MEMORY] &&
+	    limits[CGROUP_MEMORY] / 4 * 3 < disk)
 		disk = limits[CGROUP_MEMORY] / 4 * 3;
 	if (policy_has(policy, KEY_DISK))
 		disk = policy_number(policy, KEY_DISK) ? policy_number(policy, KEY_DISK) : total;
@@ -237,7 +238,8 @@ static int plan_own_files(struct plan *plan, struct sbx_error *err)
 		umask(mask);
 	if (plan->audit < 0)
 		return fail_in(err, "audit");
-	plan->packages = plan->persistent && policy_has(plan->policy, KEY_INSTALL_ECOSYSTEMS);
+	plan->packages =
+		plan->purpose.persistent && policy_has(plan->policy, KEY_INSTALL_ECOSYSTEMS);
 	plan->cow = policy_number(plan->policy, KEY_WORKSPACE_MODE) == WORKSPACE_COW;
 	if (!plan->packages && !plan->cow && !imaged)
 		return 0;
@@ -277,7 +279,7 @@ int plan_make(struct plan *plan, struct policy *policy, struct plan_purpose purp
 
 	*plan = (struct plan){ .policy = policy,
 			       .purpose = purpose,
-			       .persistent = purpose.persistent,
+
 			       .egress = plan_egress(policy),
 			       .enforced = CONTROL_NAMESPACES | CONTROL_SECCOMP };
 	if (plan->egress != EGRESS_DENY)

@@ -42,7 +42,6 @@ struct plan {
 	struct arena arena;
 	struct plan_purpose purpose;
 	struct policy *policy;
-	bool persistent;
 	char id[SANDBOX_ID_LENGTH + 1];
 	const char *prefix; /* of sbx's own files */
 
@@ -56,6 +55,7 @@ struct plan {
 	bool maps_owners;         /* a root caller's files are shown as the commands' own */
 	const char *workspace;    /* on the host; NULL for scratch */
 	const char *workspace_at; /* inside */
+	mode_t workspace_mode;
 	const char *cwd;
 	const char *store,
 		*folder; /* if it keeps anything on disk: the store, and its folder there */

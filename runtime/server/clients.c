@@ -133,7 +133,7 @@ static void drop(struct client *client)
 	watch_close(&client->watch);
 	TAILQ_REMOVE(&server->clients, client, siblings);
 	free(client);
-	if (--server->client_count == 0 && !server->plan.persistent)
+	if (--server->client_count == 0 && !server->plan.purpose.persistent)
 		server->ending = true;
 }
 

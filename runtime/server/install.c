@@ -247,7 +247,7 @@ int install_start(struct client *client, struct message *request, struct sbx_err
 	if (!is_permitted(&server->policy, ecosystem))
 		return client_refuse(client, DENIED_INSTALL,
 				     ecosystem_name((enum ecosystem)ecosystem));
-	if (header->argument_count < 2 || !server->plan.persistent)
+	if (header->argument_count < 2 || !server->plan.purpose.persistent)
 		return fail(err, EINVAL,
 			    "an install needs at least one package, and a persistent sandbox");
 	for (const char *spec = name; (spec = strings_next(&strings, spec));)

@@ -59,7 +59,8 @@ static int open_up(struct server *server, const struct message *request,
 		return -1;
 	/* Only now: init, and so commands, keep the caller's limit. */
 	fd_raise_limit();
-	if (server->plan.persistent && manage_register(server, request->data, labels, err) < 0)
+	if (server->plan.purpose.persistent &&
+	    manage_register(server, request->data, labels, err) < 0)
 		return -1;
 	if (request->id & CREATE_DETACHED)
 		watch_close(&server->creator);

@@ -36,7 +36,7 @@ void manage_note_activity(struct server *server)
 	bool busy = server->sandbox.task_count > server->resting_contexts ||
 		    server->sandbox.paused || server->install.channel.fd >= 0;
 
-	if (server->plan.persistent)
+	if (server->plan.purpose.persistent)
 		timer_set(&server->idle, busy ? 0 : policy_number(&server->policy, KEY_IDLE));
 }
 

@@ -23,7 +23,8 @@ static int append(const char *text, size_t size, void *line)
 }
 
 /* Takes the fields. */
-int audit_write(struct sandbox *sandbox, const char *event, json_t *fields, struct sbx_error *err)
+static int audit_write(struct sandbox *sandbox, const char *event, json_t *fields,
+		       struct sbx_error *err)
 {
 	const char *principal = policy_text(sandbox->plan->policy, KEY_PRINCIPAL);
 	const char *served = sandbox->plan->purpose.installs_for;

@@ -11,6 +11,10 @@
 #include "base/tree.h"
 #include "runtime/store/store.h"
 
+enum {
+	MOST_LISTED = 128
+};
+
 /* Under identity.user nothing is idmapped, so what that user is to write must be theirs. */
 static int make_folder(const struct sandbox *sandbox, const char *path, mode_t mode,
 		       struct sbx_error *err)
@@ -89,14 +93,33 @@ static void await_file_clock(int folder, struct timespec now)
 	}
 }
 
+/* The first few folders at the top, which `apply` can then tell from others moved into their place.
+ */
+static json_t *list_folders(DIR *workspace)
+{
+	json_t *inodes = json_object();
+	int looked = 0;
+
+	for (struct dirent *entry;
+	     workspace && looked++ < MOST_LISTED && (entry = dir_next(workspace));) {
+		json_auto_t *name = entry->d_type == DT_DIR ? store_encode(entry->d_name) : NULL;
+
+		if (name)
+			json_object_set_new(inodes, json_string_value(name),
+					    json_integer((json_int_t)entry->d_ino));
+	}
+	return inodes;
+}
+
 static int write_record(struct sandbox *sandbox, struct sbx_error *err)
 {
 	const struct plan *plan = sandbox->plan;
+	auto_dir top = plan->cow ? dir_open(AT_FDCWD, plan->workspace) : NULL;
 	struct stat workspace = { 0 };
 	struct timespec now;
 
 	clock_gettime(CLOCK_REALTIME, &now);
-	if (plan->cow && stat(plan->workspace, &workspace) < 0)
+	if (plan->cow && (!top || fstat(dirfd(top), &workspace) < 0))
 		return fail_errno(err, "open %s", plan->workspace);
 	if (plan->cow && !plan->parent)
 		await_file_clock(sandbox->folder, now);
@@ -108,12 +131,12 @@ static int write_record(struct sandbox *sandbox, struct sbx_error *err)
 
 	json_int_t now_ns = now.tv_sec * 1000000000LL + now.tv_nsec;
 	json_auto_t *record = json_pack(
-		"{sI sI sI so so so so sO?}", "created_ns", now_ns, "began_ns", now_ns, "inode",
-		(json_int_t)workspace.st_ino, "workspace",
-		store_encode(plan->cow ? plan->workspace : NULL), "withheld", withheld, "name",
-		json_of_text(plan->purpose.name), "principal",
+		"{sI sI sI so so so so so sO?}", "created_ns", now_ns, "began_ns", now_ns, "inode",
+		(json_int_t)workspace.st_ino, "folders", list_folders(plan->parent ? NULL : top),
+		"workspace", store_encode(plan->cow ? plan->workspace : NULL), "withheld", withheld,
+		"name", json_of_text(plan->purpose.name), "principal",
 		json_of_text(policy_text(plan->policy, KEY_PRINCIPAL)), "image", plan->image);
-	static const char *const inherited[] = { "began_ns", "inode", "touched" };
+	static const char *const inherited[] = { "began_ns", "inode", "folders", "touched" };
 
 	for (size_t i = 0; i < COUNT(inherited); i++)
 		json_object_set(record, inherited[i], json_object_get(plan->parent, inherited[i]));
@@ -140,7 +163,6 @@ static int refuse_mounts(const char *workspace, struct sbx_error *err)
 int folder_create(struct sandbox *sandbox, struct sbx_error *err)
 {
 	struct plan *plan = sandbox->plan;
-	struct stat workspace;
 
 	if (!plan->folder)
 		return 0;
@@ -155,13 +177,12 @@ int folder_create(struct sandbox *sandbox, struct sbx_error *err)
 	if (plan->image && (make_folder(sandbox, STORE_ROOT, 0755, err) < 0 ||
 			    make_folder(sandbox, STORE_ROOT ".work", 0700, err) < 0))
 		return -1;
-	if (plan->cow && stat(plan->workspace, &workspace) < 0)
-		return fail_errno(err, "open %s", plan->workspace);
 	if (plan->cow && plan->ns.privileged && !plan->maps_owners &&
 	    fchmod(sandbox->folder, 0711) < 0)
 		return fail_errno(err, "open %s to its user", plan->folder);
-	if (plan->cow && (make_folder(sandbox, STORE_CHANGES, workspace.st_mode & 0777, err) < 0 ||
-			  make_folder(sandbox, STORE_CHANGES ".work", 0700, err) < 0))
+	if (plan->cow &&
+	    (make_folder(sandbox, STORE_CHANGES, plan->workspace_mode & 0777, err) < 0 ||
+	     make_folder(sandbox, STORE_CHANGES ".work", 0700, err) < 0))
 		return -1;
 	return 0;
 }

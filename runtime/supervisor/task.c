@@ -13,7 +13,7 @@
 /* The cgroup that counts this command alone, if there is one. */
 static const struct cgroup *counted_by(const struct task *task)
 {
-	return task->sandbox->plan->persistent ? &task->cgroup : &task->sandbox->cgroup;
+	return task->sandbox->plan->purpose.persistent ? &task->cgroup : &task->sandbox->cgroup;
 }
 
 static void time_out(struct watch *clock)
@@ -59,7 +59,7 @@ static int launch(struct sandbox *sandbox, struct task *task, const struct messa
 			    MOST_COMMANDS);
 	if (sandbox->paused)
 		return fail(err, EBUSY, "the sandbox is paused; resume it first");
-	if (plan->persistent) {
+	if (plan->purpose.persistent) {
 		egress_collect(sandbox, REPORT_NOW);
 		if (plan->cgroup.limits[CGROUP_PIDS])
 			task->refused_forks_before =
@@ -142,7 +142,7 @@ static void conclude(struct task *task)
 	covers_set_strays_aside(sandbox);
 	buffer_add(&task->result.published, sandbox->total.published.data,
 		   sandbox->total.published.size);
-	if (!sandbox->plan->persistent && folder_has_changes(sandbox))
+	if (!sandbox->plan->purpose.persistent && folder_has_changes(sandbox))
 		memcpy(task->result.summary.kept, sandbox->id, SANDBOX_ID_LENGTH);
 	if (audit_is_on(sandbox)) {
 		json_t *ending = result_describe_ending(&task->result);
@@ -234,11 +234,12 @@ static void finish(struct task *task, const struct exit_report *report)
 	}
 	summary->exit_code = WIFSIGNALED(status) ? -1 : WEXITSTATUS(status);
 	summary->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-	if (plan->persistent && plan->cgroup.limits[CGROUP_PIDS])
+	if (plan->purpose.persistent && plan->cgroup.limits[CGROUP_PIDS])
 		usage.refused_forks += cgroup_read_usage(&sandbox->cgroup).refused_forks;
 	note_limits(task, report, usage.refused_forks);
 	sandbox->total.summary.cpu_us += summary->cpu_us;
-	egress_collect(sandbox, plan->persistent || task->killed_for != ENDED_EXIT ? REPORT_NOW
+	egress_collect(sandbox, plan->purpose.persistent || task->killed_for != ENDED_EXIT
+					? REPORT_NOW
 				: status ? REPORT_AFTER_FAILURE
 					 : REPORT_AFTER_SUCCESS);
 	conclude(task);

@@ -59,6 +59,9 @@ CONFLICTS = {
     "a new file in a replaced tree": ("rm -r dir; mkdir dir", "echo host >dir/new"),
     "a link for the folder": ("echo 1 >dir/c", "rm -r dir; ln -s spare dir"),
     "another folder in its place": ("echo 1 >dir/c", "mv dir ../old; mv spare dir"),
+    "and a new entry in it": ("echo 1 >dir/c", "mv dir ../old; mv spare dir; touch dir/new"),
+    "the same further down": ("echo 1 >dir/sub/d",
+                              "mv dir/sub ../old; mv ../sub dir; touch dir/sub/new"),
     "another workspace in its place": ("echo 1 >c", "mv ../proj ../old; mv ../old/spare ../proj"),
 }
 
@@ -66,11 +69,19 @@ CONFLICTS = {
 @pytest.mark.parametrize("case", CONFLICTS)
 def test_a_conflict_stops_it_before_it_writes(caller, case):
     inside, outside = CONFLICTS[case]
+    caller.write("../sub/d", "the only copy")
     id = change(caller, inside if "workspace" in case else f"echo 1 >b; {inside}")
     caller.outside(outside).ok()
     before = snapshot(caller.workspace)
     refused(ctl(caller, "apply", id), "nothing was applied")
     assert snapshot(caller.workspace) == before and diff(caller, id)
+
+
+def test_new_entries_beside_a_change_and_above_it_are_no_conflict(caller):
+    id = change(caller, "echo 1 >dir/c")
+    caller.outside("touch new dir/new").ok()
+    ctl(caller, "apply", id).ok()
+    assert read(caller, "dir/c") == "1\n"
 
 
 def test_a_mount_in_a_deleted_tree_is_not_emptied(caller):

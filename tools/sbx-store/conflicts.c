@@ -44,9 +44,20 @@ static bool has_changed(const struct application *application, const char *path,
 	return is_recent(changes, status->st_ctim);
 }
 
+static bool is_known_folder(const struct changes *changes, const char *path,
+			    const struct stat *status)
+{
+	json_auto_t *key = store_encode(path);
+	const json_t *inode = json_object_get(json_object_get(changes->record, "folders"),
+					      json_string_value(key));
+
+	return inode && (ino_t)json_integer_value(inode) == status->st_ino;
+}
+
 /*
  * What a folder holds keeps its old times when the folder is moved into another's place. The move
- * shows in the folder's ctime, which parts from its mtime, and in the mtime of the one above.
+ * shows only in the folder's ctime and in the mtime of the one above. So does a new entry in each,
+ * and unless the record knows the folder, that is taken for a move too.
  */
 static bool lies_in_moved_folder(struct application *application, const char *path)
 {
@@ -66,26 +77,30 @@ static bool lies_in_moved_folder(struct application *application, const char *pa
 		if (!strcmp(path, "."))
 			break;
 		marked = there && S_ISDIR(status.st_mode) &&
-			 in_ns(status.st_ctim) != in_ns(status.st_mtim) &&
+			 !is_known_folder(changes, path, &status) &&
 			 has_changed(application, path, &status);
 	}
 	application->unmoved = parent;
 	return false;
 }
 
-/* Where the host has nothing, its nearest folder tells whether something was removed. */
-static bool conflicts(struct application *application, const struct change *change)
+/*
+ * Words for where it lies, or NULL if there is none. Where the host has nothing, its nearest folder
+ * tells whether something was removed.
+ */
+static const char *find_conflict(struct application *application, const struct change *change)
 {
 	struct changes *changes = &application->changes;
-	const char *path = change->path;
+	const char *path = change->path, *where = change->before.st_mode ? "" : " (its folder)";
 	struct stat status = change->before;
 
 	while (!status.st_mode)
 		if (look_at_host(changes, path = parent_of(changes, path), &status) < 0 &&
 		    errno != ENOENT && errno != ENOTDIR && errno != ELOOP)
-			return true;
-	return has_changed(application, path, &status) ||
-	       lies_in_moved_folder(application, change->path);
+			return where;
+	if (has_changed(application, path, &status))
+		return where;
+	return lies_in_moved_folder(application, change->path) ? " (the folders above it)" : NULL;
 }
 
 int conflicts_check(struct application *application, struct sbx_error *err)
@@ -102,10 +117,13 @@ int conflicts_check(struct application *application, struct sbx_error *err)
 			changes->workspace);
 
 	for (const struct change *change = changes->all; change < changes->all + changes->count;
-	     change++)
-		if (change->chosen && conflicts(application, change) && count++ < MOST_NAMED)
+	     change++) {
+		const char *where = change->chosen ? find_conflict(application, change) : NULL;
+
+		if (where && count++ < MOST_NAMED)
 			buffer_printf(&names, "%s%.120s%s", names.size ? ", " : "", change->path,
-				      change->before.st_mode ? "" : " (its folder)");
+				      where);
+	}
 	if (count)
 		return fail(
 			err, ESTALE,
