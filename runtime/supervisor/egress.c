@@ -228,5 +228,6 @@ void egress_stop(struct sandbox *sandbox)
 	end_gateway(&sandbox->egress);
 	ports_close(sandbox);
 	fd_close(&sandbox->egress.program);
+	fd_close(&sandbox->egress.outer);
 	buffer_free(&sandbox->egress.start);
 }

@@ -5,7 +5,9 @@
  */
 #include "runtime/supervisor/sandbox.h"
 
+#include <linux/sockios.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 
 #include "netfilter/link.h"
 
@@ -17,6 +19,9 @@ static void answer_knock(struct watch *knock)
 /* Without a gateway the socket is just closed, which refuses whoever comes. */
 static void hand_over(struct port *port)
 {
+	/* While a namespace is torn down it drops packets. One that is kept refuses them. */
+	if (port->knock.fd >= 0 && port->listener.kind == LISTEN_DNS)
+		port->sandbox->egress.outer = ioctl(port->knock.fd, SIOCGSKNS);
 	if (port->knock.fd >= 0)
 		channel_post(port->sandbox->egress.channel.fd, GATEWAY_LISTEN,
 			     WITH_BODY(port->listener), .fds = { port->knock.fd }, 1);

@@ -122,7 +122,7 @@ static int await_init(struct sandbox *sandbox, struct sbx_error *err)
 	const struct plan *plan = sandbox->plan;
 	bool listens = plan->egress != EGRESS_DENY || policy_has(plan->policy, KEY_HOST_PORTS);
 
-	for (int awaited = 1 + listens + plan->persistent; awaited > 0;) {
+	for (int awaited = 1 + listens + plan->purpose.persistent; awaited > 0;) {
 		auto_message message = { 0 };
 
 		if (talk_receive(sandbox, &message, err) < 0)
@@ -149,7 +149,7 @@ int sandbox_start(struct sandbox *sandbox, struct plan *plan, int loop, struct s
 		.memory.fd = -1,
 		.memory_again.fd = -1,
 		.covers = { { -1, -1 }, -1, .notices.fd = -1 },
-		.egress = { .program = -1, .channel.fd = -1 },
+		.egress = { .program = -1, .outer = -1, .channel.fd = -1 },
 		.total.summary = { .enforced = plan->enforced, .unenforced = plan->unenforced },
 	};
 	talk_open(sandbox);
@@ -245,7 +245,7 @@ static void remove_cgroup(struct cgroup *cgroup)
 void sandbox_stop(struct sandbox *sandbox, const char *reason)
 {
 	bool holds_cgroup = sandbox->cgroup.init >= 0;
-	bool emptied = !sandbox->plan->persistent && !sandbox->task_count;
+	bool emptied = !sandbox->plan->purpose.persistent && !sandbox->task_count;
 
 	egress_stop(sandbox);
 	/* Once init is alone, it need not be waited for, unless its cgroup is to be removed. */

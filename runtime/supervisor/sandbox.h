@@ -43,6 +43,7 @@ struct port {
 
 struct egress_state {
 	int program; /* the gateway's file */
+	int outer;   /* the listeners' network namespace, once they are handed over */
 	pid_t pid;   /* 0 until something needs it; -1 once it has ended */
 	struct watch channel;
 	struct buffer start; /* its first message */
@@ -113,8 +114,7 @@ static inline bool audit_is_on(const struct sandbox *sandbox)
 {
 	return sandbox->plan->audit > 0;
 }
-int audit_write(struct sandbox *sandbox, const char *event, struct json_t *fields,
-		struct sbx_error *err);
+
 void audit_note(struct sandbox *sandbox, const char *event, struct json_t *fields);
 int audit_start(struct sandbox *sandbox, struct sbx_error *err);
 int audit_command(struct sandbox *sandbox, const char *event, uint32_t task,
