@@ -25,8 +25,8 @@ threads = dependency('threads')
 seccomp = dependency('libseccomp')
 shared_libraries = [threads]
 start_libraries = [threads]
-foreach name : ['libseccomp', 'libcap', 'yaml-0.1', 'jansson']
-  shared_libraries += dependency(name)
+foreach name, least : {'libseccomp': '2.5', 'libcap': '2', 'yaml-0.1': '0.2', 'jansson': '2.14'}
+  shared_libraries += dependency(name, version: '>=' + least)
   start_libraries += dependency(name, static: static)
 endforeach
 start_link_args = static ? ['-static-pie'] : []

@@ -128,8 +128,11 @@ Every verb takes *--help*.
 	Print the policy lines that would allow what these result files were denied;
 	\- is standard input. The sandbox chose what to try, so read them first.
 
-*doctor*
-	Try each control on this host, and say how to get the rest.
+*doctor* [*--apparmor*]
+	Try each control on this host, and say how to get the rest. The lines
+	_workspace_ and _cow_ are about the current folder. *--apparmor*
+	prints instead the profile that lets this copy of sbx make user namespaces
+	where AppArmor restricts them, as on Ubuntu 24.04.
 
 # EXPIRY
 

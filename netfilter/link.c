@@ -1,7 +1,7 @@
 /*
  * Makes the network namespaces. Runs in init, before any command exists. The outer one is made by a
- * thread that ends afterwards: it then lives on through its listeners alone, and takes the veth
- * pair with it when the gateway dies.
+ * thread that ends afterwards: it then lives on through descriptors alone, and takes the veth pair
+ * with it when the last is closed.
  */
 #include "netfilter/link.h"
 
@@ -17,6 +17,9 @@
 #include "base/text.h"
 #include "netfilter/address.h"
 #include "netfilter/requests.h"
+
+#define NEEDS_MODULES \
+	"egress needs kernel modules: as root, run `modprobe -a veth nft_tproxy nft_reject_inet`"
 
 static int send_request(int netlink, const struct request *request, int namespace)
 {
@@ -115,9 +118,7 @@ static int load_rules(struct link *link, struct sbx_error *err)
 
 	if (netlink < 0 || send_request(netlink, &request_outer_rules, -1) < 0) {
 		error_set_errno(err, "load the nftables rules");
-		return fail_advise(
-			err,
-			"egress needs the kernel's nf_tables, nft_tproxy and nft_reject_inet modules");
+		return fail_advise(err, NEEDS_MODULES);
 	}
 	/* Every refusal is to come at once, however many there are. */
 	if (file_write(link->sysctls, "ipv4/icmp_ratemask", "0") < 0 ||
@@ -154,7 +155,7 @@ static int connect_sides(struct link *link, bool ipv6, struct sbx_error *err)
 
 	if (send_request(outer, &request_outer_pair, link->namespace) < 0) {
 		error_set_errno(err, "make the veth pair");
-		return fail_advise(err, "egress needs the kernel's veth module");
+		return fail_advise(err, NEEDS_MODULES);
 	}
 	if (send_request(inner, &request_inner_v4, -1) < 0 ||
 	    send_request(outer, &request_outer_v4, -1) < 0)

@@ -79,7 +79,7 @@ int ns_explain(struct sbx_error *err)
 		{ "/proc/sys/kernel/unprivileged_userns_clone", "0\n",
 		  "user namespaces are turned off: run `sysctl kernel.unprivileged_userns_clone=1` as root" },
 		{ "/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1\n",
-		  "AppArmor restricts user namespaces: give this program a profile with the `userns` rule" },
+		  "AppArmor restricts user namespaces: run `sbx-ctl doctor --apparmor | sudo tee /etc/apparmor.d/sbx-local | sudo apparmor_parser -r`" },
 	};
 
 	for (size_t i = 0; i < COUNT(switches); i++) {

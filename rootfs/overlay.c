@@ -75,7 +75,8 @@ int overlay_mount(const struct mount_op *op, int bottom, struct sbx_error *err)
 	}
 	error_set_errno(err, "mount an overlay on %s", op->target);
 	if (err->code == ENODEV || err->code == EPERM)
-		return fail_advise(err, "it needs the kernel's overlay module");
+		return fail_advise(err,
+				   "it needs a kernel module: as root, run `modprobe overlay`");
 	return fail_advise(
 		err,
 		"there must be no mount beneath %s, and %s must be on a local file system that is not itself an overlay; XDG_DATA_HOME moves it",

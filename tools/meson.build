@@ -6,8 +6,8 @@ tool_parts = static_library('tools',
 programs = []
 foreach name, sources : {
   'sbx-run': ['sbx-run.c'],
-  'sbx-ctl': ['sbx-ctl/code.c', 'sbx-ctl/commands.c', 'sbx-ctl/explain.c', 'sbx-ctl/main.c',
-              'sbx-ctl/sandboxes.c', 'sbx-ctl/suggest.c'],
+  'sbx-ctl': ['sbx-ctl/code.c', 'sbx-ctl/commands.c', 'sbx-ctl/doctor.c', 'sbx-ctl/explain.c',
+              'sbx-ctl/main.c', 'sbx-ctl/sandboxes.c', 'sbx-ctl/suggest.c'],
   'sbx-mcp': ['sbx-mcp.c'],
   'sbx-docker': ['sbx-docker/containers.c', 'sbx-docker/describe.c', 'sbx-docker/main.c',
                  'sbx-docker/run.c'],
@@ -25,6 +25,8 @@ if not wheel
     install_data('completion/sbx.bash', rename: name,
       install_dir: get_option('datadir') / 'bash-completion/completions')
   endforeach
+  install_data('completion/sbx.zsh', rename: '_sbx',
+    install_dir: get_option('datadir') / 'zsh/site-functions')
 endif
 
 store_libraries = []
@@ -37,4 +39,4 @@ helpers += executable('sbx-store', client_in_program,
   'sbx-store/main.c', 'sbx-store/patch.c', 'sbx-store/review.c', 'sbx-store/source.c',
   'sbx-store/unpack.c',
   include_directories: top, link_with: [tool_parts, client, layers],
-  dependencies: [store_libraries, start_libraries], install: true, install_dir: helper_folder)
+  dependencies: [store_libraries, shared_libraries], install: true, install_dir: helper_folder)

@@ -1,5 +1,8 @@
 """Awkward hosts. On each, sbx either works, or stops with one message that names the fix."""
 
+import re
+from pathlib import Path
+
 import pytest
 
 pytestmark = pytest.mark.callers("user")
@@ -33,6 +36,7 @@ def test_a_read_only_cgroup_tree(caller):
     flaw = ["--ro-bind", "/sys/fs/cgroup", "/sys/fs/cgroup"]
     one_refusal(on_host(caller, flaw, "sbx-run", "--memory", "64M", "true"),
                 "limits.memory", "cgroup_parent")
+    assert "cgroup_parent" in on_host(caller, flaw, "sbx-ctl", "doctor").out
     on_host(caller, flaw, "sbx-run", "--pids", "20", "true").ok()
 
 
@@ -52,6 +56,10 @@ def test_a_home_that_cannot_be_written(caller, flaw):
     on_host(caller, view, "sh", "-c", script % "").ok()
     assert (caller.workspace / flaw).exists()
     one_refusal(on_host(caller, view, "sh", "-c", script % "--workspace-mode cow"), "XDG_DATA_HOME")
+    doctor = "(echo full >~/file) 2>/dev/null; sbx-ctl doctor | grep ^cow"
+    assert "XDG_DATA_HOME" in on_host(caller, view, "sh", "-c", doctor).ok()
+    assert on_host(caller, [], "sh", "-c", "sbx-ctl doctor | grep ^cow").ok().endswith("yes")
+    assert caller.run("sbx-ctl", "ls", "--json").ok() == "[]"
 
 
 @pytest.mark.parametrize("home", [[], ["--unsetenv", "HOME", "--unsetenv", "USER"]])
@@ -68,3 +76,31 @@ def test_tools_reached_through_links_in_run(caller):
             "--setenv", "PATH", "/run/wrappers/bin:/run/current-system/bin"]
     run = on_host(caller, flaw, caller.prefix / "bin/sbx-run", "sh", "-c", "tool; command -v id")
     assert run.ok() == "found\n/run/current-system/bin/id"
+
+
+def test_tools_reached_through_links_into_the_nix_store(caller):
+    """As NixOS has it: a profile in the home, which leads by way of /nix/var into the store."""
+    caller.write("../nix/store/abc-tool/bin/tool", "#!/bin/sh\necho found\n", 0o755)
+    caller.mkdir("../nix/store/def-profile/bin").joinpath("tool").symlink_to(
+        "/nix/store/abc-tool/bin/tool")
+    caller.mkdir("../nix/var/profiles").joinpath("mine").symlink_to("/nix/store/def-profile")
+    (caller.home / ".nix-profile").symlink_to("/nix/var/profiles/mine")
+    root = [word for path in Path("/").iterdir() if path.name != "nix" for word in
+            (("--symlink", path.readlink(), path) if path.is_symlink() else
+             ("--dev-bind", path, path))]
+    run = caller.run("bwrap", *root, "--ro-bind", caller.home / "nix", "/nix", "--setenv", "PATH",
+                     f"{caller.home}/.nix-profile/bin:/usr/bin", caller.prefix / "bin/sbx-run", "tool")
+    assert run.ok() == "found"
+
+
+def test_apparmors_restriction_is_named_with_a_profile_that_fits(caller):
+    """Only Ubuntu's kernel has the switch, so here it is a file, and the refusal is another's."""
+    flaw = ["--unshare-user", "--disable-userns", "--tmpfs", "/proc/sys/kernel", "--ro-bind",
+            caller.write("../on", "1\n"), "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"]
+    one_refusal(on_host(caller, flaw, "sbx-run", "true"), "sbx-ctl doctor --apparmor")
+    profile = caller.run("sbx-ctl", "doctor", "--apparmor").ok()
+    paths = re.search(r'"(.*)" flags=\(unconfined\) {\n  userns,', profile)[1]
+    assert caller.outside(f"cd {caller.prefix}; realpath -e --relative-to=. {paths}").ok().split() == [
+        "bin/sbx-run", *(f"libexec/sbx/sbx-{name}" for name in ("supervisor", "gateway", "store"))]
+    caller.run("cp", "-r", caller.prefix, "../any*").ok()
+    assert "elsewhere" in caller.run("../any*/bin/sbx-ctl", "doctor", "--apparmor").err

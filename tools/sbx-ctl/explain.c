@@ -1,4 +1,4 @@
-/* The verbs that describe: a plan, and this host. */
+/* `explain`: describes a plan. */
 #include "base/json.h"
 #include "base/text.h"
 #include "runtime/plan/plan.h"
@@ -89,29 +89,4 @@ int ctl_explain(struct call *call)
 		putchar('\n');
 	}
 	return 0;
-}
-
-/* Fails only if the default policy would. */
-int ctl_doctor(struct call *call)
-{
-	const char *json = NULL, *name;
-	const json_t *control;
-
-	if (call_parse(call, (struct usage){ .options = OPTIONS(JSON_OPTION(&json)) }) < 0)
-		return -1;
-
-	auto_free char *text = sbx_host_describe(&call->err);
-	json_auto_t *facts = text ? json_loads(text, 0, NULL) : NULL;
-	json_t *controls = json_object_get(facts, "controls");
-
-	if (!text || (json && print_json(call, facts, true) < 0))
-		return -1;
-	json_object_foreach(controls, name, control) {
-		const char *problem = json_string_value(json_object_get(control, "problem"));
-
-		if (!json)
-			printf("%-10s %s%s\n", name, problem ? "no: " : "yes",
-			       problem ? problem : "");
-	}
-	return json_object_get(json_object_get(controls, "landlock"), "problem") != NULL;
 }
