@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import images, python
+from support import images, manuals, python
 
 
 @pytest.mark.parametrize("name", python.cases("python_sandboxes"))
