@@ -16,5 +16,5 @@ test('unit', executable('unit', unit_sources,
   dependencies: [dependency('criterion', include_type: 'system'), gateway_libraries, start_libraries],
   link_args: '-Wl,--no-gc-sections', # Criterion finds tests by their section
   c_args: ['-Wno-conversion', '-Wno-sign-conversion', '-Wno-shadow', '-Wno-missing-prototypes',
-           '-Wno-format-nonliteral', '-DSOURCE_FOLDER="@0@"'.format(meson.current_source_dir())]),
-  protocol: 'tap', args: ['--tap=-', '--quiet'])
+           '-Wno-format-nonliteral']),
+  workdir: meson.current_source_dir(), protocol: 'tap', args: ['--tap=-', '--quiet'])

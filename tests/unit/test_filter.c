@@ -70,7 +70,7 @@ static const struct filter *const plain = &filter_stock[0], *const no_setid = &f
 /* The table has a name and a verdict on each line. Every other number must give ENOSYS. */
 Test(filter, every_number_matches_the_golden_table)
 {
-	auto_file table = fopen(SOURCE_FOLDER "/syscalls.golden", "re");
+	auto_file table = fopen("syscalls.golden", "re");
 	int expected[MOST_NUMBER], rows = 0;
 	char name[64], word[16];
 
