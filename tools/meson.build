@@ -9,8 +9,8 @@ foreach name, sources : {
   'sbx-ctl': ['sbx-ctl/code.c', 'sbx-ctl/commands.c', 'sbx-ctl/doctor.c', 'sbx-ctl/explain.c',
               'sbx-ctl/main.c', 'sbx-ctl/sandboxes.c', 'sbx-ctl/suggest.c'],
   'sbx-mcp': ['sbx-mcp.c'],
-  'sbx-docker': ['sbx-docker/containers.c', 'sbx-docker/describe.c', 'sbx-docker/main.c',
-                 'sbx-docker/run.c'],
+  'sbx-docker': ['sbx-docker/containers.c', 'sbx-docker/describe.c', 'sbx-docker/flags.c',
+                 'sbx-docker/main.c', 'sbx-docker/run.c'],
 }
   programs += executable(name, sources, client_in_program, include_directories: top,
     link_with: [tool_parts, client, layers], dependencies: start_libraries,

@@ -218,6 +218,13 @@ def test_cp_and_volumes(caller, docker):
     assert docker("run", "--rm", "host", "test", "-e", caller.workspace / "tree").status == 1
 
 
+@one_caller
+def test_a_refused_run_makes_no_folder(caller, docker):
+    for flags in (["./new:relative"], ["./new:/v", "-p", "53/udp"]):
+        fails(docker("run", "--rm", "-v", *flags, "host", "true"), 125)
+    assert not (caller.workspace / "new").exists()
+
+
 def test_an_images_settings_and_read_only(caller, docker):
     images.install(caller, Entrypoint=["echo", "entry"], Cmd=["cmd"], WorkingDir="/home")
     assert docker("run", "--rm", "tiny").ok() == "entry cmd"

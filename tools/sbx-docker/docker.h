@@ -21,7 +21,9 @@ verb_handler docker_stop, docker_kill, docker_remove, docker_pause, docker_unpau
 verb_handler docker_list, docker_inspect, docker_port, docker_version, docker_images, docker_pull,
 	docker_remove_image;
 
-/* run.c: the argument of --platform, which may be NULL. */
+/* flags.c: says why a flag cannot be honoured. Always -1. */
+int docker_refuse(struct sbx_error *err, const char *flag, const char *value, const char *why);
+/* The argument of --platform, which may be NULL. */
 int docker_check_platform(const char *platform, struct sbx_error *err);
 
 /* containers.c: finds one by name or id, sets the call's sandbox, and returns its record. */
