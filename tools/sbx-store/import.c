@@ -4,8 +4,6 @@
  */
 #include "tools/sbx-store/store.h"
 
-#include <grp.h>
-#include <pwd.h>
 #include <spawn.h>
 #include <sys/file.h>
 #include <sys/xattr.h>
@@ -188,46 +186,6 @@ static FILE *open_in_image(struct import *import, const char *path)
 	return NULL;
 }
 
-/* "USER[:GROUP]", each a name in the image's own tables or a number. */
-static int describe_user(struct import *import, const char *wanted, json_t *record,
-			 struct sbx_error *err)
-{
-	char *group = arena_printf(&import->arena, "%s", wanted && *wanted ? wanted : "0"),
-	     *name = strsep(&group, ":");
-	auto_file users = open_in_image(import, "etc/passwd");
-	auto_file groups = group ? open_in_image(import, "etc/group") : NULL;
-	const struct passwd *user = NULL;
-	const struct group *named = NULL;
-	uint64_t uid = 0, gid = 0;
-	bool numeric = text_to_count(name, strlen(name), UINT32_MAX, &uid) || !strcmp(name, "root");
-
-	while (users && (user = fgetpwent(users)) &&
-	       (numeric ? user->pw_uid != uid : strcmp(user->pw_name, name) != 0))
-		;
-	while (groups && (named = fgetgrent(groups)) && strcmp(named->gr_name, group) != 0)
-		;
-	uid = user ? user->pw_uid : uid;
-	gid = named ? named->gr_gid : user ? user->pw_gid : 0;
-	if ((!user && !numeric) ||
-	    (group && !named && !text_to_count(group, strlen(group), UINT32_MAX, &gid)) ||
-	    uid >= NS_RANGE || gid >= NS_RANGE)
-		return fail(
-			err, ENOENT,
-			"the image's user, %.100s, is not in its /etc/passwd or /etc/group, or has an id above 65535",
-			wanted);
-	return json_object_update_new(record, json_pack("{sI sI ss ss}", "uid", (json_int_t)uid,
-							"gid", (json_int_t)gid, "user",
-							user  ? user->pw_name
-							: uid ? name
-							      : "root",
-							"home",
-							user  ? user->pw_dir
-							: uid ? "/"
-							      : "/root")) < 0
-		       ? fail(err, EBADMSG, "the image's /etc/passwd is not UTF-8")
-		       : 0;
-}
-
 static int publish(struct import *import, struct sbx_error *err)
 {
 	const json_t *config = json_object_get(import->source.config, "config"), *name;
@@ -238,10 +196,11 @@ static int publish(struct import *import, struct sbx_error *err)
 		"folder", json_object_get(config, "WorkingDir"), "entrypoint",
 		json_object_get(config, "Entrypoint"), "command", json_object_get(config, "Cmd"));
 	auto_fd images = store_open(import->store, "images");
+	auto_file users = open_in_image(import, "etc/passwd");
+	auto_file groups = open_in_image(import, "etc/group");
 	size_t index;
 
-	if (describe_user(import, json_string_value(json_object_get(config, "User")), record, err) <
-	    0)
+	if (source_describe_user(&import->source, users, groups, record, &import->arena, err) < 0)
 		return -1;
 	/* A layer that has its name is whole, even after a power cut. */
 	if (syncfs(import->folder) < 0)

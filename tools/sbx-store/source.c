@@ -1,12 +1,15 @@
 /* Reads the manifests of an OCI layout, or of a folder from `docker save`. They are hostile. */
 #include "tools/sbx-store/store.h"
 
+#include <grp.h>
 #include <linux/openat2.h>
 #include <nettle/sha2.h>
+#include <pwd.h>
 #include <sys/syscall.h>
 
 #include "base/fd.h"
 #include "base/text.h"
+#include "ns/ns.h"
 
 #ifdef __aarch64__
 #define ARCHITECTURE "arm64"
@@ -207,4 +210,43 @@ int source_read(int folder, const char *tag, struct source *source, struct arena
 			      hex_of(json_string_value(json_array_get(digests, i)), arena, err)))
 			return -1;
 	return 0;
+}
+
+/* "USER[:GROUP]", each a name in the image's own tables or a number. */
+int source_describe_user(const struct source *source, FILE *users, FILE *groups, json_t *record,
+			 struct arena *arena, struct sbx_error *err)
+{
+	const char *wanted = text_in(json_object_get(source->config, "config"), "User");
+	char *group = arena_printf(arena, "%s", *wanted ? wanted : "0"),
+	     *name = strsep(&group, ":");
+	const struct passwd *user = NULL;
+	const struct group *named = NULL;
+	uint64_t uid = 0, gid = 0;
+	bool numeric = text_to_count(name, strlen(name), UINT32_MAX, &uid) || !strcmp(name, "root");
+
+	while (users && (user = fgetpwent(users)) &&
+	       (numeric ? user->pw_uid != uid : strcmp(user->pw_name, name) != 0))
+		;
+	while (group && groups && (named = fgetgrent(groups)) && strcmp(named->gr_name, group) != 0)
+		;
+	uid = user ? user->pw_uid : uid;
+	gid = named ? named->gr_gid : user ? user->pw_gid : 0;
+	if ((!user && !numeric) ||
+	    (group && !named && !text_to_count(group, strlen(group), UINT32_MAX, &gid)) ||
+	    uid >= NS_RANGE || gid >= NS_RANGE)
+		return fail(
+			err, ENOENT,
+			"the image's user, %.100s, is not in its /etc/passwd or /etc/group, or has an id above 65535",
+			wanted);
+	return json_object_update_new(record, json_pack("{sI sI ss ss}", "uid", (json_int_t)uid,
+							"gid", (json_int_t)gid, "user",
+							user  ? user->pw_name
+							: uid ? name
+							      : "root",
+							"home",
+							user  ? user->pw_dir
+							: uid ? "/"
+							      : "/root")) < 0
+		       ? fail(err, EBADMSG, "the image's /etc/passwd is not UTF-8")
+		       : 0;
 }

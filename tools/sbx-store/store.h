@@ -97,3 +97,7 @@ bool source_is_image(int folder);
 int source_read(int folder, const char *tag, struct source *source, struct arena *arena,
 		struct sbx_error *err);
 int source_open(int folder, const char *path, struct sbx_error *err);
+
+/* Adds the image's user to its record. The tables are the image's own; either may be NULL. */
+int source_describe_user(const struct source *source, FILE *users, FILE *groups, json_t *record,
+			 struct arena *arena, struct sbx_error *err);
