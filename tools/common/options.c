@@ -3,7 +3,7 @@
 
 #include <getopt.h>
 
-#include "version.h"
+#include "runtime/include/sbx.h"
 
 enum {
 	MOST_OPTIONS = KEY_COUNT + 32,
@@ -193,7 +193,7 @@ static int parse(struct parser *parser, int argc, char **argv, struct sbx_error 
 	if (parser->help)
 		print_help(parser);
 	else if (parser->version)
-		printf("%s %s\n", program_invocation_short_name, SBX_VERSION);
+		printf("%s %s\n", program_invocation_short_name, sbx_version());
 	if (parser->help || parser->version)
 		exit(0);
 	if (usage->policy && !usage->flags_only &&
