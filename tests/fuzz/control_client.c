@@ -20,11 +20,11 @@ static void *answer_requests(void *context)
 		if (more)
 			packet_send(request.type == CONTROL_FILE ? request.fds[0]
 								 : peer->connection,
-				    &packet, packet.extras & 16);
+				    CONTROL_DONE, &packet, packet.extras & 16);
 		/* A command may wait for a second answer. */
 		if (more && request.type == CONTROL_EXEC) {
 			if (packets_next(&peer->packets, &packet))
-				packet_send(peer->connection, &packet, false);
+				packet_send(peer->connection, CONTROL_DONE, &packet, false);
 			more = false;
 		}
 	}

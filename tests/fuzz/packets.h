@@ -1,12 +1,11 @@
 /*
- * What the two targets for the control protocol share. An input is packets with "||" between them.
+ * What the targets that send messages share. An input is packets with "||" between them.
  * Each starts with three bytes, and the rest is its body:
  *
- *   a type    from '0', counted from CONTROL_DONE; 'F' for CONTROL_FAILED; 'R' for a raw packet,
- *             whose body is all that is sent
- *   an id     a digit, or any other byte
- *   extras    the low three bits are a count of descriptors; the next pads the body, so that it
- *             travels in a memory file; the next two are for the target to use
+ *   a type    from '0', counted from the first of its protocol; 'F' for CONTROL_FAILED; 'R' for a
+ * raw packet, whose body is all that is sent an id     a digit, or any other byte extras    the low
+ * three bits are a count of descriptors; the next pads the body, so that it travels in a memory
+ * file; the next two are for the target to use
  */
 #pragma once
 
@@ -59,7 +58,8 @@ static inline int some_descriptor(bool file)
 }
 
 /* The peer may have hung up, which is its right. */
-static inline void packet_send(int channel, const struct packet *packet, bool files)
+static inline void packet_send(int channel, uint32_t first_type, const struct packet *packet,
+			       bool files)
 {
 	CLEANUP(message_close_fds) struct message message = { .id = (uint8_t)(packet->id - '0') };
 	size_t padding = packet->extras & 8 ? MESSAGE_INLINE_BYTES : 0;
@@ -70,19 +70,10 @@ static inline void packet_send(int channel, const struct packet *packet, bool fi
 		return;
 	}
 	assert(body);
-	message.type = packet->type == 'F' ? CONTROL_FAILED : CONTROL_DONE + packet->type - '0';
+	message.type = packet->type == 'F' ? CONTROL_FAILED : first_type + packet->type - '0';
 	message.data = memcpy(body, packet->body, packet->size);
 	message.size = packet->size + padding;
 	while (message.fd_count < (packet->extras & 7U))
 		message.fds[message.fd_count++] = some_descriptor(files);
 	channel_send(channel, &message);
-}
-
-static inline int count_descriptors(void)
-{
-	int count = 0;
-
-	for (int fd = 0; fd < 128; fd++)
-		count += fcntl(fd, F_GETFD) >= 0;
-	return count;
 }

@@ -1,0 +1,174 @@
+/*
+ * The readers of small files, and the helpers for text and paths. The first byte picks one. Each is
+ * compiled in here with a stand-in for file_read, by which every file holds the rest of the input.
+ */
+#include <elf.h>
+
+#include "base/fd.h"
+#include "base/json.h"
+#include "tests/fuzz/folder.h"
+
+static const char *input;
+static size_t input_size;
+
+/* NOLINTBEGIN(bugprone-suspicious-include) */
+#define file_read(folder, path, most) ((void)(path), strdup(input))
+#include "cgroups/probe.c"
+#include "netfilter/link.c"
+#include "ns/ranges.c"
+#include "runtime/plan/account.c"
+#include "runtime/plan/git.c"
+#include "runtime/server/indexes.c"
+#define geteuid() 0 /* only root reads its map */
+#include "ns/ns.c"
+/* NOLINTEND(bugprone-suspicious-include) */
+
+/* A copy of a loader names "/" as its own, unless it named one already. */
+static void read_elf(UNUSED struct view *view)
+{
+	auto_fd folder = open(private_folder, O_PATH | O_CLOEXEC);
+	char original[64], copy[64], loader[PATH_MAX] = "";
+
+	snprintf(original, sizeof(original), "%s/original", private_folder);
+	snprintf(copy, sizeof(copy), "%s/copy", private_folder);
+
+	auto_fd saved = open(original, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+
+	assert(fd_write_all(saved, input, input_size) == 0);
+	assert(loader_of(original, loader) < 0 || !*loader || *loader == '/');
+	if (loader_copy(original, folder, "copy") == 0 &&
+	    !memmem(input, input_size, &(uint32_t){ PT_INTERP }, 4) &&
+	    ((const Elf64_Ehdr *)input)->e_phoff >= sizeof(Elf64_Ehdr))
+		assert(loader_of(copy, loader) == 0 && !strcmp(loader, "/"));
+	unlink(copy);
+}
+
+/* The first line is also identity.user. No table makes that root, or puts it in root's group. */
+static void read_accounts(struct view *view)
+{
+	struct plan *plan = view->plan;
+	const char *home = NULL, *wanted = arena_copy(view->arena, input, strcspn(input, "\n"));
+	struct sbx_error err = { 0 };
+
+	plan->ns.privileged = true;
+	plan->home = "/home/a";
+	if (!succeeded(choose_user(view, wanted, &home, &err), &err))
+		return;
+	assert(plan->ns.host_uid && plan->ns.host_gid);
+	for (size_t i = 0; i < plan->ns.group_count; i++)
+		assert(plan->ns.groups[i]);
+	name_user(view);
+	assert(*plan->user && !strpbrk(plan->user, ":\n") && strcmp(plan->user, "root") != 0);
+}
+
+static void read_kernel_files(struct view *view)
+{
+	auto_free char *lines = strdup(input);
+	const char *v1 = own_cgroup(lines, "memory", view->arena);
+	const char *v2 = own_cgroup(lines, NULL, view->arena);
+	struct sbx_error err;
+
+	assert(!v1 || (strstr(input, "memory") && !strchr(v1, '\n')));
+	assert(!v2 || (strstr(input, "::") && !strchr(v2, '\n')));
+	assert(ns_probe(&view->plan->ns, &err) == 0 && view->plan->ns.uid);
+	assert(!link_count_unrouted() || strstr(input, "OutNoRoutes"));
+	assert(!text_field(input, "oom_kill") || strstr(input, "oom_kill "));
+	assert(!find_range("/etc/subuid", "a") || strchr(input, ':') != strrchr(input, ':'));
+}
+
+/* An index opens the way to named places, never to a pattern. */
+static void read_installer_settings(UNUSED struct view *view)
+{
+	auto_buffer urls = { 0 }, plain_hosts = { 0 };
+	auto_policy policy = { 0 };
+	struct sbx_error err = { 0 };
+
+	read_setting("pip.conf", "index-url", &urls);
+	for_each_string(url, &urls) {
+		assert(strstr(url, "://") && !strpbrk(url, " \t\r\n"));
+		succeeded(allow_index(url, &policy, &plain_hosts, &err), &err);
+	}
+	for_each_string(rule, policy_list(&policy, KEY_ALLOW))
+		assert(!strpbrk(rule, "*/"));
+}
+
+static void read_git_pointer(struct view *view)
+{
+	const char *path = read_pointer(view, "/work/.git", "gitdir: ");
+
+	assert(!path || (*path == '/' && !strpbrk(path, "\r\n")));
+}
+
+static void check_path(struct view *view)
+{
+	char *path = arena_printf(view->arena, "/%s", input);
+
+	path_clean(path);
+
+	char *again = arena_printf(view->arena, "%s", path);
+	const char *closed = arena_printf(view->arena, "%s/", path), *rest = path_below(path, "/a");
+
+	path_clean(again);
+	assert(*path == '/' && !strcmp(path, again) && !*path_below(path, path));
+	assert(!path[1] || (!strstr(closed, "//") && !strstr(closed, "/./")));
+	assert(!strstr(closed, "/../") && !rest == !text_after(closed, "/a/"));
+}
+
+/* jansson is the judge of UTF-8. */
+static void check_text(struct view *view)
+{
+	size_t room = 4 * input_size + 1, little = input_size / 2 + 1;
+	auto_free char *exact = fuzz_copy(input, input_size), *safe = malloc(room);
+	auto_free char *cut = malloc(little), *decoded = malloc(input_size + 1);
+	char *again = arena_alloc(view->arena, room);
+
+	text_escape(safe, room, exact, input_size);
+	text_escape(cut, little, exact, input_size);
+	text_escape(again, room, safe, strlen(safe));
+	assert(text_after(safe, cut) && !strcmp(safe, again) && !strpbrk(safe, "\033\n\r\177"));
+
+	json_auto_t *escaped = json_string(safe), *bytes = json_of_bytes(exact, input_size);
+	json_auto_t *output = json_of_output(&(struct buffer){ exact, input_size });
+
+	assert(escaped && bytes && output);
+	if (text_decode_percents(exact, input_size, decoded))
+		assert(strchr(input, '%') || !strcmp(decoded, input));
+	assert(!text_distance(input, input) &&
+	       text_distance(input, "a") == text_distance("a", input));
+}
+
+static void check_numbers(UNUSED struct view *view)
+{
+	struct sbx_error err = { 0 };
+	uint64_t value, again;
+
+	if (succeeded(text_to_bytes(input, &value, &err), &err))
+		assert(text_to_bytes(text_of_bytes(value).text, &again, &err) == 0 &&
+		       again == value);
+	if (succeeded(text_to_ms(input, &value, &err), &err))
+		assert(text_to_ms(text_of_ms(value).text, &again, &err) == 0 && again == value);
+	if (succeeded(text_to_thousandths(input, &value, &err), &err))
+		assert(!value == !strpbrk(input, "123456789"));
+	if (text_to_count(input, input_size, UINT64_MAX, &value))
+		assert(value == strtoull(input, NULL, 10));
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	static void (*const readers[])(struct view *) = {
+		read_elf,         read_accounts, read_kernel_files, read_installer_settings,
+		read_git_pointer, check_path,    check_text,        check_numbers,
+	};
+
+	if (!size)
+		return 0;
+
+	auto_free char *text = calloc(size, 1);
+	struct plan plan = { 0 };
+
+	input_size = size - 1;
+	input = memcpy(text, data + 1, input_size);
+	readers[*data % COUNT(readers)](&(struct view){ &plan, &plan.arena });
+	arena_free(&plan.arena);
+	return 0;
+}

@@ -1,0 +1,190 @@
+/*
+ * What sbx-store reads. The first byte picks a reader, and the rest has "||" between its parts:
+ *
+ *   'O', 'D'  an OCI layout, or a folder from `docker save`. Each part is a blob, in which '@'
+ *             stands for the digest of the one before, and the last is also the index
+ *   'U'       an image's user, its /etc/passwd and its /etc/group
+ *   'E'       a layer's entry: its name, and what it is a hard link to
+ *   'R'       an image's record, and the user that a policy asks for
+ *   other     a name, of an image or of a file
+ *
+ * libarchive reads the tar format itself. What would write an entry has a stand-in that checks it.
+ */
+#include <archive.h>
+#include <archive_entry.h>
+#include <sys/xattr.h>
+
+#include "base/path.h"
+#include "runtime/plan/view.h"
+#include "tests/fuzz/folder.h"
+
+static int check_entry(struct archive_entry *entry)
+{
+	const char *path = archive_entry_pathname(entry), *target = archive_entry_hardlink(entry);
+
+	assert(*path && *path != '/' && (!target || *target != '/'));
+	return ARCHIVE_OK;
+}
+
+static int check_folder(const char *path)
+{
+	assert(*path == '/' && !strstr(path, "/../") && strcmp(strrchr(path, '/'), "/..") != 0);
+	return 0;
+}
+
+static int check_whiteout(const char *name)
+{
+	assert(*name && !strchr(name, '/') && strcmp(name, ".") != 0 && strcmp(name, "..") != 0);
+	return 0;
+}
+
+#define archive_read_extract2(from, entry, to) ((void)(to), check_entry(entry))
+#define tree_make_folders(path, mode) check_folder(path)
+#define path_open_direct(folder, path, flags) ((folder) == AT_FDCWD ? fd_of_memory("", 0) : -1)
+#define mknodat(folder, name, mode, device) check_whiteout(name)
+#define fsetxattr(...) 0
+#include "base/fd.h"
+#include "tools/sbx-store/unpack.c" /* NOLINT(bugprone-suspicious-include) */
+
+static void put_file(int folder, const char *name, const char *text)
+{
+	assert(file_create(folder, name, text, 0600) == 0 || errno == EEXIST);
+}
+
+/* Returns the last. */
+static const char *put_blobs(int folder, char *parts, struct arena *arena)
+{
+	char digest[DIGEST_ROOM] = "";
+	const char *blob = "";
+
+	assert(mkdirat(folder, "blobs", 0700) == 0 && mkdirat(folder, "blobs/sha256", 0700) == 0);
+	for (int count = 0; *parts && count < 8; count++) {
+		auto_buffer text = { 0 };
+		struct sha256_ctx hash;
+
+		for (char *rest = next_part(&parts); rest;) {
+			const char *piece = strsep(&rest, "@");
+
+			buffer_printf(&text, "%s%s", piece, rest ? digest : "");
+		}
+		blob = arena_copy(arena, text.data, text.size);
+		sha256_init(&hash);
+		sha256_update(&hash, text.size, (const uint8_t *)blob);
+		digest_finish(&hash, digest);
+		put_file(folder, arena_printf(arena, "blobs/sha256/%s", digest), blob);
+	}
+	return blob;
+}
+
+/* A layer's digest becomes the name of a folder in the store. */
+static void read_manifests(int folder, const char *index, char *parts, struct arena *arena)
+{
+	struct source source = { 0 };
+	struct sbx_error err = { 0 };
+
+	put_file(folder, index, put_blobs(folder, parts, arena));
+	if (succeeded(source_read(folder, "latest", &source, arena, &err), &err)) {
+		assert(source.count && source.count <= 128);
+		for (struct source_layer *at = source.layers; at < source.layers + source.count;
+		     at++) {
+			auto_fd layer = source_open(folder, at->path, &err);
+
+			assert(digest_is_sound(at->digest) && (layer < 0 || *at->path != '/'));
+		}
+	}
+	json_decref(source.config);
+}
+
+static FILE *open_text(char *text)
+{
+	return *text ? fmemopen(text, strlen(text), "r") : NULL;
+}
+
+static void read_user(char *parts, struct arena *arena)
+{
+	json_auto_t *config = json_pack("{s{ss}}", "config", "User", next_part(&parts));
+	json_auto_t *record = json_object();
+	auto_file users = open_text(next_part(&parts));
+	auto_file groups = open_text(next_part(&parts));
+	struct sbx_error err = { 0 };
+	json_int_t uid, gid;
+
+	if (succeeded(source_describe_user(&(struct source){ config }, users, groups, record, arena,
+					   &err),
+		      &err))
+		assert(json_unpack(record, "{sI sI}", "uid", &uid, "gid", &gid) == 0 &&
+		       (uint64_t)uid < NS_RANGE && (uint64_t)gid < NS_RANGE);
+}
+
+static void read_entry(char *parts)
+{
+	static struct work work;
+	struct archive_entry *entry = archive_entry_new();
+	struct sbx_error err = { 0 };
+
+	archive_entry_copy_pathname(entry, next_part(&parts));
+	archive_entry_copy_hardlink(entry, *parts ? parts : NULL);
+	succeeded(write_entry(&work, NULL, NULL, entry, &err), &err);
+	for_each_string(path, &work.whiteouts)
+		succeeded(write_whiteout(path, &err), &err);
+	buffer_free(&work.whiteouts);
+	archive_entry_free(entry);
+}
+
+/* Much of a record is the image's own words, such as the folder to start in. */
+static void read_record(int folder, char *parts)
+{
+	auto_policy policy = { 0 };
+	struct plan plan = {
+		.policy = &policy, .store = "/store", .folder = "/store/a", .cwd = "/"
+	};
+	struct sbx_error err = { 0 };
+
+	put_file(folder, "record", next_part(&parts));
+	policy_add(&policy, KEY_IMAGE_USER, parts, NULL, &err);
+	plan.image = store_read(folder, "record", &err);
+	if (succeeded(plan.image ? image_plan_account(&plan, &err) : -1, &err)) {
+		image_add_root(&(struct view){ &plan, &plan.arena });
+		check_folder(plan.cwd);
+	}
+	json_decref(plan.image);
+	arena_free(&plan.arena);
+}
+
+static void read_name(const char *name, struct arena *arena)
+{
+	struct sbx_error err = { 0 };
+	const char *file = store_image_file(name, arena, &err);
+	json_auto_t *encoded = store_encode(name);
+
+	if (succeeded(file ? 0 : -1, &err))
+		assert(*file != '.' && !strchr(file, '/') && strchr(file, ':'));
+	assert(!strcmp(store_decode(encoded, arena), name));
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	if (!size)
+		return 0;
+
+	CLEANUP(arena_free) struct arena arena = { 0 };
+	auto_free char *parts = strndup((const char *)data + 1, size - 1);
+	auto_fd top = open(private_folder, O_RDONLY | O_CLOEXEC);
+	auto_fd folder = strchr("ODR", *data) && mkdirat(top, "a", 0700) == 0
+				 ? openat(top, "a", O_RDONLY | O_CLOEXEC)
+				 : -1;
+
+	if (*data == 'O' || *data == 'D')
+		read_manifests(folder, *data == 'O' ? "index.json" : "manifest.json", parts,
+			       &arena);
+	else if (*data == 'U')
+		read_user(parts, &arena);
+	else if (*data == 'E')
+		read_entry(parts);
+	else if (*data == 'R')
+		read_record(folder, parts);
+	else
+		read_name(parts, &arena);
+	assert(tree_remove(top, "a") == 0);
+	return 0;
+}

@@ -1,0 +1,181 @@
+/*
+ * What a supervisor and a gateway hear from other processes. The first byte picks who listens:
+ *
+ *   'P'    the gateway, to a proxy's answer
+ *   'D'    the gateway, to DNS queries over TCP
+ *   'G'    the gateway, to its start or its rules
+ *   other  a supervisor that runs a command and some code, to packets. The two spare bits of each
+ *          say who sends it: init, the gateway, or with 2 or 3 the interpreter, as bare bytes
+ */
+#include "base/fd.h"
+#include "tests/fuzz/server.h"
+
+/* NOLINTBEGIN(bugprone-suspicious-include) */
+#define GATEWAY_CHANNEL (-1) /* its refusals go nowhere */
+#include "netfilter/gateway/control.c"
+
+#define plan_read_helper(plan, name, err) strdup("a driver")
+#include "runtime/server/contexts.c"
+
+#define hear hear_egress
+#include "runtime/supervisor/egress.c"
+/* NOLINTEND(bugprone-suspicious-include) */
+
+enum {
+	MOST_PACKETS = 16
+};
+
+/* Only a 2xx opens the tunnel, and what follows the answer is left for the client, whole. */
+static void hear_proxy(const uint8_t *data, size_t size)
+{
+	const uint8_t *end = memmem(data, size, "\r\n\r\n", 4);
+	auto_fd ours = -1, theirs = -1;
+	char problem[64];
+	int status, left;
+
+	make_pair(SOCK_STREAM, &ours, &theirs);
+	assert(write(theirs, data, size / 2) == (ssize_t)(size / 2));
+	status = tunnel_hear(ours, problem, sizeof(problem));
+	assert(write(theirs, data + size / 2, size - size / 2) >= 0 && !shutdown(theirs, SHUT_WR));
+	status = status ? status : tunnel_hear(ours, problem, sizeof(problem));
+	assert(status != 0 && ioctl(ours, FIONREAD, &left) == 0);
+	if (status > 0)
+		assert(end && !memcmp(data, "HTTP/1.", 7) && data[9] == '2' &&
+		       end + 4 + left == data + size);
+}
+
+/* Each answer has its length in front, and the id of the query in the same place in the stream. */
+static void hear_queries(const uint8_t *data, size_t size)
+{
+	static struct gateway gateway = { .rules.egress = EGRESS_DENY };
+	struct connection connection = { .gateway = &gateway };
+	auto_fd ours = -1, theirs = -1;
+	uint8_t answer[1024];
+
+	make_pair(SOCK_STREAM, &ours, &theirs);
+	connection.sides[INSIDE].fd = ours;
+	assert(write(theirs, data, size) == (ssize_t)size);
+	answer_stream(&connection);
+	for (; read(theirs, answer, 2) == 2; data += 2 + (data[0] << 8 | data[1])) {
+		ssize_t length = answer[0] << 8 | answer[1];
+
+		assert(length <= 1024 && read(theirs, answer, (size_t)length) == length);
+		assert(!memcmp(answer, data + 2, 2));
+	}
+}
+
+static void hear_orders(const uint8_t *data, size_t size)
+{
+	static struct gateway gateway;
+	auto_free char *body = calloc(size + 1, 1);
+	struct message message = { GATEWAY_RULES, EGRESS_ALLOWLIST, memcpy(body, data, size),
+				   size };
+	struct sbx_error err = { 0 };
+
+	succeeded(read_proxies(&gateway, &message, &err), &err);
+	succeeded(obey(&gateway, &message, &err), &err);
+}
+
+static void settle(struct server *server)
+{
+	while (loop_step(server->loop, 0) > 0)
+		;
+}
+
+/* Returns the client's end. */
+static int start_task(struct server *server, uint32_t type, const char *const *words)
+{
+	auto_buffer request = { 0 };
+	struct sbx_error err;
+	int ours, theirs;
+
+	make_pair(SOCK_SEQPACKET, &ours, &theirs);
+	assert(clients_add(server, theirs, &err) == 0);
+	assert(command_pack(&request, (struct command_header){ 0 }, "/", words, NULL, &err) == 0);
+	assert(channel_post(ours, type, 0, request.data, request.size) == 0);
+	settle(server);
+	return ours;
+}
+
+static int take_driver_channel(int init)
+{
+	auto_message order = { 0 };
+
+	assert(channel_receive(init, &order) > 0 && order.type == INIT_SPAWN &&
+	       order.fd_count == 3);
+	return fd_take(&order.fds[2]);
+}
+
+/* Whatever was said, each line of the log is one object, in plain ASCII. */
+static void check_audit(int log)
+{
+	auto_free char *text =
+		lseek(log, 0, SEEK_SET) == 0 ? fd_read_all(log, 1 << 24, NULL) : NULL;
+
+	assert(text && !strchr(text, '\033'));
+	for (char *rest = text, *line; *(line = strsep(&rest, "\n"));) {
+		json_auto_t *event = json_loads(line, JSON_ALLOW_NUL, NULL);
+
+		assert(rest && json_is_string(json_object_get(event, "event")));
+	}
+}
+
+static void hear_peers(struct packets packets)
+{
+	struct server server;
+	struct sandbox *sandbox = &server.sandbox;
+	struct packet packet;
+	struct sbx_error err;
+	auto_fd init = open_server(&server), log = fd_of_memory("", 0), gateway = -1;
+	auto_fd to_init = sandbox->channel.fd;
+
+	server.plan.audit = log;
+	server.plan.enforced = CONTROL_PROGRAMS;
+	talk_open(sandbox);
+	sandbox->channel.fd = fd_take(&to_init);
+	assert(talk_listen(sandbox, &err) == 0);
+	/* Its pid stays 0, so that losing it kills nothing. */
+	sandbox->egress.channel = watch_of(server.loop, -1, hear_gateway);
+	make_pair(SOCK_SEQPACKET, &gateway, &sandbox->egress.channel.fd);
+	assert(watch_set(&sandbox->egress.channel, EPOLLIN) == 0);
+
+	auto_fd coder =
+		start_task(&server, CONTROL_CODE, (const char *[]){ "python", "", "1", NULL });
+	auto_fd driver = take_driver_channel(init);
+	auto_fd runner = start_task(&server, CONTROL_EXEC, (const char *[]){ "true", NULL });
+
+	for (int i = 0; i < MOST_PACKETS && !sandbox->lost && packets_next(&packets, &packet);
+	     i++) {
+		if (packet.extras & 32)
+			send(driver, packet.body, packet.size, MSG_DONTWAIT | MSG_NOSIGNAL);
+		else if (packet.extras & 16)
+			packet_send(gateway, GATEWAY_TRAFFIC, &packet, false);
+		else
+			packet_send(init, INIT_ROOT, &packet, false);
+		settle(&server);
+	}
+	sandbox_lose(sandbox, &(struct sbx_error){ ECANCELED, "the input has ended" });
+	check_answers(coder);
+	check_answers(runner);
+	check_audit(log);
+	egress_stop(sandbox);
+	talk_close(sandbox);
+	contexts_close(&server);
+	close_server(&server);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	int before = count_descriptors();
+
+	if (size && *data == 'P')
+		hear_proxy(data + 1, size - 1);
+	else if (size && *data == 'D')
+		hear_queries(data + 1, size - 1);
+	else if (size && *data == 'G')
+		hear_orders(data + 1, size - 1);
+	else if (size)
+		hear_peers((struct packets){ data + 1, data + size });
+	assert(count_descriptors() == before);
+	return 0;
+}
