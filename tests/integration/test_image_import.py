@@ -194,6 +194,39 @@ def test_tags_and_names(caller):
 
 
 @pytest.mark.callers("user")
+def test_the_tag_and_the_platform_choose_together(caller):
+    def described(value, system, tag=None):
+        source = images.layout(caller, "oci", [base()], Env=[f"A={value}"])
+        manifest, = json.loads((source / "index.json").read_text())["manifests"]
+        return {**manifest, "platform": {"os": system, "architecture": images.ARCHITECTURE},
+                "annotations": {"org.opencontainers.image.ref.name": tag} if tag else {}}
+
+    def chosen(*manifests):
+        caller.write("oci/index.json", json.dumps({"manifests": manifests}))
+        take(caller, "oci", "--tag", "2").ok()
+        return sh(caller, "echo $A")
+
+    assert chosen(described(1, "linux", "1"), described(2, "linux", "2")) == "2"
+    refused(take(caller, "oci", "--tag", "3"), "--tag")
+    assert chosen(described(3, "windows"), described(4, "linux"), described(5, "linux")) == "4"
+
+
+@pytest.mark.callers("user")
+def test_any_tag_of_a_saved_image_chooses_it(caller):
+    saved = []
+    for value in "12":
+        source = images.layout(caller, "oci", [base()], Env=[f"A={value}"])
+        manifest, = json.loads((source / "index.json").read_text())["manifests"]
+        blob = json.loads((source / "blobs" / manifest["digest"].replace(":", "/")).read_text())
+        saved.append({"Config": "blobs/" + blob["config"]["digest"].replace(":", "/"),
+                      "RepoTags": [f"a:{value}", f"a:{value}.0"],
+                      "Layers": [f"blobs/sha256/{images.digest(base())}"]})
+    caller.write("oci/manifest.json", json.dumps(saved))
+    take(caller, "oci", "--tag", "2.0").ok()
+    assert sh(caller, "echo $A") == "2"
+
+
+@pytest.mark.callers("user")
 def test_too_many_layers(caller):
     refused(take(caller, images.layout(caller, "oci", [NOTE] * 129)), "128")
     take(caller, images.layout(caller, "oci", [NOTE] * 128)).ok()

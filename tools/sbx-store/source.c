@@ -104,27 +104,49 @@ static bool is_tagged(const char *name, const char *tag)
 	return !strcmp(name, tag) || (colon && !strcmp(colon + 1, tag));
 }
 
-/* The only one for this machine, or the one with the tag. */
+static const char *name_of(const json_t *entry)
+{
+	return text_in(json_object_get(entry, "annotations"), "org.opencontainers.image.ref.name");
+}
+
+static bool has_tag(const json_t *entry, const char *tag)
+{
+	const json_t *name;
+	size_t index;
+
+	json_array_foreach(json_object_get(entry, "RepoTags"), index, name)
+		if (json_is_string(name) && is_tagged(json_string_value(name), tag))
+			return true;
+	return is_tagged(name_of(entry), tag);
+}
+
+static bool allows(const json_t *platform, const char *field, const char *ours)
+{
+	return !*text_in(platform, field) || !strcmp(text_in(platform, field), ours);
+}
+
+/* Of those for this machine: the one with the tag, the first of one image's platforms, or the only.
+ */
 static const json_t *choose(const json_t *manifests, const char *tag, struct sbx_error *err)
 {
-	const json_t *entry, *chosen = NULL;
+	const json_t *entry, *chosen = NULL, *unnamed = NULL;
 	size_t index, count = 0;
 
 	json_array_foreach(manifests, index, entry) {
-		const char *architecture =
-			text_in(json_object_get(entry, "platform"), "architecture");
-		const char *name = text_in(json_object_get(entry, "annotations"),
-					   "org.opencontainers.image.ref.name");
-		const char *saved =
-			json_string_value(json_array_get(json_object_get(entry, "RepoTags"), 0));
+		const json_t *platform = json_object_get(entry, "platform");
 
-		if (*architecture && strcmp(architecture, ARCHITECTURE) != 0)
+		if (!allows(platform, "architecture", ARCHITECTURE) ||
+		    !allows(platform, "os", "linux"))
 			continue;
-		if (is_tagged(saved ? saved : name, tag) || *architecture)
+		if (has_tag(entry, tag))
 			return entry;
+		if (!unnamed && *text_in(platform, "architecture") && !*name_of(entry))
+			unnamed = entry;
 		chosen = entry;
 		count++;
 	}
+	if (unnamed)
+		return unnamed;
 	if (count != 1)
 		return fail_null(fail(err, ENOENT,
 				      "the source has %zu images for " ARCHITECTURE
