@@ -147,7 +147,7 @@ static int write_whiteout(const char *path, struct sbx_error *err)
 	char folder[PATH_MAX];
 
 	snprintf(folder, sizeof(folder), "/%.*s", (int)(name - strlen(".wh.") - path), path);
-	if (!*name || !strcmp(name, ".") || !strcmp(name, "..") || strstr(path, "../"))
+	if (!*name || !strcmp(name, ".") || !strcmp(name, "..") || strstr(folder, "/../"))
 		return fail(err, EBADMSG, "%.300s: the whiteout points outside its folder", path);
 	path_clean(folder);
 
