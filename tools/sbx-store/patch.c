@@ -167,7 +167,7 @@ static int print_change(const struct changes *changes, const struct change *chan
 /* git refuses a patch that reaches into a .git folder. */
 static bool is_in_git(const char *path)
 {
-	for (const char *part = path; part; part = strchr(part, '/'), part += part != NULL)
+	for (const char *part = path; *(part += *part == '/'); part = strchrnul(part, '/'))
 		if (!strncasecmp(part, ".git", 4) && (!part[4] || part[4] == '/'))
 			return true;
 	return false;
