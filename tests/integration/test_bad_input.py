@@ -2,6 +2,8 @@
 
 import pytest
 
+from support.persistent import Box, refused
+
 ALIAS_BOMB = "env:\n  - &a0 [A=1]\n" + "".join(
     f"  - &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]\n" for n in range(30))
 
@@ -127,3 +129,11 @@ def test_control_characters_in_a_message_are_escaped(caller):
     for args in (["--read", "a\x1b[2J\nb", "true"], ["a\x1b[2J\nb"]):
         error = caller.sbx(*args).err
         assert "[2J" in error and "\x1b" not in error and error.count("\n") == 1
+
+
+def test_output_that_is_lost_is_a_failure(caller):
+    box = Box(caller, "--workspace-mode", "cow")
+    box.sh("seq 100000 >numbers").ok()
+    for verb in (f"code -l bash {box.id} 'echo 1'", f"diff --patch {box.id}"):
+        assert caller.outside(f"sbx-ctl {verb}").ok()
+        refused(caller.outside(f"sbx-ctl {verb} >/dev/full"), "standard output")

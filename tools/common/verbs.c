@@ -43,6 +43,14 @@ void print_safely(const char *text, int width)
 	printf("%-*s", width, safe);
 }
 
+/* stdio drops what it could not write, so a last flush that works proves nothing by itself. */
+int output_flush(struct sbx_error *err)
+{
+	if (fflush(stdout) != 0)
+		return fail_errno(err, "write to standard output");
+	return ferror(stdout) ? fail(err, EIO, "cannot write to standard output") : 0;
+}
+
 static bool is_nested(const json_t *value)
 {
 	return json_object_size(value) || json_array_size(value);
@@ -123,9 +131,7 @@ int verbs_run(const struct verb *verbs, struct call *call)
 		int status = call->verb->handle(call);
 
 		sbx_sandbox_free(call->sandbox);
-		return status >= 0 && fflush(stdout) != 0
-			       ? fail_errno(&call->err, "write to standard output")
-			       : status;
+		return status >= 0 && output_flush(&call->err) < 0 ? -1 : status;
 	}
 	return fail(&call->err, EINVAL, "unknown verb '%.100s'; the nearest is '%s'",
 		    strchr(nearest->name, ' ') ? both : call->argv[0], nearest->name);

@@ -46,6 +46,9 @@ int call_attach(struct call *call, struct usage usage);
 /* Prints text that someone else chose, padded to a width. */
 void print_safely(const char *text, int width);
 
+/* Fails if anything that was printed has been lost. */
+int output_flush(struct sbx_error *err);
+
 /* Prints JSON as it is, or as indented `key: value` lines. */
 int print_json(struct call *call, const json_t *value, bool as_json);
 

@@ -50,7 +50,7 @@ static int show(void *context, struct sbx_error *err)
 	} else if (!review->patch) {
 		print_summary(changes);
 	}
-	return fflush(stdout) != 0 ? fail_errno(err, "write to standard output") : 0;
+	return output_flush(err);
 }
 
 int store_diff(struct call *call)
