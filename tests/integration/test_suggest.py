@@ -75,6 +75,12 @@ def test_a_target_cannot_add_lines_of_its_own(caller, kind, rule):
     assert "\nstrict" not in printed and "\x1b" not in printed
 
 
+def test_odd_names_still_give_a_policy(caller):
+    results = [result_with("program", name, "programs.allow") for name in ("a\U0001f600", "b\x7f")]
+    explained = caller.run("sbx-ctl", "explain", "--json", *adopt(caller, *results)).ok()
+    assert json.loads(explained)["policy"]["programs.allow"] == ["a\U0001f600"]
+
+
 def test_input_that_is_no_result_is_refused(caller):
     for text in ("", "{", "[]", '{"denials": 1}'):
         refused(caller.run("sbx-ctl", "suggest", "-", input=text), "not a result")

@@ -55,6 +55,17 @@ static int raise_limit(struct policy *policy, enum key key, const char *hit, str
 		       : 0;
 }
 
+/* What would need an escape is left out: YAML does not read all of JSON's. */
+static bool add_item(struct policy *policy, enum key key, const char *value)
+{
+	char safe[PATH_MAX];
+
+	text_escape(safe, sizeof(safe), value, strlen(value));
+	return !strcmp(safe, value) &&
+	       (strings_hold(policy_list(policy, key), value) ||
+		policy_add(policy, key, value, NULL, &(struct sbx_error){ 0 }) == 0);
+}
+
 /* A result may have been written by anyone, so each value goes through the policy's own checks. */
 static void take_denial(struct policy *policy, const json_t *denial)
 {
@@ -67,8 +78,7 @@ static void take_denial(struct policy *policy, const json_t *denial)
 		if (strcmp(policy_keys[remedy->key].name, field_of(denial, "rule")) != 0 ||
 		    strcmp(remedy->kind, field_of(denial, "kind")) != 0)
 			continue;
-		if (remedy->field ? strings_hold(policy_list(policy, remedy->key), value) ||
-					    policy_add(policy, remedy->key, value, NULL, &err) == 0
+		if (remedy->field ? add_item(policy, remedy->key, value)
 				  : raise_limit(policy, remedy->key, value, &err) == 0)
 			return;
 	}
@@ -105,8 +115,7 @@ static void print_setting(const struct policy *policy, enum key key, const char 
 {
 	const char *name = policy_keys[key].name, *dot = strchr(name, '.');
 	json_auto_t *all = policy_describe(policy);
-	auto_free char *value =
-		json_dumps(json_object_get(all, name), JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
+	auto_free char *value = json_dumps(json_object_get(all, name), JSON_ENCODE_ANY);
 
 	if (dot && strncmp(*section, name, (size_t)(dot - name) + 1) != 0)
 		printf("%.*s:\n", (int)(dot - name), name);
