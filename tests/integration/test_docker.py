@@ -322,3 +322,11 @@ def test_other_sandboxes_are_not_containers(caller, docker):
     assert docker("ps", "-aq").ok() == ""
     fails(docker("rm", "-f", box.id), 0, "No such container")
     box.sh("true").ok()
+
+
+@one_caller
+def test_a_name_of_hex_digits(docker):
+    name = "0123456789abcdef" * 2
+    id = sleeper(docker, "--name", name)
+    assert state(docker, name) == state(docker, id) == "running"
+    fails(docker("rm", "x" * 5000), 1, "No such container")

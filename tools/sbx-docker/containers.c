@@ -22,12 +22,15 @@ json_t *container_find(struct call *call, const char *wanted)
 {
 	bool long_id =
 		strlen(wanted) > SANDBOX_ID_LENGTH && !wanted[strspn(wanted, "0123456789abcdef")];
-	char name[STATE_MOST_NAME + 2];
+	struct sandbox_id id;
 
-	snprintf(name, long_id ? SANDBOX_ID_LENGTH + 1 : sizeof(name), "%s",
-		 wanted + (*wanted == '/'));
 	sbx_sandbox_free(call->sandbox);
-	call->sandbox = connection_find(name, &call->err);
+	call->sandbox = connection_find(wanted + (*wanted == '/'), &call->err);
+	/* A name may be all hex digits too, and comes first. */
+	if (!call->sandbox && long_id) {
+		snprintf(id.text, sizeof(id.text), "%s", wanted);
+		call->sandbox = connection_find(id.text, &call->err);
+	}
 
 	json_t *record =
 		call->sandbox ? state_read(call->sandbox->state, call->sandbox->id.text) : NULL;
