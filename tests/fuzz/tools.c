@@ -152,6 +152,7 @@ static void run_verb(const uint8_t *data, size_t size)
 	auto_free char **argv = calloc(size + 2, sizeof(*argv));
 	struct call call = { .program = "fuzz", .argv = argv };
 
+	call.switches_take_values = text_after(text, "run ");
 	for (char *rest = text; rest;)
 		argv[call.argc++] = strsep(&rest, " ");
 	succeeded(verbs_run(verbs, &call), &call.err);

@@ -137,3 +137,8 @@ def test_output_that_is_lost_is_a_failure(caller):
     for verb in (f"code -l bash {box.id} 'echo 1'", f"diff --patch {box.id}"):
         assert caller.outside(f"sbx-ctl {verb}").ok()
         refused(caller.outside(f"sbx-ctl {verb} >/dev/full"), "standard output")
+
+
+def test_a_value_for_a_switch_is_refused_by_the_switchs_name(caller):
+    for flag in ("--quiet", "--json"):
+        refused(caller.run("sbx-ctl", "ls", f"{flag}=1"), f"{flag} takes no value")

@@ -330,3 +330,13 @@ def test_a_name_of_hex_digits(docker):
     id = sleeper(docker, "--name", name)
     assert state(docker, name) == state(docker, id) == "running"
     fails(docker("rm", "x" * 5000), 1, "No such container")
+
+
+@one_caller
+def test_a_switch_may_have_a_value(caller, docker):
+    docker("run", "--rm=true", "--privileged=false", "--detach=0", "host", "true").ok()
+    assert listed(caller) == []
+    docker("run", "--rm", "--rm=false", "--name", "a", "host", "true").ok()
+    assert docker("ps", "--all=true", "--format", "{{.Names}}").ok() == "a"
+    for flag in ("--rm=perhaps", "--privileged=true"):
+        fails(docker("run", flag, "host", "true"), 125, flag.split("=")[0])

@@ -3,6 +3,7 @@
 
 #include <getopt.h>
 
+#include "base/text.h"
 #include "runtime/include/sbx.h"
 
 enum {
@@ -32,12 +33,12 @@ static void add_row(struct parser *parser, struct tool_option row, int key)
 {
 	int index = parser->count++;
 	char *end = parser->letters + strlen(parser->letters);
+	int none = parser->usage->switches_take_values ? optional_argument : no_argument;
 
 	parser->rows[index] = row;
 	parser->keys[index] = key;
-	parser->longs[index] =
-		(struct option){ row.flag, row.form ? required_argument : no_argument, NULL,
-				 row.letter ? row.letter : FIRST_LONG + index };
+	parser->longs[index] = (struct option){ row.flag, row.form ? required_argument : none, NULL,
+						row.letter ? row.letter : FIRST_LONG + index };
 	if (row.letter) {
 		end[0] = row.letter;
 		end[1] = row.form ? ':' : '\0';
@@ -140,16 +141,31 @@ static int apply_change(const struct parser *parser, const struct change *change
 	return policy_set_yaml(policy, name, equals + 1, err) < 0 ? fail_in(err, "--set") : 0;
 }
 
+/* The spellings are Go's. */
+static int take_switch(const struct tool_option *row, struct sbx_error *err)
+{
+	bool on = !optarg || text_lists("true True TRUE t T 1", optarg, " ");
+
+	if (!on && !text_lists("false False FALSE f F 0", optarg, " "))
+		return fail(err, EINVAL, "--%s: '%s' is not true or false", row->flag, optarg);
+	*row->value = on ? "" : NULL;
+	return 0;
+}
+
 static int take_option(struct parser *parser, int found, char **argv, struct sbx_error *err)
 {
 	char letter[] = { '-', (char)optopt, '\0' };
 
 	if (found == ':')
 		return fail(err, EINVAL, "%s needs a value", argv[optind - 1]);
+	/* getopt_long names the option that it knows when that was given a value. */
+	for (int i = 0; found == '?' && i < parser->count; i++)
+		if (optopt == parser->longs[i].val)
+			return fail(err, EINVAL, "--%s takes no value", parser->rows[i].flag);
 	if (found == '?')
 		return fail(err, EINVAL, "unknown option '%.*s'; see --help",
-			    optopt && optopt < FIRST_LONG ? 2 : (int)strcspn(argv[optind - 1], "="),
-			    optopt && optopt < FIRST_LONG ? letter : argv[optind - 1]);
+			    optopt ? 2 : (int)strcspn(argv[optind - 1], "="),
+			    optopt ? letter : argv[optind - 1]);
 	for (int i = 0; i < parser->count; i++) {
 		const struct tool_option *row = &parser->rows[i];
 
@@ -160,8 +176,10 @@ static int take_option(struct parser *parser, int found, char **argv, struct sbx
 				   sizeof(struct change));
 		else if (row->values)
 			strings_add(row->values, optarg);
+		else if (row->form)
+			*row->value = optarg;
 		else
-			*row->value = optarg ? optarg : "";
+			return take_switch(row, err);
 	}
 	return parser->changes.failed ? fail_memory(err) : 0;
 }

@@ -16,8 +16,9 @@ struct usage {
 	const struct tool_option *options; /* ends with a row that has no flag */
 	struct policy *policy;             /* NULL if it takes no policy options */
 	const char *profile;               /* to read in place of the one that the flags name */
-	bool flags_only;       /* the policy is only what the flags say; no file is read */
-	bool stops_at_operand; /* what follows the first is a command's own */
+	bool flags_only;           /* the policy is only what the flags say; no file is read */
+	bool stops_at_operand;     /* what follows the first is a command's own */
+	bool switches_take_values; /* as in --rm=false */
 };
 
 /* Returns the index of the first operand. --help and --version print, and exit. */

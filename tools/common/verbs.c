@@ -15,6 +15,7 @@ int call_parse(struct call *call, struct usage usage)
 	snprintf(synopsis, sizeof(synopsis), "%s %s %s", call->program, verb->name, verb->form);
 	usage.synopsis = synopsis;
 	usage.summary = verb->summary;
+	usage.switches_take_values = call->switches_take_values;
 
 	int first = options_parse(&usage, call->argc, call->argv, &call->err);
 

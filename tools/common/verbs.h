@@ -13,6 +13,7 @@ struct call {
 	char **operands; /* once parsed; ends with NULL */
 	struct sbx_sandbox *sandbox;
 	struct sbx_error err;
+	bool switches_take_values; /* in every verb of this program */
 };
 
 /* Returns the exit status, or -1 with an error. */

@@ -47,7 +47,10 @@ static int shorten(char **argv)
 int main(int argc, char **argv)
 {
 	int skipped = 1 + shorten(argv + 1);
-	struct call call = { .program = "docker", .argc = argc - skipped, .argv = argv + skipped };
+	struct call call = { .program = "docker",
+			     .argc = argc - skipped,
+			     .argv = argv + skipped,
+			     .switches_take_values = true };
 
 	if (argc == 2 && text_lists("--version -v", argv[1], " "))
 		return printf("Docker version %s, build sbx\n", sbx_version()) < 0;
