@@ -188,7 +188,8 @@ def test_a_container_stays_after_its_command(caller, docker):
 def test_stop_and_kill(caller, docker):
     for trap, verb, status in (("exit 9", ["stop"], "9"), ("", ["stop", "-t", "0"], "137"),
                                ("", ["stop", "-t", "0.05"], "137"), ("", ["kill"], "137"),
-                               ("exit 8", ["kill", "-s", "TERM"], "8")):
+                               ("exit 8", ["kill", "-s", "TERM"], "8"),
+                               ("sleep 0.1; exit 7", ["stop", "-t", "-1"], "7")):
         id = docker("run", "-d", "host", "sh", "-c",
                     f"trap '{trap}' TERM; echo ready; sleep 600 & wait").ok()
         wait_until(lambda: docker("logs", id).ok(), "the trap")
@@ -246,6 +247,11 @@ def test_memory_and_cpus(caller, docker, build):
     run("--memory", "64m", "host", "/w/consume", "memory", "8").ok()
     assert run("--memory", "64m", "host", "/w/consume", "memory", "128").status == 137
     assert run("--cpus", "0.5", "host", "nproc").ok() == "1"
+
+
+@one_caller
+def test_a_limit_of_zero_is_none(docker):
+    docker("run", "--rm", "-m", "0", "--cpus", "0", "--pids-limit", "0", "host", "true").ok()
 
 
 def test_pids_limit(docker):

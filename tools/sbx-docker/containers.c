@@ -132,14 +132,14 @@ static int stop(struct call *call, const json_t *record, const void *patience_ms
 int docker_stop(struct call *call)
 {
 	const char *time = "10";
-	uint64_t ms;
+	uint64_t ms = UINT64_MAX;
 
-	if (call_parse(call,
-		       (struct usage){ .options = OPTIONS({ "time", 't', "SECONDS",
-							    "before it is killed (10)", &time },
-							  { "timeout", 0, "SECONDS", "the same",
-							    &time }) }) < 0 ||
-	    text_to_ms(time, &ms, &call->err) < 0)
+	if (call_parse(call, (struct usage){ .options = OPTIONS({ "time", 't', "SECONDS",
+								  "before it is killed, or -1 (10)",
+								  &time },
+								{ "timeout", 0, "SECONDS",
+								  "the same", &time }) }) < 0 ||
+	    (strcmp(time, "-1") != 0 && text_to_ms(time, &ms, &call->err) < 0))
 		return -1;
 	return act_on_each(call, stop, &(int){ ms < INT_MAX ? (int)ms : -1 }, false);
 }

@@ -234,6 +234,12 @@ static int choose_root(struct policy *policy, const struct flags *flags, const c
 	return set(policy, host ? KEY_USER : KEY_IMAGE_USER, "--user", flags->user, err);
 }
 
+/* To Docker, a limit of zero is none. */
+static const char *limit_of(const char *text)
+{
+	return text && text_lists("0 0.0", text, " ") ? "none" : text;
+}
+
 int flags_to_setup(const struct flags *flags, const char *image, struct setup *setup,
 		   struct sbx_error *err)
 {
@@ -243,10 +249,10 @@ int flags_to_setup(const struct flags *flags, const char *image, struct setup *s
 	if (offline)
 		policy_unset(policy, KEY_HOST_PORTS);
 	if (set(policy, KEY_EGRESS, "--network", offline ? "deny" : NULL, err) < 0 ||
-	    set(policy, KEY_MEMORY, "--memory", flags->memory, err) < 0 ||
-	    set(policy, KEY_CPUS, "--cpus", flags->cpus, err) < 0 ||
+	    set(policy, KEY_MEMORY, "--memory", limit_of(flags->memory), err) < 0 ||
+	    set(policy, KEY_CPUS, "--cpus", limit_of(flags->cpus), err) < 0 ||
 	    set(policy, KEY_PIDS, "--pids-limit",
-		flags->pids && text_lists("-1 0", flags->pids, " ") ? "none" : flags->pids,
+		flags->pids && !strcmp(flags->pids, "-1") ? "none" : limit_of(flags->pids),
 		err) < 0 ||
 	    set(policy, KEY_HOSTNAME, "--hostname", flags->hostname, err) < 0 ||
 	    set(policy, KEY_READ_ONLY_ROOT, "--read-only", flags->read_only ? "true" : NULL, err) <
