@@ -346,3 +346,11 @@ def test_a_switch_may_have_a_value(caller, docker):
     assert docker("ps", "--all=true", "--format", "{{.Names}}").ok() == "a"
     for flag in ("--rm=perhaps", "--privileged=true"):
         fails(docker("run", flag, "host", "true"), 125, flag.split("=")[0])
+
+
+@one_caller
+def test_formats_are_not_printed_as_they_stand(docker):
+    sleeper(docker, "--name", "a")
+    assert docker("ps", "--format", r"{{.Names}}\t{{.State}}\n\d").ok() == "a\trunning\n\\d"
+    assert json.loads(docker("ps", "--format", "json").ok())["Names"] == "a"
+    fails(docker("ps", "--format", "table {{.Names}}"), 1, "cannot honour --format table")

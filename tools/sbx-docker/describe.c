@@ -30,6 +30,7 @@ static int print_template(const char *template, const json_t *object, struct sbx
 {
 	auto_buffer line = { 0 };
 
+	template = strcmp(template, "json") ? template : "{{json .}}";
 	for (const char *open, *close; (open = strstr(template, "{{")); template = close + 2) {
 		const char *path = open + 2 + strspn(open + 2, " "),
 			   *quoted = text_after(path, "json ");
@@ -196,10 +197,23 @@ static int print_container(const json_t *record, const char *template, struct sb
 		      text_at(row, "Names")) < 0;
 }
 
+/* Here alone, Docker reads \t and \n in a template, and makes columns after the word "table". */
+static int read_list_template(const char *text, struct buffer *template, struct sbx_error *err)
+{
+	if (text_after(text, "table"))
+		return docker_refuse(err, "--format", text, "it makes no tables from a template");
+	for (; *text; text++)
+		if (*text == '\\' && (text[1] == 't' || text[1] == 'n'))
+			buffer_add(template, *++text == 't' ? "\t" : "\n", 1);
+		else
+			buffer_add(template, text, 1);
+	return template->failed ? fail_memory(err) : 0;
+}
+
 int docker_list(struct call *call)
 {
-	const char *all = NULL, *quiet = NULL, *template = NULL;
-	auto_buffer filters = { 0 }, labels = { 0 };
+	const char *all = NULL, *quiet = NULL, *format = "";
+	auto_buffer filters = { 0 }, labels = { 0 }, template = { 0 };
 	const json_t *record;
 	size_t index;
 
@@ -210,7 +224,8 @@ int docker_list(struct call *call)
 						       "by name or label", .values = &filters },
 						     { "format", 0, "TEMPLATE",
 						       "of .ID, .Image, .Names, .State and .Status",
-						       &template }) }) < 0)
+						       &format }) }) < 0 ||
+	    read_list_template(format, &template, &call->err) < 0)
 		return -1;
 	strings_add(&labels, LABEL_IMAGE);
 	for_each_string(filter, &filters)
@@ -224,12 +239,12 @@ int docker_list(struct call *call)
 	auto_free const char **wanted = strings_vector(&labels);
 	json_auto_t *records = sandbox_list(wanted, &call->err);
 
-	if (records && !quiet && !template)
+	if (records && !quiet && !template.size)
 		printf("%-15s%-31s%-15s%s\n", "CONTAINER ID", "IMAGE", "STATUS", "NAMES");
 	json_array_foreach(records, index, record)
 		if ((all || strcmp(text_at(record, "state"), "exited") != 0) &&
 		    has_names(record, &filters) &&
-		    print_container(record, quiet ? "{{.ID}}" : template, &call->err) < 0)
+		    print_container(record, quiet ? "{{.ID}}" : template.data, &call->err) < 0)
 			return -1;
 	return records ? 0 : -1;
 }
