@@ -61,8 +61,11 @@ int main(int argc, char **argv)
 			2, (char *[]){ argv[0], "--help", NULL });
 	signal(SIGCHLD, SIG_DFL);
 
-	int status = fd_fill_standard() < 0 ? fail_errno(&call.err, "open /dev/null")
-					    : verbs_run(verbs, &call);
+	if (fd_fill_standard() < 0) {
+		perror("docker: cannot open /dev/null");
+		return 125;
+	}
+	int status = verbs_run(verbs, &call);
 
 	if (status >= 0)
 		return status;
