@@ -354,3 +354,9 @@ def test_formats_are_not_printed_as_they_stand(docker):
     assert docker("ps", "--format", r"{{.Names}}\t{{.State}}\n\d").ok() == "a\trunning\n\\d"
     assert json.loads(docker("ps", "--format", "json").ok())["Names"] == "a"
     fails(docker("ps", "--format", "table {{.Names}}"), 1, "cannot honour --format table")
+
+
+@one_caller
+def test_an_images_command_is_escaped_in_a_message(caller, docker):
+    images.install(caller, Cmd=["a\x1b[2J"])
+    fails(docker("run", "-d", "tiny"), 127, r"a\x1b[2J")

@@ -150,9 +150,10 @@ int docker_run(struct call *call)
 	if ((status < 0 || missing) && call->sandbox)
 		sbx_sandbox_kill(call->sandbox, &(struct sbx_error){ 0 });
 	if (missing) {
-		fprintf(stderr,
-			"docker: Error response from daemon: exec: \"%s\": executable file not found\n",
-			argv[0]);
+		/* By way of an error, which is escaped: the image may have chosen the name. */
+		error_set(&call->err, ENOENT, "exec: \"%.200s\": executable file not found",
+			  argv[0]);
+		fprintf(stderr, "docker: Error response from daemon: %s\n", call->err.message);
 		return STATUS_NOT_FOUND;
 	}
 	if (status == 0 && flags.detach)
