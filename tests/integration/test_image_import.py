@@ -89,6 +89,12 @@ def test_a_whiteout_in_a_folder_whose_name_ends_in_dots(caller):
 
 
 @pytest.mark.callers("user")
+def test_a_whiteout_that_is_a_folder(caller):
+    images.install(caller, "tiny", tar(entry("d/a/x"), entry("d/b")), tar(folder("d/.wh.a")))
+    assert sh(caller, "ls -A /d") == "b"
+
+
+@pytest.mark.callers("user")
 def test_an_opaque_root_hides_all_lower_layers(caller):
     with tarfile.open(caller.write("base.tar", base())) as archive:
         entries = [(info, archive.extractfile(info).read() if info.isfile() else b"")

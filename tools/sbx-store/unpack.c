@@ -183,7 +183,9 @@ static int write_entry(struct work *work, struct archive *from, struct archive *
 	snprintf(path, sizeof(path), "%s",
 		 given[strspn(given, "/")] ? given + strspn(given, "/") : ".");
 	archive_entry_copy_pathname(entry, path);
-
+	/* A whiteout goes by its name, even if the entry is a folder's. */
+	for (size_t size = strlen(path); path[size - 1] == '/';)
+		path[--size] = '\0';
 	if (whited_out(path)) {
 		strings_add(&work->whiteouts, path);
 		return work->whiteouts.failed || work->whiteouts.size > MOST_WHITEOUT_BYTES
