@@ -67,7 +67,7 @@ static const char *put_blobs(int folder, char *parts, struct arena *arena)
 
 			buffer_printf(&text, "%s%s", piece, rest ? digest : "");
 		}
-		blob = arena_copy(arena, text.data, text.size);
+		blob = arena_copy(arena, text.size ? text.data : "", text.size);
 		sha256_init(&hash);
 		sha256_update(&hash, text.size, (const uint8_t *)blob);
 		digest_finish(&hash, digest);
