@@ -1,5 +1,6 @@
 /* `suggest`: turns results into the policy that would have allowed what they were denied. */
 #include "base/fd.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "tools/sbx-ctl/ctl.h"
 
@@ -114,8 +115,12 @@ static int take_result(struct policy *policy, const char *path, struct sbx_error
 static void print_setting(const struct policy *policy, enum key key, const char **section)
 {
 	const char *name = policy_keys[key].name, *dot = strchr(name, '.');
-	json_auto_t *all = policy_describe(policy);
-	auto_free char *value = json_dumps(json_object_get(all, name), JSON_ENCODE_ANY);
+	json_auto_t *items = json_array();
+
+	for_each_string(item, policy_list(policy, key))
+		json_array_append_new(items, json_of_text(item));
+
+	auto_free char *value = json_dumps(items, 0);
 
 	if (dot && strncmp(*section, name, (size_t)(dot - name) + 1) != 0)
 		printf("%.*s:\n", (int)(dot - name), name);
