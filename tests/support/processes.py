@@ -16,8 +16,8 @@ def _parents():
     parents = {}
     for pid in filter(str.isdigit, os.listdir("/proc")):
         with contextlib.suppress(OSError):
-            stat = Path("/proc", pid, "stat").read_bytes()
-            parents[int(pid)] = int(stat.rpartition(b")")[2].split()[1])
+            with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
+                parents[int(pid)] = int(file.read(1024).rpartition(b")")[2].split()[1])
     return parents
 
 
