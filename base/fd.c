@@ -140,9 +140,10 @@ struct dirent *dir_next(DIR *dir)
 {
 	struct dirent *entry;
 
-	do
+	do {
+		errno = 0;
 		entry = readdir(dir);
-	while (entry && (!strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..")));
+	} while (entry && (!strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..")));
 	return entry;
 }
 

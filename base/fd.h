@@ -29,7 +29,7 @@ int file_create(int dir, const char *path, const char *text, mode_t mode);
 
 DIR *dir_open(int parent, const char *path);
 
-/* The next entry other than "." and "..". */
+/* The next entry other than "." and "..". After NULL, errno is 0 only if that was the end. */
 struct dirent *dir_next(DIR *dir);
 
 /* Closes every descriptor above 2 but these, which it sorts. Negative entries are ignored. */

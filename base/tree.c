@@ -113,11 +113,14 @@ static int copy_attributes(int from, int to)
 	if (!room || (size = flistxattr(from, room->names, sizeof(room->names))) < 0)
 		return -1;
 	for (const char *name = room->names; name < room->names + size; name += strlen(name) + 1) {
-		ssize_t length = strncmp(name, "user.", 5)
-					 ? -1
-					 : fgetxattr(from, name, room->value, sizeof(room->value));
+		if (strncmp(name, "user.", 5) != 0)
+			continue;
 
-		if (length >= 0 && fsetxattr(to, name, room->value, (size_t)length, 0) < 0)
+		ssize_t length = fgetxattr(from, name, room->value, sizeof(room->value));
+
+		/* ENODATA: it has been removed meanwhile. */
+		if (length < 0 ? errno != ENODATA
+			       : fsetxattr(to, name, room->value, (size_t)length, 0) < 0)
 			return -1;
 	}
 	return 0;
@@ -148,21 +151,22 @@ static int copy_folder(struct copier *copier, int from_parent, const char *from,
 					    errno != ENOENT))
 			return -1;
 	}
-	return 0;
+	return errno ? -1 : 0;
 }
 
 /* Holes stay holes: a terabyte of them costs its maker nothing. */
 int tree_copy_contents(int from, int to, const struct stat *status)
 {
-	off_t size = status->st_size;
+	off_t at = 0, size = status->st_size;
 
 	if (status->st_blocks * 512 >= size)
 		return fd_copy(from, to, (uint64_t)size);
-	for (off_t at = 0, end; at < size && (at = lseek(from, at, SEEK_DATA)) >= 0; at = end)
+	for (off_t end; at < size && (at = lseek(from, at, SEEK_DATA)) >= 0; at = end)
 		if ((end = lseek(from, at, SEEK_HOLE)) < 0 || lseek(from, at, SEEK_SET) < 0 ||
 		    lseek(to, at, SEEK_SET) < 0 || fd_copy(from, to, (uint64_t)(end - at)) < 0)
 			return -1;
-	return ftruncate(to, size);
+	/* ENXIO: only a hole is left. */
+	return at < 0 && errno != ENXIO ? -1 : ftruncate(to, size);
 }
 
 static int copy_file(int from_parent, const char *from, int to_parent, const char *to,

@@ -1,9 +1,11 @@
 /* Removing and copying hostile trees, as an ordinary user, to whom modes matter. */
 #include <criterion/criterion.h>
+#include <seccomp.h>
 #include <sys/resource.h>
 #include <sys/xattr.h>
 
 #include "base/fd.h"
+#include "base/process.h"
 #include "base/tree.h"
 
 enum {
@@ -150,6 +152,41 @@ Test(tree, a_copy_keeps_many_and_large_attributes)
 	tree_remove(AT_FDCWD, folder);
 	if (!able)
 		cr_skip_test("a tmpfs has user attributes only from Linux 6.6");
+}
+
+/* The error of a copy during which one call always gives EIO, or 0. */
+static int error_of_copy_without(int call)
+{
+	pid_t child = fork();
+
+	if (child == 0) {
+		scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+
+		if (seccomp_rule_add(filter, SCMP_ACT_ERRNO(EIO), call, 0) || seccomp_load(filter))
+			_exit(255);
+		_exit(tree_copy(AT_FDCWD, "tree", AT_FDCWD, "copy") < 0 ? errno : 0);
+	}
+	return WEXITSTATUS(process_reap(child));
+}
+
+Test(tree, a_copy_fails_if_a_folder_cannot_be_listed)
+{
+	make_file("tree/file", 0600);
+	cr_expect_eq(error_of_copy_without(SCMP_SYS(getdents64)), EIO);
+}
+
+Test(tree, a_copy_fails_if_the_data_between_holes_cannot_be_found)
+{
+	make_file("tree/holes", 0600);
+	cr_assert(truncate("tree/holes", 1 << 30) == 0);
+	cr_expect_eq(error_of_copy_without(SCMP_SYS(lseek)), EIO);
+}
+
+Test(tree, a_copy_fails_if_an_attribute_cannot_be_read)
+{
+	if (setxattr("tree", "user.overlay.opaque", "y", 1, 0) < 0)
+		cr_skip_test("/tmp has no user attributes");
+	cr_expect_eq(error_of_copy_without(SCMP_SYS(fgetxattr)), EIO);
 }
 
 Test(tree, folders_are_made_with_their_parents)
