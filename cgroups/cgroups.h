@@ -70,7 +70,10 @@ int cgroup_create_child(const struct cgroup_plan *plan, const struct cgroup *san
 int cgroup_open_entries(const struct cgroup *group, const struct cgroup *sandbox, int *fds,
 			struct sbx_error *err);
 
-/* On v1, which kills only one process, an eventfd that says memory ran out. -1 with 0 on v2. */
+/*
+ * On v1, which kills only one process, an eventfd that says memory ran out. -1 with 0 on v2. It
+ * also turns that killing on, so it comes before any command's group is made.
+ */
 int cgroup_watch_memory(const struct cgroup *sandbox, int *event, struct sbx_error *err);
 
 struct cgroup_usage cgroup_read_usage(const struct cgroup *group);

@@ -268,9 +268,11 @@ int cgroup_watch_memory(const struct cgroup *sandbox, int *event, struct sbx_err
 	if (sandbox->version != 1 || dir < 0)
 		return 0;
 
-	auto_fd control = openat(dir, "memory.oom_control", O_RDONLY | O_CLOEXEC);
+	auto_fd control = openat(dir, "memory.oom_control", O_RDWR | O_CLOEXEC);
 
-	if (control < 0 || (*event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
+	/* A group inherits oom_kill_disable, under which a command would hang at its limit. */
+	if (control < 0 || fd_write_all(control, "0", 1) < 0 ||
+	    (*event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
 		return fail_errno(err, "watch the cgroup's memory");
 	snprintf(request, sizeof(request), "%d %d", *event, control);
 	return set(dir, "cgroup.event_control", request, err);

@@ -113,6 +113,18 @@ def test_a_cpu_limit_may_be_above_the_callers_own(caller, cpus, quota):
     held.finish()
 
 
+def test_memory_runs_out_beneath_a_cgroup_that_would_wait_for_more(caller):
+    own = new_cgroup(caller)
+    if own.version == 2:
+        pytest.skip("only v1 can turn the OOM killer off")
+    control = own.folders[0] / "memory.oom_control"
+    control.write_text("1")
+    run = caller.sbx("--memory", "32M", "--timeout", "10s", "./consume", "memory", "64",
+                     preexec=own.enter, result=True)
+    assert run.result["ended"] == "memory", run
+    assert "oom_kill_disable 1" in control.read_text()
+
+
 def test_init_is_outside_the_limited_cgroup(caller):
     held = Held(caller, LIMITS, preexec=new_cgroup(caller).enter)
     init = cgroups.of(processes.status(held.pid)["PPid"])
