@@ -72,6 +72,7 @@ static uint64_t granted_rights(const struct mount_op *op)
 	case MOUNT_DEVICE:
 	case MOUNT_TERMINALS:
 		return USE_DEVICE;
+	case MOUNT_QUEUES:
 	case MOUNT_PROC:
 		return READ_FILE | WRITE_FILE | TRUNCATE;
 	case MOUNT_LOADER:

@@ -185,6 +185,8 @@ static int make_tree(int store, const char *name, const struct mount_op *op, int
 		return new_proc();
 	case MOUNT_TERMINALS:
 		return new_filesystem("devpts", terminals, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
+	case MOUNT_QUEUES:
+		return new_filesystem("mqueue", NULL, INERT | MOUNT_ATTR_NOEXEC);
 	case MOUNT_PRIVATE:
 		return copy_tree(store, name, attributes_of(op), -1);
 	case MOUNT_TEXT:
@@ -228,7 +230,8 @@ static int mount_one(const struct rootfs_plan *plan, const struct rootfs *built,
 	else if (tree < 0 && (tree = op->overlay ? overlay_mount(op, -1, err)
 						 : rootfs_open_tree(op, -1, err)) < 0)
 		return -1;
-	if (tree >= 0 && attach(tree, target) == 0)
+	/* A kernel may be built without message queues. */
+	if (tree >= 0 ? attach(tree, target) == 0 : op->kind == MOUNT_QUEUES && errno == ENODEV)
 		return 0;
 	error_set_errno(err, "mount %s", op->target);
 	if (op->kind == MOUNT_PROC && err->code == EPERM)

@@ -14,6 +14,7 @@ enum mount_kind {
 	MOUNT_PRIVATE,   /* an empty, writable folder */
 	MOUNT_PROC,      /* the sandbox's own processes */
 	MOUNT_TERMINALS, /* the sandbox's own terminals */
+	MOUNT_QUEUES,    /* its message queues, which Landlock can grant only by a path */
 	MOUNT_LINK,      /* no mount: a link that says `source` */
 	MOUNT_FOLDER,    /* no mount: a folder, unless something is there */
 	MOUNT_FILE,      /* no mount: a file that holds `source` */

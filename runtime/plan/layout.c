@@ -39,6 +39,7 @@ static const struct mount_op fixtures[] = {
 	{ MOUNT_DEVICE, "/dev/urandom", "/dev/urandom" },
 	{ MOUNT_DEVICE, "/dev/tty", "/dev/tty" },
 	{ MOUNT_TERMINALS, "/dev/pts" },
+	{ MOUNT_QUEUES, "/dev/mqueue" },
 	{ MOUNT_LINK, "/dev/ptmx", "pts/ptmx" },
 	{ MOUNT_LINK, "/dev/fd", "/proc/self/fd" },
 	{ MOUNT_LINK, "/dev/stdin", "/proc/self/fd/0" },
@@ -92,6 +93,15 @@ static const char *clean_copy(struct view *view, const char *path)
 	return copy;
 }
 
+/* It may be an automount point, which O_PATH alone passes over, and which nothing inside can set
+ * off. */
+static int trigger_mount(struct resolved *folder)
+{
+	auto_fd fd = path_open_direct(AT_FDCWD, folder->path, O_PATH | O_DIRECTORY);
+
+	return fd < 0 ? -1 : fstat(fd, &folder->status);
+}
+
 static int grant(struct view *view, const char *path, const char *at, struct mount_op op,
 		 struct sbx_error *err)
 {
@@ -102,6 +112,9 @@ static int grant(struct view *view, const char *path, const char *at, struct mou
 		return -1;
 	if (!source.status.st_mode)
 		return fail(err, ENOENT, "%s does not exist", clean_copy(view, path));
+	if (S_ISDIR(source.status.st_mode) && source.status.st_size == 0 &&
+	    trigger_mount(&source) < 0)
+		return fail_errno(err, "open %s", source.path);
 	if (check_place(source.path, err) < 0 || (op.target && check_place(op.target, err) < 0))
 		return -1;
 	/* Root's view of the system is never handed over; a project that lives in it is no part of

@@ -18,19 +18,20 @@ def mounts(caller):
 
 def test_dev_is_exactly_this(caller):
     assert caller.inside("cd /dev && find . -mindepth 1 -printf '%P\n' | sort").ok().split() == [
-        "fd", "full", "null", "ptmx", "pts", "pts/ptmx", "random", "shm", "stderr", "stdin",
+        "fd", "full", "mqueue", "null", "ptmx", "pts", "pts/ptmx", "random", "shm", "stderr",
+        "stdin",
         "stdout", "tty", "urandom", "zero"]
 
 
 def test_the_kernels_folders_hold_exactly_these_mounts(caller):
     found = {point for point in mounts(caller) if point.startswith(("/proc", "/sys", "/dev"))}
     assert sorted(found) == [
-        "/dev/full", "/dev/null", "/dev/pts", "/dev/random", "/dev/shm", "/dev/tty",
+        "/dev/full", "/dev/mqueue", "/dev/null", "/dev/pts", "/dev/random", "/dev/shm", "/dev/tty",
         "/dev/urandom", "/dev/zero", "/proc", "/proc/sys", "/sys/devices/system/cpu"]
 
 
 def test_only_private_space_and_the_workspace_are_writable(caller):
-    private = ("tmpfs", "devtmpfs", "devpts", "proc")
+    private = ("tmpfs", "devtmpfs", "devpts", "mqueue", "proc")
     table = mounts(caller)
     assert [point for point, (options, kind) in table.items()
             if "rw" in options and kind not in private] == [str(caller.workspace)]
@@ -179,3 +180,13 @@ def test_named_variables_are_passed(caller):
 def test_a_caller_with_no_environment(caller):
     run = caller.run("env", "-i", caller.prefix / "bin/sbx-run", "sh", "-c", "touch ~/a && ls ~/a")
     assert run.ok().endswith("/a")
+
+
+def test_message_queues_work_and_are_the_sandboxs_own(caller):
+    script = ("python3 -c 'import ctypes, os, sys; "
+              "sys.exit(ctypes.CDLL(None).mq_open(b\"/%s\", os.O_RDWR | %s, 0o666, None) < 0)'")
+    name = f"of-{caller.uid}"
+    assert caller.works_inside(f"{script % (name, 'os.O_CREAT')} && {script % (name, 0)}")
+    assert not caller.works_outside(script % (name, 0))
+    assert caller.works_outside(script % (name, "os.O_CREAT"))
+    assert not caller.works_inside(script % (name, 0))

@@ -11,6 +11,7 @@ static const char *describe_access(const struct mount_op *op)
 		[MOUNT_PRIVATE] = "private, empty and writable",
 		[MOUNT_PROC] = "the sandbox's own",
 		[MOUNT_TERMINALS] = "the sandbox's own",
+		[MOUNT_QUEUES] = "the sandbox's own",
 		[MOUNT_LINK] = "link",
 		[MOUNT_FOLDER] = "folder",
 		[MOUNT_FILE] = "generated",
