@@ -293,5 +293,5 @@ json_t *state_list(int state, struct sbx_error *err)
 			json_array_append_new(records, state_read(state, id.text));
 		else
 			prune(state, entry->d_name);
-	return json_incref(records);
+	return errno ? fail_null(fail_errno(err, "list the state folder")) : json_incref(records);
 }

@@ -47,10 +47,6 @@ struct sbx_sandbox {
 	size_t idle_count;
 };
 
-/* Fills in an error, and is NULL. */
-#define fail_null(failure) ((void)(failure), NULL)
-
-/* Where a helper is. The shared library and the programs each have their own way to know. */
 int client_find_helper(const char *name, char path[PATH_MAX], struct sbx_error *err);
 
 /* connection.c. Starts a helper and puts its first request. Returns the connection. */
@@ -102,7 +98,7 @@ int request_pack(const struct sbx_request *request, const uint8_t kinds[3], stru
 
 /* stored.c: as state_find, but also among kept changes; and adds those to a listing. */
 int stored_find(const char *wanted, struct sandbox_id *id, struct sbx_error *err);
-void stored_add_kept(json_t *list);
+int stored_add_kept(json_t *list, struct sbx_error *err);
 
 /* files.c */
 int file_make_folder(struct sbx_sandbox *sandbox, const char *path, unsigned mode,

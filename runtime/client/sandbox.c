@@ -145,8 +145,8 @@ json_t *sandbox_list(const char *const *labels, struct sbx_error *err)
 {
 	auto_fd state = state_open(err);
 	json_auto_t *all = state < 0 ? NULL : state_list(state, err);
-	if (all)
-		stored_add_kept(all);
+	if (all && stored_add_kept(all, err) < 0)
+		return NULL;
 
 	auto_free json_t **chosen = all ? calloc(json_array_size(all) + 1, sizeof(json_t *)) : NULL;
 	size_t index, count = 0;

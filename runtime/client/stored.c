@@ -113,6 +113,8 @@ int stored_find(const char *wanted, struct sandbox_id *id, struct sbx_error *err
 	const json_t *record;
 	size_t index, count = 0;
 
+	if (!records)
+		return -1;
 	json_array_foreach(records, index, record)
 		if (*wanted && (!strcmp(text_in(record, "name"), wanted) ||
 				!strncmp(text_in(record, "id"), wanted, strlen(wanted)))) {
@@ -127,9 +129,9 @@ int stored_find(const char *wanted, struct sandbox_id *id, struct sbx_error *err
 }
 
 /* In the form of a running sandbox's record. */
-void stored_add_kept(json_t *list)
+int stored_add_kept(json_t *list, struct sbx_error *err)
 {
-	json_auto_t *records = store_list(&(struct sbx_error){ 0 });
+	json_auto_t *records = store_list(err);
 	json_t *record;
 	size_t index;
 
@@ -148,6 +150,7 @@ void stored_add_kept(json_t *list)
 				  json_number_value(json_object_get(record, "created_ns")) / 1e9,
 				  "workspace", json_of_text(workspace), "state", "changes"));
 	}
+	return records ? 0 : -1;
 }
 
 static struct sbx_policy *read_kept_policy(const char *id, struct sbx_error *err)

@@ -188,6 +188,8 @@ static void each_folder(struct view *view, const char *parent,
 	for (struct dirent *entry; !view->failure.code && (entry = dir_next(dir));)
 		if (entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN)
 			protect(view, join(view, parent, entry->d_name), depth + 1);
+	if (!view->failure.code && errno)
+		view_found(view, -1, parent);
 }
 
 /* What any of a repository's settings include or name as its hooks, on whichever branch. */

@@ -131,6 +131,7 @@ static void list_folders(struct search *search)
 				folder, arena_copy(arena, entry->d_name, strlen(entry->d_name)),
 				entry->d_ino
 			};
+		view_found(search->view, errno ? -1 : 0, folder);
 	}
 }
 

@@ -106,7 +106,7 @@ bool store_has_changes(int folder)
 	auto_dir changes = dir_open(folder, STORE_CHANGES);
 
 	/* A command can close the folder to us. When in doubt, nothing is thrown away. */
-	return changes ? dir_next(changes) != NULL : errno != ENOENT;
+	return changes ? dir_next(changes) || errno : errno != ENOENT;
 }
 
 void store_sweep(const char *store)
@@ -176,7 +176,8 @@ json_t *store_list(struct sbx_error *err)
 	auto_free char *store = places_store();
 	auto_fd top = store ? open(store, O_PATH | O_CLOEXEC) : -1;
 	auto_dir all = top < 0 ? NULL : dir_open(top, "sandboxes");
-	json_t *records = json_array();
+	int absence = store && !all ? errno : 0;
+	json_auto_t *records = json_array();
 
 	for (struct dirent *entry; all && (entry = dir_next(all));) {
 		auto_fd folder =
@@ -196,7 +197,12 @@ json_t *store_list(struct sbx_error *err)
 	}
 	if (!records)
 		(void)fail_memory(err);
-	return records;
+	/* A store that this user cannot enter is not theirs. A part of one must not pass for all.
+	 */
+	errno = all ? errno : absence;
+	if (errno && errno != ENOENT && errno != ENOTDIR && errno != EACCES)
+		return fail_null(fail_errno(err, "list the sandboxes in %s", store));
+	return json_incref(records);
 }
 
 static void encode(struct buffer *out, const char *bytes, const char *also)

@@ -128,3 +128,17 @@ def test_only_landlock_is_optional_and_only_when_not_strict(caller):
     without("seccomp", lax).refused()
     assert "Seccomp: 2" in without("landlock_create_ruleset", lax).ok()
     assert json.loads(result.read_text())["unenforced"] == ["landlock"]
+
+
+@pytest.mark.callers("user")
+def test_a_folder_that_cannot_be_listed_is_not_taken_for_empty(caller):
+    def failing(*argv):
+        return caller.run("strace", "-fqqo", "/dev/null", "-e", "inject=getdents64:error=EIO", *argv)
+
+    failing("sbx-run", "--language", "python", "true").refused("Input/output error")
+    id = failing("sbx-run", "--workspace-mode", "cow", "touch", "new").err
+    assert "Input/output error" in failing("sbx-ctl", "ls").err
+    (kept,) = json.loads(caller.run("sbx-ctl", "ls", "--json").ok())
+    assert kept["id"] in id and "new" in caller.run("sbx-ctl", "diff", kept["id"]).ok()
+    caller.mkdir(".git/modules")
+    failing("sbx-run", "true").refused("modules")

@@ -24,7 +24,8 @@ static json_t *read_images(const char *store, struct arena *arena, struct sbx_er
 		json_object_set_new(record, "name", json_string(store_decode(file, arena)));
 		json_array_append_new(all, record);
 	}
-	return json_incref(all);
+	return errno ? fail_null(fail_errno(err, "list the images in %s", store))
+		     : json_incref(all);
 }
 
 int image_list(struct call *call)
