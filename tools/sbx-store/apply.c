@@ -236,7 +236,7 @@ static int report(struct application *application, size_t *left, struct sbx_erro
 	else
 		printf("applied %zu; %zu left%s%s\n", changes->count - *left, *left,
 		       *left ? " in " : "", *left ? changes->id.text : "");
-	return fflush(stdout) != 0 ? fail_errno(err, "write to standard output") : 0;
+	return output_flush(err);
 }
 
 static int apply(void *context, struct sbx_error *err)
