@@ -57,18 +57,23 @@ static int raise_limit(struct policy *policy, enum key key, const char *hit, str
 }
 
 /* What would need an escape is left out: YAML does not read all of JSON's. */
-static bool add_item(struct policy *policy, enum key key, const char *value)
+static bool add_item(struct policy *policy, json_t *seen, enum key key, const char *value)
 {
-	char safe[PATH_MAX];
+	char safe[PATH_MAX], label[PATH_MAX + 16];
 
 	text_escape(safe, sizeof(safe), value, strlen(value));
-	return !strcmp(safe, value) &&
-	       (strings_hold(policy_list(policy, key), value) ||
-		policy_add(policy, key, value, NULL, &(struct sbx_error){ 0 }) == 0);
+	snprintf(label, sizeof(label), "%d %s", key, safe);
+	if (strcmp(safe, value) != 0)
+		return false;
+	if (!json_object_get(seen, label) &&
+	    policy_add(policy, key, value, NULL, &(struct sbx_error){ 0 }) < 0)
+		return false;
+	json_object_set_new(seen, label, json_true());
+	return true;
 }
 
 /* A result may have been written by anyone, so each value goes through the policy's own checks. */
-static void take_denial(struct policy *policy, const json_t *denial)
+static void take_denial(struct policy *policy, json_t *seen, const json_t *denial)
 {
 	struct sbx_error err;
 
@@ -79,7 +84,7 @@ static void take_denial(struct policy *policy, const json_t *denial)
 		if (strcmp(policy_keys[remedy->key].name, field_of(denial, "rule")) != 0 ||
 		    strcmp(remedy->kind, field_of(denial, "kind")) != 0)
 			continue;
-		if (remedy->field ? add_item(policy, remedy->key, value)
+		if (remedy->field ? add_item(policy, seen, remedy->key, value)
 				  : raise_limit(policy, remedy->key, value, &err) == 0)
 			return;
 	}
@@ -92,7 +97,7 @@ static void take_denial(struct policy *policy, const json_t *denial)
 	putchar('\n');
 }
 
-static int take_result(struct policy *policy, const char *path, struct sbx_error *err)
+static int take_result(struct policy *policy, json_t *seen, const char *path, struct sbx_error *err)
 {
 	auto_fd file = strcmp(path, "-") ? open(path, O_RDONLY | O_CLOEXEC) : dup(STDIN_FILENO);
 	auto_free char *text = file < 0 ? NULL : fd_read_all(file, MOST_RESULT_BYTES, NULL);
@@ -107,7 +112,7 @@ static int take_result(struct policy *policy, const char *path, struct sbx_error
 		return fail(err, EINVAL, "%s is not a result: %s", path,
 			    result ? "it has no denials" : problem.text);
 	json_array_foreach(denials, index, denial)
-		take_denial(policy, denial);
+		take_denial(policy, seen, denial);
 	return 0;
 }
 
@@ -132,12 +137,13 @@ static void print_setting(const struct policy *policy, enum key key, const char 
 int ctl_suggest(struct call *call)
 {
 	auto_policy policy = { 0 };
+	json_auto_t *seen = json_object(); /* the items of its lists, as a set */
 	const char *section = "";
 
 	if (call_parse(call, (struct usage){ 0 }) < 0)
 		return -1;
 	for (char **path = call->operands; *path; path++)
-		if (take_result(&policy, *path, &call->err) < 0)
+		if (take_result(&policy, seen, *path, &call->err) < 0)
 			return -1;
 	for (enum key key = 0; key < KEY_COUNT; key++)
 		if (policy_has(&policy, key))
