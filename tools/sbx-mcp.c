@@ -7,8 +7,8 @@
 #include "base/fd.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "runtime/client/client.h"
 #include "runtime/init/init.h"
+#include "runtime/toolbox/toolbox.h"
 #include "tools/common/options.h"
 
 enum {
@@ -79,16 +79,16 @@ static void initialize(const struct server *server, json_t *id, const json_t *pa
 static void call_tool(struct server *server, json_t *id, const json_t *parameters)
 {
 	const char *name = text_in(parameters, "name");
-	const json_t *given = json_object_get(parameters, "arguments");
-	auto_free char *arguments = json_is_object(given) ? json_dumps(given, JSON_COMPACT) : NULL;
+	json_t *given = json_object_get(parameters, "arguments");
+	json_auto_t *arguments = given && !json_is_null(given) ? json_incref(given) : json_object();
 	struct sbx_error err;
 	char key[24];
 
-	if (!name || (given && !json_is_null(given) && !arguments))
+	if (!name || !json_is_object(arguments))
 		return send_error(id, INVALID_PARAMETERS,
 				  "tools/call takes a name, and an object of arguments");
 
-	int64_t ticket = sbx_toolbox_call(server->toolbox, name, arguments, &err);
+	int64_t ticket = toolbox_call(server->toolbox, name, arguments, &err);
 
 	if (ticket < 0)
 		return send_error(id, err.code == ENOENT ? INVALID_PARAMETERS : INTERNAL_ERROR,

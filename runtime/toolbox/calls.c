@@ -120,8 +120,8 @@ static bool make_room(struct sbx_toolbox *toolbox)
 	return count < MOST_CALLS || spare;
 }
 
-int64_t sbx_toolbox_call(struct sbx_toolbox *toolbox, const char *name, const char *arguments,
-			 struct sbx_error *err)
+int64_t toolbox_call(struct sbx_toolbox *toolbox, const char *name, const json_t *arguments,
+		     struct sbx_error *err)
 {
 	const struct tool *tool = tool_find(toolbox, name);
 
@@ -131,7 +131,6 @@ int64_t sbx_toolbox_call(struct sbx_toolbox *toolbox, const char *name, const ch
 		return fail(err, EAGAIN, "%d calls are under way, the most", MOST_CALLS);
 
 	struct tool_call *call = malloc(sizeof(*call));
-	json_auto_t *parsed = json_loads(arguments ? arguments : "{}", JSON_ALLOW_NUL, NULL);
 	struct sbx_error problem;
 
 	if (!call)
@@ -142,12 +141,20 @@ int64_t sbx_toolbox_call(struct sbx_toolbox *toolbox, const char *name, const ch
 				    .progress = watch_of(toolbox->loop, -1, advance),
 				    .patience = watch_of(toolbox->loop, -1, lose_patience) };
 	TAILQ_INSERT_TAIL(&toolbox->calls, call, siblings);
-	if (tool_check_arguments(tool, parsed, &problem) < 0 ||
-	    tool->handle(call, parsed, &problem) < 0)
+	if (tool_check_arguments(tool, arguments, &problem) < 0 ||
+	    tool->handle(call, arguments, &problem) < 0)
 		conclude(call, problem.message);
 	else if (!call->command)
 		make_due(call);
 	return call->ticket;
+}
+
+int64_t sbx_toolbox_call(struct sbx_toolbox *toolbox, const char *name, const char *arguments,
+			 struct sbx_error *err)
+{
+	json_auto_t *parsed = json_loads(arguments ? arguments : "{}", JSON_ALLOW_NUL, NULL);
+
+	return toolbox_call(toolbox, name, parsed, err);
 }
 
 void sbx_toolbox_cancel(struct sbx_toolbox *toolbox, int64_t ticket)

@@ -85,7 +85,10 @@ struct session *session_find(const struct sbx_toolbox *toolbox, const char *id,
 struct session *session_for(struct tool_call *call, const json_t *arguments, struct sbx_error *err);
 void session_close(struct sbx_toolbox *toolbox, struct session *session);
 
-/* calls.c. Takes the request. */
+/* calls.c. As sbx_toolbox_call, for arguments that have been parsed. */
+int64_t toolbox_call(struct sbx_toolbox *toolbox, const char *name, const json_t *arguments,
+		     struct sbx_error *err);
+/* Takes the request. */
 int call_start(struct tool_call *call, struct session *session, struct sbx_request *request,
 	       struct sbx_error *err);
 /* Ends the calls that run in a session, with this error. */
