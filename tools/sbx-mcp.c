@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "runtime/init/init.h"
+#include "runtime/policy/document.h"
 #include "runtime/toolbox/toolbox.h"
 #include "tools/common/options.h"
 
@@ -240,12 +241,13 @@ static void serve(struct server *server)
 static int add_profiles(struct sbx_toolbox *toolbox, int argc, char **argv, struct sbx_error *err)
 {
 	const char *patience = "60s";
+	auto_document document = { 0 };
 	auto_buffer names = { 0 };
 	const char *name = NULL;
 	uint64_t patience_ms;
 
 	do {
-		struct sbx_policy policy = { 0 };
+		struct sbx_policy policy = { .policy.document = &document };
 		const struct usage usage = {
 			"sbx-mcp [OPTIONS]",
 			"Serves sandboxes to a model over MCP. Unless a workspace is named, each gets an empty one.",

@@ -17,6 +17,7 @@ struct reader {
 	const char *base; /* where relative paths start */
 	struct buffer profiles;
 	struct policy *policy;
+	bool checked;         /* all the profiles have been, by an earlier load */
 	bool seen[KEY_COUNT]; /* in this profile, whether written as `a.b` or nested */
 };
 
@@ -283,7 +284,7 @@ static int read_file(struct reader *reader, const char *wanted, struct sbx_error
 	if (!profiles && !fallback && (!wanted || !strcmp(wanted, "default")))
 		return read_profile(reader, root, 0, err);
 	if (document_pairs(reader->document, profiles, &reader->profiles, err) < 0 ||
-	    (profiles && check_profiles(reader, &top, err) < 0) ||
+	    (profiles && !reader->checked && check_profiles(reader, &top, err) < 0) ||
 	    (fallback && !(chosen = follow(reader, fallback, err))))
 		return -1;
 	if (wanted || !chosen)
@@ -303,20 +304,32 @@ static int read_file(struct reader *reader, const char *wanted, struct sbx_error
 	return read_profile(reader, chosen, 0, err);
 }
 
-static int load_open_file(struct policy *policy, int fd, const char *path, const char *profile,
-			  struct sbx_error *err)
+static int parse_file(struct document *document, int fd, struct sbx_error *err)
 {
-	auto_document document = { .name = path };
-	auto_free char *current = *path == '/' ? NULL : getcwd(NULL, 0);
-	auto_buffer whole = { 0 };
 	size_t size;
 	auto_free char *text = fd_read_all(fd, DOCUMENT_MOST_BYTES, &size);
 
 	if (!text && errno == EFBIG)
-		return fail(err, EFBIG, "%s: a policy file may hold at most 1 MiB", path);
-	if (!text || (*path != '/' && !current))
+		return fail(err, EFBIG, "%s: a policy file may hold at most 1 MiB", document->name);
+	if (!text)
+		return fail_errno(err, "read the policy %s", document->name);
+	return document_parse(document, text, size, err);
+}
+
+static int load_open_file(struct policy *policy, int fd, const char *path, const char *profile,
+			  struct sbx_error *err)
+{
+	auto_document own = { 0 };
+	struct document *document = policy->document ? policy->document : &own;
+	auto_free char *current = *path == '/' ? NULL : getcwd(NULL, 0);
+	auto_buffer whole = { 0 };
+	bool again = document->loaded;
+
+	if (*path != '/' && !current)
 		return fail_errno(err, "read the policy %s", path);
-	if (document_parse(&document, text, size, err) < 0)
+	document->name = path;
+	document->spent = 0;
+	if (!again && parse_file(document, fd, err) < 0)
 		return -1;
 	buffer_printf(&whole, "%s%s%s", current ? current : "", current ? "/" : "", path);
 	if (!whole.failed)
@@ -324,7 +337,8 @@ static int load_open_file(struct policy *policy, int fd, const char *path, const
 	if (whole.failed || policy->files.failed)
 		return fail_memory(err);
 
-	struct reader reader = { &document, dirname(whole.data), .policy = policy };
+	struct reader reader = { document, dirname(whole.data), .policy = policy,
+				 .checked = again };
 	int status = read_file(&reader, profile, err);
 
 	buffer_free(&reader.profiles);

@@ -110,6 +110,8 @@ struct policy {
 	struct buffer files;    /* that it was read from */
 	struct buffer profiles; /* the one that was read; then, if that was by default, the file's
 				   others */
+	/* Borrowed, or NULL. Policies that share one are of one file, which is parsed only once. */
+	struct document *document;
 };
 
 void policy_free(struct policy *policy);
