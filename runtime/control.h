@@ -82,10 +82,16 @@ enum file_operation {
 	FILE_MOVE,
 	FILE_REMOVE,
 	FILE_REMOVE_TREE, /* does a part; the answer's id is 1 while there is more */
+	FILE_WRITE,       /* a small file, from draft to commit */
 	FILE_OPERATIONS,
 };
 
-/* Followed by two strings: the path, and a second one or "". */
-struct file_request {
-	uint32_t operation, mode;
+/*
+ * A file request is a run of steps, with no padding, which ends at the first that fails. It has one
+ * answer, with the descriptors of them all. After each of these come two strings, the path and a
+ * second one or "", and then the contents for FILE_WRITE.
+ */
+struct file_step {
+	uint16_t operation, content_bytes;
+	uint32_t mode;
 };

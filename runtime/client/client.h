@@ -100,9 +100,28 @@ int request_pack(const struct sbx_request *request, const uint8_t kinds[3], stru
 int stored_find(const char *wanted, struct sandbox_id *id, struct sbx_error *err);
 int stored_add_kept(json_t *list, struct sbx_error *err);
 
-/* files.c */
-int file_make_folder(struct sbx_sandbox *sandbox, const char *path, unsigned mode,
-		     struct sbx_error *err);
+/*
+ * files.c. A batch holds changes back, to send many in one request. They are made in order, up to
+ * the first that fails, whose error may thus come from a later call. Every batch is flushed at
+ * last.
+ */
+struct file_batch {
+	struct sbx_sandbox *sandbox;
+	struct buffer steps;
+	size_t count;
+};
+int batch_upload(struct file_batch *batch, const char *path, int fd, unsigned mode,
+		 struct sbx_error *err);
+int batch_make_folder(struct file_batch *batch, const char *path, unsigned mode,
+		      struct sbx_error *err);
+int batch_make_link(struct file_batch *batch, const char *path, const char *target,
+		    struct sbx_error *err);
+int batch_flush(struct file_batch *batch, struct sbx_error *err);
+
+/* As sbx_file_list, but lends `visit` each regular file, opened. For other entries `file` is -1. */
+typedef int file_visitor(const struct sbx_entry *entry, int file, void *context);
+int file_list_opened(struct sbx_sandbox *sandbox, const char *path, file_visitor *visit,
+		     void *context, struct sbx_error *err);
 
 /* result.c */
 struct sbx_result *result_from(const struct message *answer, struct sbx_error *err);

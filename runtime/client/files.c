@@ -1,6 +1,7 @@
 /*
  * The library's file operations. Init opens and renames, inside the confinement; the bytes move
- * here, through a descriptor that is checked to be a regular file's.
+ * here, through a descriptor that is checked to be a regular file's. A request costs more than
+ * a small file does, so those go to init within it, and trees are copied many files to a request.
  */
 #include "runtime/client/client.h"
 
@@ -10,34 +11,46 @@
 #include "base/fd.h"
 #include "base/process.h"
 
+enum {
+	SMALL_FILE_BYTES = 16 << 10,
+	FULL_BATCH_BYTES = 64 << 10, /* it goes in a memory file, to which `ulimit -f` applies */
+	MOST_STEPS = 32              /* init does nothing else meanwhile */
+};
+
 struct file_call {
 	enum file_operation operation;
 	const char *path, *second;
 	unsigned mode;
 	const int *draft;
+	const void *content;
+	size_t content_bytes;
 };
 
-static int call(struct sbx_sandbox *sandbox, struct file_call call, struct message *answer,
-		struct sbx_error *err)
+static void add_step(struct buffer *steps, struct file_call call)
 {
-	struct file_request header = { call.operation, call.mode };
+	struct file_step step = { (uint16_t)call.operation, (uint16_t)call.content_bytes,
+				  call.mode };
+
+	buffer_add(steps, &step, sizeof(step));
+	strings_add_all(steps, (const char *[]){ call.path, call.second ? call.second : "", NULL });
+	if (call.content_bytes)
+		buffer_add(steps, call.content, call.content_bytes);
+}
+
+static int ask(struct sbx_sandbox *sandbox, const struct buffer *steps, const int *draft,
+	       struct message *answer, struct sbx_error *err)
+{
 	auto_message unwanted = { 0 };
-	auto_buffer packed = { 0 };
 	int ends[2];
 
-	buffer_add(&packed, &header, sizeof(header));
-	strings_add_all(&packed,
-			(const char *[]){ call.path, call.second ? call.second : "", NULL });
-	if (packed.failed || channel_pair(ends) < 0)
+	if (steps->failed || channel_pair(ends) < 0)
 		return fail_errno(err, "make a file request");
 
 	auto_fd ours = ends[0];
-	struct message request = { CONTROL_FILE,
-				   0,
-				   packed.data,
-				   packed.size,
-				   { ends[1], call.draft ? *call.draft : -1 },
-				   call.draft ? 2 : 1 };
+	struct message request = {
+		CONTROL_FILE, 0, steps->data, steps->size, { ends[1], draft ? *draft : -1 },
+		draft ? 2 : 1
+	};
 	auto_fd connection = connection_send(sandbox, &request, err);
 
 	close(ends[1]);
@@ -55,13 +68,22 @@ static int call(struct sbx_sandbox *sandbox, struct file_call call, struct messa
 	return connection_receive(sandbox, ours, answer, err);
 }
 
-static int take_typed(struct message *answer, mode_t type, struct stat *status,
+static int call(struct sbx_sandbox *sandbox, struct file_call call, struct message *answer,
+		struct sbx_error *err)
+{
+	auto_buffer steps = { 0 };
+
+	add_step(&steps, call);
+	return ask(sandbox, &steps, call.draft, answer, err);
+}
+
+static int take_typed(struct message *answer, size_t index, mode_t type, struct stat *status,
 		      struct sbx_error *err)
 {
-	if (!answer->fd_count || fstat(answer->fds[0], status) < 0 ||
+	if (index >= answer->fd_count || fstat(answer->fds[index], status) < 0 ||
 	    (status->st_mode & S_IFMT) != type)
 		return fail(err, EBADMSG, "the sandbox gave a malformed answer");
-	return fd_take(&answer->fds[0]);
+	return fd_take(&answer->fds[index]);
 }
 
 static int open_typed(struct sbx_sandbox *sandbox, const char *path, mode_t type,
@@ -72,7 +94,7 @@ static int open_typed(struct sbx_sandbox *sandbox, const char *path, mode_t type
 	if (call(sandbox, (struct file_call){ S_ISDIR(type) ? FILE_OPEN_FOLDER : FILE_OPEN, path },
 		 &answer, err) < 0)
 		return -1;
-	return take_typed(&answer, type, status, err);
+	return take_typed(&answer, 0, type, status, err);
 }
 
 static struct sbx_entry entry_of(const struct stat *status)
@@ -133,6 +155,72 @@ int sbx_file_list(struct sbx_sandbox *sandbox, const char *path,
 	return !verdict && errno ? fail_errno(err, "list %s", path) : verdict;
 }
 
+struct opener {
+	struct sbx_sandbox *sandbox;
+	const char *folder;
+	file_visitor *visit;
+	void *context;
+	struct sbx_error *err;
+	struct buffer names; /* of regular files that wait to be opened */
+};
+
+static int open_waiting(struct opener *opener)
+{
+	auto_buffer names = opener->names, steps = { 0 };
+	auto_message answer = { 0 };
+	size_t index = 0;
+
+	opener->names = (struct buffer){ 0 };
+	for_each_string(name, &names) {
+		auto_buffer path = { 0 };
+
+		buffer_printf(&path, "%s/%s", opener->folder, name);
+		if (path.failed)
+			return fail_memory(opener->err);
+		add_step(&steps, (struct file_call){ FILE_OPEN, path.data });
+	}
+	if (names.size && ask(opener->sandbox, &steps, NULL, &answer, opener->err) < 0)
+		return -1;
+	for_each_string(name, &names) {
+		struct stat status;
+		auto_fd file = take_typed(&answer, index++, S_IFREG, &status, opener->err);
+
+		if (file < 0)
+			return -1;
+
+		struct sbx_entry entry = entry_of(&status);
+
+		entry.name = name;
+		if (opener->visit(&entry, file, opener->context) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static int open_listed(const struct sbx_entry *entry, void *context)
+{
+	struct opener *opener = context;
+
+	if (!S_ISREG(entry->mode))
+		return opener->visit(entry, -1, opener->context);
+	strings_add(&opener->names, entry->name);
+	if (opener->names.failed)
+		return fail_memory(opener->err);
+	return strings_count(&opener->names) < MESSAGE_MOST_FDS ? 0 : open_waiting(opener);
+}
+
+int file_list_opened(struct sbx_sandbox *sandbox, const char *path, file_visitor *visit,
+		     void *context, struct sbx_error *err)
+{
+	struct opener opener = { sandbox, path, visit, context, err };
+	int status = sbx_file_list(sandbox, path, open_listed, &opener, err) < 0
+			     ? -1
+			     : open_waiting(&opener);
+
+	buffer_free(&opener.names);
+	return status;
+}
+
 int sbx_file_open(struct sbx_sandbox *sandbox, const char *path, struct sbx_error *err)
 {
 	return open_typed(sandbox, path, S_IFREG, &(struct stat){ 0 }, err);
@@ -175,7 +263,7 @@ static int replace(struct sbx_sandbox *sandbox, const char *path, int source, co
 	if (call(sandbox, (struct file_call){ FILE_DRAFT, path, .mode = mode }, &drafted, err) < 0)
 		return -1;
 
-	auto_fd draft = take_typed(&drafted, S_IFREG, &(struct stat){ 0 }, err);
+	auto_fd draft = take_typed(&drafted, 0, S_IFREG, &(struct stat){ 0 }, err);
 
 	if (draft < 0)
 		return -1;
@@ -190,29 +278,86 @@ static int replace(struct sbx_sandbox *sandbox, const char *path, int source, co
 		    NULL, err);
 }
 
+int batch_flush(struct file_batch *batch, struct sbx_error *err)
+{
+	auto_buffer steps = batch->steps;
+	bool empty = !batch->count;
+
+	*batch = (struct file_batch){ batch->sandbox };
+	return empty ? 0 : ask(batch->sandbox, &steps, NULL, NULL, err);
+}
+
+static int batch_add(struct file_batch *batch, struct file_call call, struct sbx_error *err)
+{
+	add_step(&batch->steps, call);
+	if (++batch->count < MOST_STEPS && batch->steps.size < FULL_BATCH_BYTES)
+		return 0;
+	return batch_flush(batch, err);
+}
+
+/* The rest of a small regular file. Otherwise NULL, and nothing has been taken from it. */
+static char *read_if_small(int fd, size_t *size)
+{
+	struct stat status;
+	bool small = fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
+		     status.st_size <= SMALL_FILE_BYTES;
+	off_t start = small ? lseek(fd, 0, SEEK_CUR) : -1;
+	char *data = start < 0 ? NULL : fd_read_all(fd, SMALL_FILE_BYTES, size);
+
+	/* It has grown, or like those in /proc does not know its size. */
+	if (start >= 0 && !data)
+		lseek(fd, start, SEEK_SET);
+	return data;
+}
+
+int batch_upload(struct file_batch *batch, const char *path, int fd, unsigned mode,
+		 struct sbx_error *err)
+{
+	struct file_call write = { FILE_WRITE, path, .mode = mode };
+	auto_free char *data = read_if_small(fd, &write.content_bytes);
+
+	write.content = data;
+	if (data)
+		return batch_add(batch, write, err);
+	return batch_flush(batch, err) < 0 ? -1
+					   : replace(batch->sandbox, path, fd, NULL, 0, mode, err);
+}
+
+int batch_make_folder(struct file_batch *batch, const char *path, unsigned mode,
+		      struct sbx_error *err)
+{
+	return batch_add(batch, (struct file_call){ FILE_MAKE_FOLDER, path, .mode = mode }, err);
+}
+
+int batch_make_link(struct file_batch *batch, const char *path, const char *target,
+		    struct sbx_error *err)
+{
+	return batch_add(batch, (struct file_call){ FILE_MAKE_LINK, path, target }, err);
+}
+
 int sbx_file_write(struct sbx_sandbox *sandbox, const char *path, const void *data, size_t size,
 		   unsigned mode, struct sbx_error *err)
 {
-	return replace(sandbox, path, -1, data, size, mode, err);
+	struct file_call write = { FILE_WRITE, path, .mode = mode, .content = data,
+				   .content_bytes = size };
+
+	return size <= SMALL_FILE_BYTES ? call(sandbox, write, NULL, err)
+					: replace(sandbox, path, -1, data, size, mode, err);
 }
 
 int sbx_file_upload(struct sbx_sandbox *sandbox, const char *path, int fd, unsigned mode,
 		    struct sbx_error *err)
 {
+	struct file_batch batch = { sandbox };
+
 	if (fd < 0)
 		return fail(err, EBADF, "%d is not a descriptor", fd);
-	return replace(sandbox, path, fd, NULL, 0, mode, err);
-}
-
-int file_make_folder(struct sbx_sandbox *sandbox, const char *path, unsigned mode,
-		     struct sbx_error *err)
-{
-	return call(sandbox, (struct file_call){ FILE_MAKE_FOLDER, path, .mode = mode }, NULL, err);
+	return batch_upload(&batch, path, fd, mode, err) < 0 ? -1 : batch_flush(&batch, err);
 }
 
 int sbx_file_make_folder(struct sbx_sandbox *sandbox, const char *path, struct sbx_error *err)
 {
-	return file_make_folder(sandbox, path, 0, err);
+	return call(sandbox, (struct file_call){ FILE_MAKE_FOLDER, path }, NULL, err);
 }
 
 int sbx_file_make_link(struct sbx_sandbox *sandbox, const char *path, const char *target,

@@ -175,14 +175,14 @@ static struct sbx_policy *read_kept_policy(const char *id, struct sbx_error *err
 }
 
 struct scratch_copy {
-	struct sbx_sandbox *from, *to;
+	struct sbx_sandbox *from;
+	struct file_batch *to;
 	const char *folder;
 	int depth;
 	struct sbx_error *err;
 };
 
-/* A scratch workspace is in the sandbox's memory, so it goes by way of the file operations. */
-static int copy_scratch(const struct sbx_entry *entry, void *context)
+static int copy_listed(const struct sbx_entry *entry, int file, void *context)
 {
 	struct scratch_copy copy = *(struct scratch_copy *)context;
 	auto_buffer path = { 0 };
@@ -193,18 +193,24 @@ static int copy_scratch(const struct sbx_entry *entry, void *context)
 			    TREE_MOST_DEPTH);
 	copy.folder = path.data;
 	if (entry->link)
-		return sbx_file_make_link(copy.to, path.data, entry->link, copy.err);
+		return batch_make_link(copy.to, path.data, entry->link, copy.err);
 	if (S_ISDIR(entry->mode))
-		return file_make_folder(copy.to, path.data, entry->mode | S_IRWXU, copy.err) < 0
+		return batch_make_folder(copy.to, path.data, entry->mode | S_IRWXU, copy.err) < 0
 			       ? -1
-			       : sbx_file_list(copy.from, path.data, copy_scratch, &copy, copy.err);
-	if (!S_ISREG(entry->mode))
-		return 0;
+			       : file_list_opened(copy.from, path.data, copy_listed, &copy,
+						  copy.err);
+	return file < 0 ? 0 : batch_upload(copy.to, path.data, file, entry->mode & 0777, copy.err);
+}
 
-	auto_fd file = sbx_file_open(copy.from, path.data, copy.err);
+/* A scratch workspace is in the sandbox's memory, so it goes by way of the file operations. */
+static int copy_scratch(struct sbx_sandbox *from, struct sbx_sandbox *to, const char *at,
+			struct sbx_error *err)
+{
+	struct file_batch batch = { to };
+	int status = file_list_opened(from, at, copy_listed,
+				      &(struct scratch_copy){ from, &batch, at, 0, err }, err);
 
-	return file < 0 ? -1
-			: sbx_file_upload(copy.to, path.data, file, entry->mode & 0777, copy.err);
+	return batch_flush(&batch, err) < 0 ? -1 : status;
 }
 
 static struct sbx_sandbox *fork_from(struct sbx_sandbox *parent, struct sbx_policy *policy,
@@ -222,9 +228,7 @@ static struct sbx_sandbox *fork_from(struct sbx_sandbox *parent, struct sbx_poli
 	struct sbx_sandbox *child = sandbox_open(policy, creation, err);
 
 	at = at ? at : SCRATCH_AT;
-	if (!child || mode != WORKSPACE_SCRATCH ||
-	    sbx_file_list(parent, at, copy_scratch,
-			  &(struct scratch_copy){ parent, child, at, 0, err }, err) == 0)
+	if (!child || mode != WORKSPACE_SCRATCH || copy_scratch(parent, child, at, err) == 0)
 		return child;
 	sbx_sandbox_kill(child, &(struct sbx_error){ 0 });
 	sbx_sandbox_free(child);

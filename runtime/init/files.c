@@ -1,13 +1,14 @@
 /*
  * File operations for the caller. They run in init, under the commands' own confinement, so a
- * planted link leads nowhere that a command could not go. Init only opens and renames: the caller
- * moves the bytes itself, through the descriptor. Nothing here may block, or take long.
+ * planted link leads nowhere that a command could not go. Nothing here may block, or take long,
+ * so init writes only small files: otherwise the caller moves the bytes, through a descriptor.
  */
 #include "runtime/init/state.h"
 
 #include <inttypes.h>
 #include <linux/magic.h>
 #include <linux/openat2.h>
+#include <stddef.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
@@ -21,7 +22,8 @@ enum {
 };
 
 struct file_job {
-	const char *path, *second;
+	const char *path, *second, *content;
+	size_t content_bytes;
 	mode_t mode;
 	int draft;
 	uint64_t cookie;
@@ -160,18 +162,40 @@ static int put_in_place(const char *draft, const char *path, struct sbx_error *e
 	return -1;
 }
 
-static int commit_draft(struct file_job *job, struct sbx_error *err)
+static int commit(int draft, const char *draft_path, const char *path, struct sbx_error *err)
 {
 	struct beside names;
 	char self[32];
 
-	if (*job->second)
-		return put_in_place(job->second, job->path, err);
-	name_beside(job->path, &names);
-	snprintf(self, sizeof(self), "/proc/self/fd/%d", job->draft);
+	if (*draft_path)
+		return put_in_place(draft_path, path, err);
+	name_beside(path, &names);
+	snprintf(self, sizeof(self), "/proc/self/fd/%d", draft);
 	if (linkat(AT_FDCWD, self, AT_FDCWD, names.draft, AT_SYMLINK_FOLLOW) < 0)
-		return fail_errno(err, "write %s", job->path);
-	return put_in_place(names.draft, job->path, err);
+		return fail_errno(err, "write %s", path);
+	return put_in_place(names.draft, path, err);
+}
+
+static int commit_draft(struct file_job *job, struct sbx_error *err)
+{
+	return commit(job->draft, job->second, job->path, err);
+}
+
+static int write_file(struct file_job *job, struct sbx_error *err)
+{
+	int status = open_draft(job, err);
+	auto_fd draft = fd_take(&job->fd);
+	auto_buffer named = job->bytes;
+
+	job->bytes = (struct buffer){ 0 };
+	if (status < 0)
+		return -1;
+	if (fd_write_all(draft, job->content, job->content_bytes) == 0)
+		return commit(draft, named.size ? named.data : "", job->path, err);
+	error_set_errno(err, "write %s", job->path);
+	if (named.size)
+		unlink(named.data);
+	return -1;
 }
 
 static int make_link(struct file_job *job, struct sbx_error *err)
@@ -244,37 +268,75 @@ static int (*const operations[FILE_OPERATIONS])(struct file_job *, struct sbx_er
 	[FILE_COMMIT] = commit_draft,     [FILE_MAKE_FOLDER] = make_folder,
 	[FILE_MAKE_LINK] = make_link,     [FILE_MOVE] = move_file,
 	[FILE_REMOVE] = remove_file,      [FILE_REMOVE_TREE] = remove_tree,
+	[FILE_WRITE] = write_file,
 };
 
-static int perform(const struct init *init, const struct message *message, struct file_job *job,
+/* Reads the step at *next into the job, and moves past it. Returns its operation, or -1. */
+static int take_step(const char **next, const char *end, struct file_job *job)
+{
+	struct file_step step;
+	const char *path_end, *second_end;
+
+	if (end - *next < (ptrdiff_t)sizeof(step))
+		return -1;
+	memcpy(&step, *next, sizeof(step));
+	job->path = *next + sizeof(step);
+	/* A NUL follows a message. */
+	if (step.operation >= FILE_OPERATIONS || (path_end = strchr(job->path, '\0')) == end ||
+	    end - (second_end = strchr(path_end + 1, '\0')) <= step.content_bytes)
+		return -1;
+	job->second = path_end + 1;
+	job->content = second_end + 1;
+	job->content_bytes = step.content_bytes;
+	job->mode = step.mode;
+	*next = job->content + job->content_bytes;
+	return step.operation;
+}
+
+static int perform(const struct init *init, int operation, struct file_job *job,
 		   struct sbx_error *err)
 {
-	const struct file_request *request = message_body(message, struct file_request);
-	struct buffer paths = message_strings(message, sizeof(*request));
-
-	if (!request || request->operation >= FILE_OPERATIONS || strings_count(&paths) != 2)
-		return fail(err, EBADMSG, "received a malformed file request");
-	job->path = strings_next(&paths, NULL);
-	job->second = strings_next(&paths, job->path);
-	job->mode = request->mode;
-	job->draft = message->fd_count > 1 ? message->fds[1] : -1;
 	if (!*job->path || strlen(job->path) >= PATH_MAX)
 		return fail(err, *job->path ? ENAMETOOLONG : ENOENT,
 			    "a path must have 1 to 4095 bytes");
-	if (*job->path != '/' || (request->operation == FILE_MOVE && *job->second != '/'))
+	if (*job->path != '/' || (operation == FILE_MOVE && *job->second != '/'))
 		if (chdir(init->plan->cwd) < 0)
 			return fail_errno(err, "enter the workspace");
-	return operations[request->operation](job, err);
+	return operations[operation](job, err);
+}
+
+static int perform_all(const struct init *init, const struct message *request, struct file_job *job,
+		       struct message *answer, struct sbx_error *err)
+{
+	const char *next = request->data, *end = next + request->size;
+
+	do {
+		int operation = take_step(&next, end, job);
+
+		if (operation < 0 || answer->fd_count == MESSAGE_MOST_FDS)
+			return fail(err, EBADMSG, "received a malformed file request");
+		if (perform(init, operation, job, err) < 0)
+			return -1;
+		if (job->fd >= 0)
+			answer->fds[answer->fd_count++] = fd_take(&job->fd);
+	} while (next < end);
+	answer->id = job->more;
+	answer->data = job->bytes.data;
+	answer->size = job->bytes.size;
+	return 0;
 }
 
 void init_serve_file(const struct init *init, struct message *request)
 {
-	struct file_job job = { .cookie = init->cookie, .fd = -1 };
+	struct file_job job = { .draft = request->fd_count > 1 ? request->fds[1] : -1,
+				.cookie = init->cookie,
+				.fd = -1 };
+	struct message answer = { CONTROL_DONE };
 	struct sbx_error err;
 
 	if (!request->fd_count || fcntl(request->fds[0], F_SETFL, O_NONBLOCK) < 0)
 		return;
-	int status = perform(init, request, &job, &err);
+	int status = perform_all(init, request, &job, &answer, &err);
 
 	/* Before the answer: a file that is still open for writing cannot be run. */
 	if (request->fd_count > 1)
@@ -282,8 +344,8 @@ void init_serve_file(const struct init *init, struct message *request)
 	if (status < 0)
 		channel_post(request->fds[0], CONTROL_FAILED, WITH_BODY(err));
 	else
-		channel_post(request->fds[0], CONTROL_DONE, job.more, job.bytes.data,
-			     job.bytes.size, { job.fd }, job.fd >= 0);
+		channel_send(request->fds[0], &answer);
+	message_close_fds(&answer);
 	fd_close(&job.fd);
 	buffer_free(&job.bytes);
 }

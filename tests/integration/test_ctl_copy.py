@@ -58,6 +58,35 @@ def test_a_folder_goes_in_and_out_with_its_links_and_modes(box, caller, canary):
     assert describe(caller.home / "back") == describe(tree)
 
 
+def test_many_files_of_all_sizes_go_in_through_a_fork_and_out(caller):
+    """More than one request holds, on both sides of the size that travels within one."""
+    box = Box(caller, "--name", "b", "--workspace-mode", "scratch")
+    tree = caller.mkdir("../tree")
+    sizes = [*range(70), 8191, 8192, 16383, 16384, 16385, 100_000]
+    for folder in (tree, tree / "sub"):
+        for size in sizes:
+            caller.write(folder / str(size), os.urandom(size), mode=0o700 if size % 2 else 0o644)
+    box.ctl("cp", tree, "b:").ok()
+    box.ctl("fork", "--name", "child", "b").ok()
+    caller.cleanup.callback(box.ctl, "kill", "child")
+    box.ctl("cp", "child:tree", "../back").ok()
+    assert describe(caller.home / "back") == describe(tree)
+
+
+@pytest.mark.parametrize("plant", ["mkfifo 20", "ln -s ../aim 20", "mkdir 20"])
+def test_one_file_among_many_that_cannot_be_written_is_named(box, caller, plant):
+    for name in range(40):
+        caller.write(f"../tree/{name}", "new")
+    box.sh(f"mkdir /tmp/tree; cd /tmp/tree; echo old >../aim; {plant}").ok()
+    refused(box.ctl("cp", "../tree", "b:/tmp", timeout=5), "/tmp/tree/20 is not a regular file")
+    assert box.sh("cat /tmp/aim; find /tmp -name '.sbx*'").ok() == "old"
+
+
+def test_a_file_that_does_not_know_its_size_goes_in_whole(box):
+    box.ctl("cp", "/proc/self/environ", "b:/tmp/file", env={"LONG": "x" * 50_000}).ok()
+    assert "LONG=" + "x" * 50_000 + "\0" in box.ctl("cp", "b:/tmp/file", "-").out
+
+
 def test_paths_mean_what_they_do_to_a_command(box, caller, canary):
     caller.write("real/file", "inside")
     box.sh(f"ln -s {canary} file; ln -s {canary.parent} folder; ln -s ../private up; "
@@ -125,4 +154,7 @@ def test_a_copy_that_fails_leaves_the_old_file(caller):
     box = Box(caller, "--name", "b", "--disk", "4M")
     box.ctl("cp", "-", "b:/tmp/file", input="old").ok()
     refused(box.ctl("cp", caller.write("large", bytes(8 << 20)), "b:/tmp/file"), "space")
+    box.sh("cat /dev/zero >/tmp/full")
+    refused(box.ctl("cp", caller.write("small", "new"), "b:/tmp/file"), "space")
+    box.sh("rm /tmp/full").ok()
     assert box.sh("ls -A /tmp; cat /tmp/file").ok() == "file\nold"

@@ -20,6 +20,7 @@ struct copy {
 	int folder;       /* on the host */
 	const char *path; /* in the sandbox */
 	int depth;
+	struct file_batch *batch; /* on the way in */
 };
 
 static char *join(const char *folder, const char *name)
@@ -63,13 +64,13 @@ static int send_folder(const struct copy *copy, int *fd, mode_t mode)
 	if (!dir)
 		return fail_memory(copy->err);
 	fd_take(fd);
-	if (file_make_folder(copy->sandbox, copy->path, mode | S_IRWXU, copy->err) < 0)
+	if (batch_make_folder(copy->batch, copy->path, mode | S_IRWXU, copy->err) < 0)
 		return -1;
 	for (struct dirent *entry; (entry = dir_next(dir));) {
 		auto_free char *path = join(copy->path, entry->d_name);
 
 		if (send_entry(&(struct copy){ copy->sandbox, copy->err, dirfd(dir), path,
-					       copy->depth + 1 },
+					       copy->depth + 1, copy->batch },
 			       entry->d_name, false) < 0)
 			return -1;
 	}
@@ -88,19 +89,28 @@ static int send_entry(const struct copy *copy, const char *name, bool top)
 
 	if (fd < 0 && errno == ELOOP && !top &&
 	    readlinkat(copy->folder, name, link, sizeof(link) - 1) > 0)
-		return sbx_file_make_link(copy->sandbox, copy->path, link, copy->err);
+		return batch_make_link(copy->batch, copy->path, link, copy->err);
 	if (fd < 0 || fstat(fd, &status) < 0)
 		return fail_errno(copy->err, "read %s", name);
 	if (S_ISDIR(status.st_mode) && copy->depth < MOST_DEPTH)
 		return send_folder(copy, &fd, status.st_mode & 0777);
 	if (!S_ISREG(status.st_mode) && !top)
 		return refuse_odd(copy, name);
-	return sbx_file_upload(copy->sandbox, copy->path, fd,
-			       S_ISREG(status.st_mode) ? status.st_mode & 0777 : 0, copy->err);
+	return batch_upload(copy->batch, copy->path, fd,
+			    S_ISREG(status.st_mode) ? status.st_mode & 0777 : 0, copy->err);
+}
+
+static int fetch_contents(const struct copy *copy, const struct sbx_entry *entry, int file, int to)
+{
+	if (file < 0)
+		return sbx_file_download(copy->sandbox, copy->path, to, copy->err);
+	return fd_copy(file, to, entry->size) < 0 ? fail_errno(copy->err, "copy %s", copy->path)
+						  : 0;
 }
 
 /* Beside its place first, so that a failure leaves the old file, and no link there is followed. */
-static int fetch_file(const struct copy *copy, const struct sbx_entry *entry, const char *name)
+static int fetch_file(const struct copy *copy, const struct sbx_entry *entry, int file,
+		      const char *name)
 {
 	char draft[32];
 	int status;
@@ -115,7 +125,7 @@ static int fetch_file(const struct copy *copy, const struct sbx_entry *entry, co
 				    entry->mode & 0777);
 
 		status = fd < 0 ? fail_errno(copy->err, "write %s", name)
-				: sbx_file_download(copy->sandbox, copy->path, fd, copy->err);
+				: fetch_contents(copy, entry, file, fd);
 	}
 	if (status == 0 && renameat(copy->folder, draft, copy->folder, name) < 0)
 		status = fail_errno(copy->err, "write %s", name);
@@ -124,12 +134,14 @@ static int fetch_file(const struct copy *copy, const struct sbx_entry *entry, co
 	return status;
 }
 
-static int fetch_listed(const struct sbx_entry *entry, void *context);
+static file_visitor fetch_listed;
 
-static int fetch_entry(const struct copy *copy, const struct sbx_entry *entry, const char *name)
+/* `file` is the entry if that is open already, or -1. */
+static int fetch_entry(const struct copy *copy, const struct sbx_entry *entry, int file,
+		       const char *name)
 {
 	if (S_ISREG(entry->mode) || entry->link)
-		return fetch_file(copy, entry, name);
+		return fetch_file(copy, entry, file, name);
 	if (!S_ISDIR(entry->mode) || copy->depth >= MOST_DEPTH)
 		return refuse_odd(copy, copy->path);
 	mkdirat(copy->folder, name, (entry->mode & 0777) | S_IRWXU);
@@ -138,19 +150,19 @@ static int fetch_entry(const struct copy *copy, const struct sbx_entry *entry, c
 
 	if (folder < 0)
 		return fail_errno(copy->err, "make the folder %s", name);
-	return sbx_file_list(
+	return file_list_opened(
 		copy->sandbox, copy->path, fetch_listed,
 		&(struct copy){ copy->sandbox, copy->err, folder, copy->path, copy->depth + 1 },
 		copy->err);
 }
 
-static int fetch_listed(const struct sbx_entry *entry, void *context)
+static int fetch_listed(const struct sbx_entry *entry, int file, void *context)
 {
 	struct copy copy = *(struct copy *)context;
 	auto_free char *path = join(copy.path, entry->name);
 
 	copy.path = path;
-	return fetch_entry(&copy, entry, entry->name);
+	return fetch_entry(&copy, entry, file, entry->name);
 }
 
 /* The name under which a source goes into a folder. For "folder/." that is the folder itself. */
@@ -171,7 +183,8 @@ static bool is_folder(struct sbx_sandbox *sandbox, const char *path)
 
 int copy_in(struct call *call, const char *source, const char *destination)
 {
-	struct copy copy = { call->sandbox, &call->err, AT_FDCWD, destination };
+	struct file_batch batch = { call->sandbox };
+	struct copy copy = { call->sandbox, &call->err, AT_FDCWD, destination, .batch = &batch };
 	auto_free char *scratch = join(".", source);
 	auto_free char *within = join(destination, last_name(scratch));
 
@@ -183,7 +196,10 @@ int copy_in(struct call *call, const char *source, const char *destination)
 		copy.path = within;
 	if (!is_device(source) && resolve(call, source, &place) < 0)
 		return -1;
-	return send_entry(&copy, is_device(source) ? source : place.path, true);
+
+	int status = send_entry(&copy, is_device(source) ? source : place.path, true);
+
+	return batch_flush(&batch, &call->err) < 0 ? -1 : status;
 }
 
 int copy_out(struct call *call, const char *source, const char *destination)
@@ -218,7 +234,7 @@ int copy_out(struct call *call, const char *source, const char *destination)
 
 	if (folder < 0)
 		return fail_errno(&call->err, "write %s", destination);
-	return fetch_entry(&(struct copy){ call->sandbox, &call->err, folder, source }, &entry,
+	return fetch_entry(&(struct copy){ call->sandbox, &call->err, folder, source }, &entry, -1,
 			   name);
 }
 
