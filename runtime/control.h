@@ -10,7 +10,7 @@
 #include <stdint.h>
 
 enum {
-	CONTROL_VERSION = 1,
+	CONTROL_VERSION = 2,
 	CONTROL_CHANNEL = 3,
 	SANDBOX_ID_LENGTH = 12
 };

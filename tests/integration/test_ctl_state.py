@@ -12,7 +12,7 @@ from support.persistent import Box, listed, refused, state_folder
 from support.timing import scaled
 
 HEADER = struct.Struct("III")
-VERSION = 1
+VERSION = 2
 FAILED, DONE, HELLO = 0, VERSION << 16, (VERSION << 16) + 6
 SBX_ERROR_VERSION = 1002
 
@@ -126,7 +126,7 @@ def test_a_client_of_another_version_is_told_so(caller):
     ours, theirs = ask(box, HEADER.pack(HELLO, 0, 0), HEADER.pack(HELLO + (1 << 16), 0, 0))
     assert ours[0] == DONE and box.id.encode() in ours[1]
     assert (theirs[0], struct.unpack_from("i", theirs[1])[0]) == (FAILED, SBX_ERROR_VERSION)
-    assert b"version 1" in theirs[1] and b"version 2" in theirs[1]
+    assert b"version 2" in theirs[1] and b"version 3" in theirs[1]
 
 
 def test_a_sandbox_of_another_version_is_reported(caller):
@@ -137,7 +137,7 @@ def test_a_sandbox_of_another_version_is_reported(caller):
         os.chown(path, caller.uid, caller.gid)
         listener.listen()
         listener.settimeout(scaled(10))
-        for version, status, words in ((VERSION, 0, ""), (VERSION + 1, 125, "version 2")):
+        for version, status, words in ((VERSION, 0, ""), (VERSION + 1, 125, "version 3")):
             client = caller.start("sbx-ctl", "pause", "a" * 12)
             with listener.accept()[0] as peer:
                 peer.recv(4096)

@@ -74,7 +74,7 @@ static int send_folder(const struct copy *copy, int *fd, mode_t mode)
 			       entry->d_name, false) < 0)
 			return -1;
 	}
-	return 0;
+	return errno ? fail_errno(copy->err, "list what goes to %s", copy->path) : 0;
 }
 
 /* What the user named has been resolved already, and may be a pipe. */
