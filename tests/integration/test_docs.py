@@ -17,9 +17,6 @@ from support.manuals import example
 from support.persistent import Box
 from support.testhost import ADDRESS, RANGE
 
-# Pages whose examples are all run by something other than this suite.
-RUN_ELSEWHERE = {"docs/install.md": "tests/vm/packages"}
-
 INDEX_NAMES = ("pypi.org", "files.pythonhosted.org")
 FETCH = "for name in pypi.org files.pythonhosted.org denied.test; do curl -s $name/small; done; :"
 FETCHED = [f"{name} 80 /small" for name in INDEX_NAMES]
@@ -49,14 +46,8 @@ def places(blocks):
 
 def test_every_example_is_run():
     run = set(asked_for())
-    assert places(block for page in manuals.pages() if page not in RUN_ELSEWHERE
-                  for block in manuals.blocks(page)
+    assert places(block for page in manuals.pages() for block in manuals.blocks(page)
                   if block.is_example and block.text not in run) == []
-
-
-def test_a_page_that_is_run_elsewhere_is_named_by_its_runner():
-    for page in RUN_ELSEWHERE.keys() & manuals.pages():
-        assert Path(page).name in (manuals.CHECKOUT / RUN_ELSEWHERE[page]).read_text()
 
 
 def test_no_example_lacks_its_language():
