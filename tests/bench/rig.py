@@ -4,6 +4,7 @@ import contextlib
 import statistics
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 from support import machine, processes, testhost
@@ -31,6 +32,20 @@ class Rig:
         source = Path(__file__).parent / "programs" / f"{name}.c"
         subprocess.run(["gcc", "-O2", "-Wall", "-Wextra", "-o", program, source], check=True)
         return program
+
+    def race(self, caller, rounds, runs, *commands, **options):
+        """The median milliseconds of each command, which is a list that starts with a full path."""
+        if not (driver := self.top / "race").exists():
+            self.build("race")
+        words = [word for command in commands for word in (";", *command)][1:]
+        run = caller.run(driver, str(rounds), str(runs), "1", *words, timeout=300, **options)
+        return [float(line.split()[0]) for line in run.ok().splitlines()]
+
+
+def elapsed_ms(work):
+    began = time.perf_counter()
+    work()
+    return (time.perf_counter() - began) * 1000
 
 
 @contextlib.contextmanager

@@ -1,7 +1,6 @@
 """`true` in a live sandbox through MCP and through sbx-docker, against a cold bubblewrap run."""
 
 import statistics
-import subprocess
 import time
 
 from bench.rig import interleave
@@ -13,13 +12,7 @@ ROUNDS = 20
 RUNS = 8
 
 
-def race_ms(caller, driver, rounds, *commands):
-    run = caller.run(driver, str(rounds), str(RUNS), "1", *commands, timeout=120,
-                     stderr=subprocess.DEVNULL)
-    return [float(line.split()[0]) for line in run.ok().splitlines()]
-
-
-def mcp_ms(caller, driver, peer):
+def mcp_ms(rig, caller, peer):
     """From writing the request to having parsed the answer."""
     server = Server(caller)
 
@@ -31,21 +24,20 @@ def mcp_ms(caller, driver, peer):
     call()
     return interleave(ROUNDS, lambda turn: turn(),
                       [lambda: statistics.median(call() for _ in range(RUNS)),
-                       lambda: race_ms(caller, driver, 1, *peer)[0]])
+                       lambda: rig.race(caller, 1, RUNS, peer)[0]])
 
 
-def docker_ms(caller, driver, peer):
+def docker_ms(rig, caller, peer):
     docker = caller.prefix / "bin/sbx-docker"
     id = caller.run(docker, "run", "--rm", "-d", "host", "sleep", "3600").ok()
     caller.cleanup.callback(caller.run, docker, "rm", "-f", id)
-    return race_ms(caller, driver, ROUNDS, docker, "exec", id, TRUE, ";", *peer)
+    return rig.race(caller, ROUNDS, RUNS, [docker, "exec", id, TRUE], peer)
 
 
 def measure(rig):
-    driver = rig.build("race")
     for name in rig.caller_names:
         for what, times in (("run_command through MCP", mcp_ms), ("sbx-docker exec", docker_ms)):
             with rig.caller(name) as caller:
                 peer = [*bubblewrap(caller, caller.workspace), TRUE]
-                yield Row(f"{name}: {what}", "ms", *times(caller, driver, peer), "bubblewrap",
+                yield Row(f"{name}: {what}", "ms", *times(rig, caller, peer), "bubblewrap",
                           at_most=0.5)
