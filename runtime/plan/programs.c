@@ -48,6 +48,11 @@ struct listed {
 	ino_t inode;
 };
 
+struct pattern {
+	const char *text;
+	char first, last; /* what a match must begin and end with, or 0 */
+};
+
 struct search {
 	struct view *view;
 	struct buffer folders;  /* free of links; those with programs alone come first */
@@ -140,13 +145,28 @@ static bool is_pattern(const char *text)
 	return strpbrk(text, "*?[");
 }
 
+/* There are thousands of names, and nearly all are ruled out by their first or last letter. */
 static bool matches_any(const struct buffer *patterns, const char *name)
 {
-	for_each_string(pattern, patterns)
-		if ((*pattern == *name || strchr("*?[", *pattern)) &&
-		    fnmatch(pattern, name, 0) == 0)
+	char last = name[strlen(name) - 1];
+
+	for_each_item(struct pattern, pattern, patterns)
+		if ((!pattern->first || pattern->first == *name) &&
+		    (!pattern->last || pattern->last == last) &&
+		    fnmatch(pattern->text, name, 0) == 0)
 			return true;
 	return false;
+}
+
+static void add_pattern(struct buffer *patterns, const char *text)
+{
+	struct pattern pattern = { text, *text, text[strlen(text) - 1] };
+
+	if (strchr("*?[\\", pattern.first))
+		pattern.first = 0;
+	if (strchr("*?]", pattern.last))
+		pattern.last = 0;
+	buffer_add(patterns, &pattern, sizeof(pattern));
 }
 
 /* The real files that some names, patterns and paths stand for. Folders are read only if need be.
@@ -154,7 +174,7 @@ static bool matches_any(const struct buffer *patterns, const char *name)
 static void find_programs(struct search *search, const struct buffer *wanted,
 			  struct buffer *matches)
 {
-	auto_buffer names = { 0 };
+	auto_buffer patterns = { 0 };
 	bool must_list = false;
 
 	for_each_string(entry, wanted) {
@@ -162,30 +182,20 @@ static void find_programs(struct search *search, const struct buffer *wanted,
 		if (*entry == '/')
 			add_match(search, "", entry + 1, matches);
 		else
-			strings_add(&names, entry);
+			add_pattern(&patterns, entry);
 	}
+	matches->failed |= patterns.failed;
 	if (!must_list) {
 		for_each_string(folder, &search->folders)
-			for_each_string(name, &names)
-				add_match(search, folder, name, matches);
+			for_each_item(struct pattern, name, &patterns)
+				add_match(search, folder, name->text, matches);
 		return;
 	}
-
-	/* Most names are ruled out by their first letter. */
-	bool begins[256] = { 0 }, any_begins = false;
-
-	for_each_string(name, &names) {
-		begins[(unsigned char)*name] = true;
-		any_begins |= strchr("*?[\\", *name) != NULL;
-	}
 	list_folders(search);
-	for (size_t i = 0; i < search->entry_count; i++) {
-		const struct listed *entry = &search->entries[i];
-
-		if ((any_begins || begins[(unsigned char)*entry->name]) &&
-		    matches_any(&names, entry->name))
-			add_match(search, entry->folder, entry->name, matches);
-	}
+	for (size_t i = 0; i < search->entry_count; i++)
+		if (matches_any(&patterns, search->entries[i].name))
+			add_match(search, search->entries[i].folder, search->entries[i].name,
+				  matches);
 }
 
 /* perl and perl5.36.0 are one file. */
