@@ -146,8 +146,12 @@ static int write_record(struct sandbox *sandbox, struct sbx_error *err)
 
 /* An overlay would show the folder that the mount covers. Only root is not stopped by the kernel.
  */
-static int refuse_mounts(const char *workspace, struct sbx_error *err)
+int folder_refuse_mounts(const struct plan *plan, struct sbx_error *err)
 {
+	if (!plan->cow || !plan->ns.privileged)
+		return 0;
+
+	const char *workspace = plan->workspace;
 	auto_file table = setmntent("/proc/self/mounts", "re");
 
 	if (!table)
@@ -192,7 +196,7 @@ int folder_record(struct sandbox *sandbox, struct sbx_error *err)
 {
 	struct plan *plan = sandbox->plan;
 
-	if (plan->cow && plan->ns.privileged && refuse_mounts(plan->workspace, err) < 0)
+	if (folder_refuse_mounts(plan, err) < 0)
 		return -1;
 
 	int status = sandbox->folder < 0                           ? 0

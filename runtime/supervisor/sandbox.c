@@ -67,6 +67,9 @@ static int open_owned_trees(struct plan *plan, struct sbx_error *err)
 		if ((status = open_trees(plan, op, &last, err)) < 0)
 			break;
 	fd_close(&last.namespace);
+	/* If a mount beneath the workspace could not be idmapped, --user would not help. */
+	if (status < 0)
+		folder_refuse_mounts(plan, err);
 	return status;
 }
 

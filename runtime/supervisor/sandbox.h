@@ -124,6 +124,7 @@ void audit_end(struct sandbox *sandbox);
 
 /* folder.c: what a sandbox keeps in the store. */
 int folder_create(struct sandbox *sandbox, struct sbx_error *err);
+int folder_refuse_mounts(const struct plan *plan, struct sbx_error *err);
 int folder_record(struct sandbox *sandbox, struct sbx_error *err);
 bool folder_has_changes(const struct sandbox *sandbox);
 void folder_close(struct sandbox *sandbox, bool started);
