@@ -1,4 +1,4 @@
-project('sbx', 'c', version: '0.1.0', meson_version: '>=1.0',
+project('sbx', 'c', version: '0.1.0', license: 'MIT', meson_version: '>=1.0',
         default_options: ['c_std=gnu17', 'warning_level=2', 'buildtype=debugoptimized',
                           'b_pie=true', 'libdir=lib', 'pkgconfig.relocatable=true'])
 
