@@ -69,7 +69,7 @@ static bool steers_git(const char *path, mode_t mode)
 {
 	const char *inside = NULL;
 
-	for (const char *part = path; part; part = strchr(part, '/'), part += part != NULL) {
+	for (const char *part = path; *(part += *part == '/'); part = strchrnul(part, '/')) {
 		size_t length = strcspn(part, "/");
 		char name[24];
 
@@ -94,7 +94,8 @@ bool changes_withhold(struct changes *changes, const struct change *change)
 	size_t index;
 
 	json_array_foreach(json_object_get(changes->record, "withheld"), index, entry) {
-		auto_free char *path = strdup(json_string_value(entry));
+		auto_free char *path =
+			json_is_string(entry) ? strdup(json_string_value(entry)) : NULL;
 
 		if (!path || !text_decode_percents(path, strlen(path), path) ||
 		    path_below(change->path, path))
