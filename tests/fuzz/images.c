@@ -156,10 +156,14 @@ static void read_name(const char *name, struct arena *arena)
 	struct sbx_error err = { 0 };
 	const char *file = store_image_file(name, arena, &err);
 	json_auto_t *encoded = store_encode(name);
+	json_auto_t *record = json_pack("{s[s]}", "withheld", "/a%20b/c");
+	struct change change = { arena_printf(arena, "/%s", name), .after.st_mode = S_IFREG };
 
 	if (succeeded(file ? 0 : -1, &err))
 		assert(*file != '.' && !strchr(file, '/') && strchr(file, ':'));
 	assert(!strcmp(store_decode(encoded, arena), name));
+	assert(changes_withhold(&(struct changes){ .record = record }, &change) ||
+	       (!text_after(name, ".git/hooks/") && !text_after(name, "a b/c/")));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
