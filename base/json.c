@@ -22,6 +22,13 @@ json_t *json_of_text(const char *text)
 	return text ? json_of_bytes(text, strlen(text)) : json_null();
 }
 
+const char *json_text_in(const json_t *object, const char *name, const char *fallback)
+{
+	const char *text = json_string_value(json_object_get(object, name));
+
+	return text && *text ? text : fallback;
+}
+
 json_t *json_of_output(const struct buffer *output)
 {
 	json_t *string = json_stringn(output->data ? output->data : "", output->size);

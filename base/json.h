@@ -1,4 +1,4 @@
-/* JSON strings from bytes that need not be UTF-8, such as paths. */
+/* JSON strings: made from bytes that need not be UTF-8, such as paths, and read from objects. */
 #pragma once
 
 #include <jansson.h>
@@ -8,6 +8,9 @@ json_t *json_of_bytes(const char *bytes, size_t size);
 
 /* NULL gives null. */
 json_t *json_of_text(const char *text);
+
+/* A member's text, or the fallback if it is missing, empty or no string. */
+const char *json_text_in(const json_t *object, const char *name, const char *fallback);
 
 struct buffer;
 

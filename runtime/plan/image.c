@@ -3,6 +3,7 @@
 
 #include <sys/file.h>
 
+#include "base/json.h"
 #include "base/text.h"
 #include "runtime/store/store.h"
 
@@ -27,13 +28,6 @@ int image_read(struct plan *plan, struct sbx_error *err)
 			"there is no image %s; get it with `sbx-ctl image pull` or `image import`",
 			name);
 	return plan->image ? 0 : -1;
-}
-
-static const char *text_of(struct plan *plan, const char *name, const char *fallback)
-{
-	const char *text = json_string_value(json_object_get(plan->image, name));
-
-	return text && *text ? text : fallback;
 }
 
 static int choose_user(struct plan *plan, const char *wanted, struct sbx_error *err)
@@ -66,8 +60,8 @@ int image_plan_account(struct plan *plan, struct sbx_error *err)
 			    "identity.user cannot be combined with an image; run sbx as that user");
 	ns->uid = (uid_t)json_integer_value(json_object_get(plan->image, "uid"));
 	ns->gid = (gid_t)json_integer_value(json_object_get(plan->image, "gid"));
-	plan->user = text_of(plan, "user", "root");
-	plan->image_home = text_of(plan, "home", "/");
+	plan->user = json_text_in(plan->image, "user", "root");
+	plan->image_home = json_text_in(plan->image, "home", "/");
 	if (policy_has(plan->policy, KEY_IMAGE_USER) &&
 	    choose_user(plan, policy_text(plan->policy, KEY_IMAGE_USER), err) < 0)
 		return -1;
@@ -85,7 +79,7 @@ void image_add_root(struct view *view)
 {
 	struct plan *plan = view->plan;
 	const json_t *layers = json_object_get(plan->image, "layers");
-	const char *folder = text_of(plan, "folder", NULL);
+	const char *folder = json_text_in(plan->image, "folder", NULL);
 	struct overlay *overlay = arena_alloc(view->arena, sizeof(*overlay));
 	struct mount_op *root = arena_alloc(view->arena, sizeof(*root));
 	auto_buffer seen = { 0 };

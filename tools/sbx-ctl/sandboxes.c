@@ -1,6 +1,7 @@
 /* The verbs that act on whole sandboxes. */
 #include <time.h>
 
+#include "base/json.h"
 #include "base/text.h"
 #include "tools/sbx-ctl/ctl.h"
 
@@ -44,24 +45,18 @@ int ctl_create(struct call *call)
 	return call->sandbox ? puts(sbx_sandbox_id(call->sandbox)) < 0 : -1;
 }
 
-static const char *field(const json_t *record, const char *name)
-{
-	const char *text = json_string_value(json_object_get(record, name));
-
-	return text ? text : "-";
-}
-
 static void print_row(const json_t *record)
 {
 	double age_s = (double)time(NULL) - json_number_value(json_object_get(record, "created"));
 	uint64_t unit_s = age_s >= 7200 ? 3600 : age_s >= 120 ? 60 : 1;
 	uint64_t shown_s = age_s < 1 ? 1 : (uint64_t)age_s / unit_s * unit_s;
 
-	printf("%s  %-20s %-8s %-6s ", field(record, "id"), field(record, "name"),
-	       field(record, "state"), text_of_ms(shown_s * 1000).text);
-	print_safely(field(record, "principal"), 12);
+	printf("%s  %-20s %-8s %-6s ", json_text_in(record, "id", "-"),
+	       json_text_in(record, "name", "-"), json_text_in(record, "state", "-"),
+	       text_of_ms(shown_s * 1000).text);
+	print_safely(json_text_in(record, "principal", "-"), 12);
 	putchar(' ');
-	print_safely(field(record, "workspace"), 0);
+	print_safely(json_text_in(record, "workspace", "-"), 0);
 	putchar('\n');
 }
 
@@ -91,7 +86,7 @@ int ctl_list(struct call *call)
 		       "WORKSPACE");
 	json_array_foreach(records, index, record)
 		if (quiet)
-			puts(field(record, "id"));
+			puts(json_text_in(record, "id", "-"));
 		else
 			print_row(record);
 	return 0;

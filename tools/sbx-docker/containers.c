@@ -75,7 +75,7 @@ bool container_lacks(struct sbx_sandbox *sandbox, const char *program, const cha
 
 static bool has_exited(const json_t *record)
 {
-	return !strcmp(text_at(record, "state"), "exited");
+	return !strcmp(json_text_in(record, "state", ""), "exited");
 }
 
 typedef int action(struct call *call, const json_t *record, const void *setting);
@@ -150,7 +150,7 @@ static int send_signal(struct call *call, const json_t *record, const void *sett
 
 	if (has_exited(record))
 		return fail(&call->err, ESRCH, "cannot kill container: container %s is not running",
-			    text_at(record, "id"));
+			    json_text_in(record, "id", ""));
 	return signal_main(call, number, number == SIGKILL ? -1 : 0) < 0 ? -1 : 0;
 }
 
@@ -172,7 +172,7 @@ static int remove_one(struct call *call, const json_t *record, const void *force
 		return fail(
 			&call->err, EBUSY,
 			"cannot remove container %s: container is running: stop the container before removing or force remove",
-			text_at(record, "id"));
+			json_text_in(record, "id", ""));
 	return sbx_sandbox_kill(call->sandbox, &call->err);
 }
 
@@ -191,9 +191,9 @@ int docker_remove(struct call *call)
 
 static int set_paused(struct call *call, const json_t *record, const void *pausing)
 {
-	if (strcmp(text_at(record, "state"), pausing ? "running" : "paused") != 0)
-		return fail(&call->err, EBUSY, "container %s is not %s", text_at(record, "id"),
-			    pausing ? "running" : "paused");
+	if (strcmp(json_text_in(record, "state", ""), pausing ? "running" : "paused") != 0)
+		return fail(&call->err, EBUSY, "container %s is not %s",
+			    json_text_in(record, "id", ""), pausing ? "running" : "paused");
 	return (pausing ? sbx_sandbox_pause : sbx_sandbox_resume)(call->sandbox, &call->err);
 }
 

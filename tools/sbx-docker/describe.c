@@ -18,13 +18,6 @@ static const json_t *value_at(const json_t *value, const char *path, size_t size
 	return value;
 }
 
-const char *text_at(const json_t *value, const char *path)
-{
-	const char *text = json_string_value(value_at(value, path, strlen(path)));
-
-	return text ? text : "";
-}
-
 /* Of Go's templates, those that callers use: {{.A.B}} and {{json .A.B}}. */
 static int print_template(const char *template, const json_t *object, struct sbx_error *err)
 {
@@ -72,18 +65,20 @@ json_t *docker_find_image(const char *name, struct sbx_error *err)
 static const char *image_id(const json_t *image)
 {
 	const json_t *layers = json_object_get(image, "layers");
+	const char *top = json_string_value(json_array_get(layers, json_array_size(layers) - 1));
 
-	return text_at(json_array_get(layers, json_array_size(layers) - 1), "");
+	return top ? top : "";
 }
 
 static json_t *describe_image(const json_t *image)
 {
-	return json_pack(
-		"{so s[s] ss s{sO? sO? sO? sO?}}", "Id",
-		json_sprintf("sha256:%.64s", image_id(image)), "RepoTags", text_at(image, "name"),
-		"Os", "linux", "Config", "Env", json_object_get(image, "env"), "WorkingDir",
-		json_object_get(image, "folder"), "Entrypoint",
-		json_object_get(image, "entrypoint"), "Cmd", json_object_get(image, "command"));
+	return json_pack("{so s[s] ss s{sO? sO? sO? sO?}}", "Id",
+			 json_sprintf("sha256:%.64s", image_id(image)), "RepoTags",
+			 json_text_in(image, "name", ""), "Os", "linux", "Config", "Env",
+			 json_object_get(image, "env"), "WorkingDir",
+			 json_object_get(image, "folder"), "Entrypoint",
+			 json_object_get(image, "entrypoint"), "Cmd",
+			 json_object_get(image, "command"));
 }
 
 static json_t *describe_container(struct call *call)
@@ -91,7 +86,7 @@ static json_t *describe_container(struct call *call)
 	auto_free char *text = sbx_sandbox_inspect(call->sandbox, &call->err);
 	json_auto_t *facts = text ? json_loads(text, 0, NULL) : NULL;
 	json_t *labels = json_object_get(facts, "labels"), *forward;
-	const char *state = text_at(facts, "state"), *id = text_at(facts, "id");
+	const char *state = json_text_in(facts, "state", ""), *id = json_text_in(facts, "id", "");
 	size_t index;
 
 	if (!facts)
@@ -111,9 +106,9 @@ static json_t *describe_container(struct call *call)
 	}
 	return json_pack("{so so s{ss sb sb sI} s{sO sO sO} s{so}}", "Id",
 			 json_sprintf("%s%s%s%s%s%.4s", id, id, id, id, id, id), "Name",
-			 json_sprintf("/%s", *text_at(facts, "name") ? text_at(facts, "name") : id),
-			 "State", "Status", state, "Running", strcmp(state, "exited") != 0,
-			 "Paused", !strcmp(state, "paused"), "ExitCode",
+			 json_sprintf("/%s", json_text_in(facts, "name", id)), "State", "Status",
+			 state, "Running", strcmp(state, "exited") != 0, "Paused",
+			 !strcmp(state, "paused"), "ExitCode",
 			 json_integer_value(json_object_get(facts, "status")), "Config", "Image",
 			 json_object_get(labels, LABEL_IMAGE), "WorkingDir",
 			 json_object_get(labels, LABEL_FOLDER), "Labels", labels, "NetworkSettings",
@@ -159,10 +154,10 @@ int docker_port(struct call *call)
 			    port, bindings)
 		if (!wanted)
 			printf("%s -> 127.0.0.1:%s\n", port,
-			       text_at(json_array_get(bindings, 0), "HostPort"));
+			       json_text_in(json_array_get(bindings, 0), "HostPort", ""));
 		else if (strtol(wanted, NULL, 10) == strtol(port, NULL, 10))
-			return printf("127.0.0.1:%s\n",
-				      text_at(json_array_get(bindings, 0), "HostPort")) < 0;
+			return printf("127.0.0.1:%s\n", json_text_in(json_array_get(bindings, 0),
+								     "HostPort", "")) < 0;
 	return !facts   ? -1
 	       : wanted ? fail(&call->err, ENOENT, "no public port '%s' is published", wanted)
 			: 0;
@@ -172,14 +167,14 @@ static bool has_names(const json_t *record, const struct buffer *filters)
 {
 	for_each_string(filter, filters)
 		if (text_after(filter, "name=") &&
-		    !strstr(text_at(record, "name"), text_after(filter, "name=")))
+		    !strstr(json_text_in(record, "name", ""), text_after(filter, "name=")))
 			return false;
 	return true;
 }
 
 static int print_container(const json_t *record, const char *template, struct sbx_error *err)
 {
-	const char *state = text_at(record, "state"), *id = text_at(record, "id");
+	const char *state = json_text_in(record, "state", ""), *id = json_text_in(record, "id", "");
 	json_auto_t *status =
 		!strcmp(state, "exited")
 			? json_sprintf("Exited (%lld)",
@@ -188,13 +183,12 @@ static int print_container(const json_t *record, const char *template, struct sb
 	json_auto_t *row =
 		json_pack("{ss sO ss ss sO}", "ID", id, "Image",
 			  json_object_get(json_object_get(record, "labels"), LABEL_IMAGE), "Names",
-			  *text_at(record, "name") ? text_at(record, "name") : id, "State", state,
-			  "Status", status);
+			  json_text_in(record, "name", id), "State", state, "Status", status);
 
 	if (template)
 		return print_template(template, row, err);
-	return printf("%s   %-30s %-14s %s\n", id, text_at(row, "Image"), text_at(row, "Status"),
-		      text_at(row, "Names")) < 0;
+	return printf("%s   %-30s %-14s %s\n", id, json_text_in(row, "Image", ""),
+		      json_text_in(row, "Status", ""), json_text_in(row, "Names", "")) < 0;
 }
 
 /* Here alone, Docker reads \t and \n in a template, and makes columns after the word "table". */
@@ -242,7 +236,7 @@ int docker_list(struct call *call)
 	if (records && !quiet && !template.size)
 		printf("%-15s%-31s%-15s%s\n", "CONTAINER ID", "IMAGE", "STATUS", "NAMES");
 	json_array_foreach(records, index, record)
-		if ((all || strcmp(text_at(record, "state"), "exited") != 0) &&
+		if ((all || strcmp(json_text_in(record, "state", ""), "exited") != 0) &&
 		    has_names(record, &filters) &&
 		    print_container(record, quiet ? "{{.ID}}" : template.data, &call->err) < 0)
 			return -1;
@@ -251,7 +245,7 @@ int docker_list(struct call *call)
 
 static void print_image(const json_t *image, bool quiet)
 {
-	const char *name = text_at(image, "name"), *colon = strrchr(name, ':');
+	const char *name = json_text_in(image, "name", ""), *colon = strrchr(name, ':');
 	int length = colon && !strchr(colon, '/') ? (int)(colon - name) : (int)strlen(name);
 
 	if (!quiet)
@@ -284,8 +278,8 @@ int docker_images(struct call *call)
 	if (wanted && !strcmp(wanted, HOST_IMAGE))
 		puts(quiet ? "000000000000" : HOST_IMAGE);
 	json_array_foreach(all, index, image)
-		if (!wanted || (text_after(text_at(image, "name"), wanted) &&
-				*text_after(text_at(image, "name"), wanted) == ':'))
+		if (!wanted || (text_after(json_text_in(image, "name", ""), wanted) &&
+				*text_after(json_text_in(image, "name", ""), wanted) == ':'))
 			print_image(image, quiet);
 	return 0;
 }

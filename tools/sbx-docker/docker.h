@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/json.h"
 #include "tools/common/remote.h"
 #include "tools/common/verbs.h"
 
@@ -35,6 +36,3 @@ bool container_lacks(struct sbx_sandbox *sandbox, const char *program, const cha
 
 /* describe.c: a new reference to an image's record, or NULL with ENOENT. */
 json_t *docker_find_image(const char *name, struct sbx_error *err);
-
-/* Text at a path of keys, or "". */
-const char *text_at(const json_t *value, const char *path);

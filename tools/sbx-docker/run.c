@@ -143,7 +143,8 @@ int docker_run(struct call *call)
 	bool missing =
 		status == 0 && flags.detach &&
 		container_lacks(call->sandbox, argv[0],
-				flags.folder ? flags.folder : text_at(image, "folder"), &env);
+				flags.folder ? flags.folder : json_text_in(image, "folder", ""),
+				&env);
 
 	if (status == 0 && !missing)
 		status = start(call, &flags, &command);
@@ -170,7 +171,7 @@ int docker_exec(struct call *call)
 
 	json_auto_t *record = container_find(call, call->operands[0]);
 	auto_free const char **env = strings_vector(&flags.env);
-	const char *state = text_at(record, "state");
+	const char *state = json_text_in(record, "state", "");
 	const char *folder =
 		json_string_value(json_object_get(json_object_get(record, "labels"), LABEL_FOLDER));
 

@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 
 #include "base/fd.h"
+#include "base/json.h"
 #include "base/text.h"
 #include "ns/ns.h"
 
@@ -71,13 +72,6 @@ static json_t *read_json(int folder, const char *path, const char *digest, struc
 		     : fail_null(fail(err, EBADMSG, "%.200s is not JSON: %s", path, problem.text));
 }
 
-static const char *text_in(const json_t *object, const char *name)
-{
-	const char *text = json_string_value(json_object_get(object, name));
-
-	return text ? text : "";
-}
-
 static const char *hex_of(const char *digest, struct arena *arena, struct sbx_error *err)
 {
 	const char *hex = digest ? text_after(digest, "sha256:") : NULL;
@@ -91,7 +85,7 @@ static const char *hex_of(const char *digest, struct arena *arena, struct sbx_er
 static json_t *read_blob(int folder, const json_t *descriptor, struct arena *arena,
 			 struct sbx_error *err)
 {
-	const char *hex = hex_of(text_in(descriptor, "digest"), arena, err);
+	const char *hex = hex_of(json_text_in(descriptor, "digest", ""), arena, err);
 
 	return hex ? read_json(folder, arena_printf(arena, "blobs/sha256/%s", hex), hex, err)
 		   : NULL;
@@ -106,7 +100,8 @@ static bool is_tagged(const char *name, const char *tag)
 
 static const char *name_of(const json_t *entry)
 {
-	return text_in(json_object_get(entry, "annotations"), "org.opencontainers.image.ref.name");
+	return json_text_in(json_object_get(entry, "annotations"),
+			    "org.opencontainers.image.ref.name", "");
 }
 
 static bool has_tag(const json_t *entry, const char *tag)
@@ -122,7 +117,8 @@ static bool has_tag(const json_t *entry, const char *tag)
 
 static bool allows(const json_t *platform, const char *field, const char *ours)
 {
-	return !*text_in(platform, field) || !strcmp(text_in(platform, field), ours);
+	return !*json_text_in(platform, field, "") ||
+	       !strcmp(json_text_in(platform, field, ""), ours);
 }
 
 /* Of those for this machine: the one with the tag, the first of one image's platforms, or the only.
@@ -140,7 +136,7 @@ static const json_t *choose(const json_t *manifests, const char *tag, struct sbx
 			continue;
 		if (has_tag(entry, tag))
 			return entry;
-		if (!unnamed && *text_in(platform, "architecture") && !*name_of(entry))
+		if (!unnamed && *json_text_in(platform, "architecture", "") && !*name_of(entry))
 			unnamed = entry;
 		chosen = entry;
 		count++;
@@ -174,7 +170,7 @@ static int read_layout(int folder, const char *tag, struct source *source, struc
 	    !(source->config = read_blob(folder, json_object_get(manifest, "config"), arena, err)))
 		return -1;
 	json_array_foreach(json_object_get(manifest, "layers"), index, layer) {
-		const char *hex = hex_of(text_in(layer, "digest"), arena, err);
+		const char *hex = hex_of(json_text_in(layer, "digest", ""), arena, err);
 
 		if (!hex)
 			return -1;
@@ -191,7 +187,7 @@ static int read_saved(int folder, const char *tag, struct source *source, struct
 {
 	json_auto_t *manifests = read_json(folder, "manifest.json", NULL, err);
 	const json_t *manifest = manifests ? choose(manifests, tag, err) : NULL, *layer;
-	const char *config = text_in(manifest, "Config"), *slash = strrchr(config, '/');
+	const char *config = json_text_in(manifest, "Config", ""), *slash = strrchr(config, '/');
 	const char *named = arena_printf(arena, "%.64s", slash ? slash + 1 : config);
 	size_t index;
 
@@ -216,7 +212,7 @@ int source_read(int folder, const char *tag, struct source *source, struct arena
 
 	const json_t *digests =
 		json_object_get(json_object_get(source->config, "rootfs"), "diff_ids");
-	const char *architecture = text_in(source->config, "architecture");
+	const char *architecture = json_text_in(source->config, "architecture", "");
 
 	if (*architecture && strcmp(architecture, ARCHITECTURE) != 0)
 		return fail(err, ENOEXEC,
@@ -238,7 +234,7 @@ int source_read(int folder, const char *tag, struct source *source, struct arena
 int source_describe_user(const struct source *source, FILE *users, FILE *groups, json_t *record,
 			 struct arena *arena, struct sbx_error *err)
 {
-	const char *wanted = text_in(json_object_get(source->config, "config"), "User");
+	const char *wanted = json_text_in(json_object_get(source->config, "config"), "User", "");
 	char *group = arena_printf(arena, "%s", *wanted ? wanted : "0"),
 	     *name = strsep(&group, ":");
 	const struct passwd *user = NULL;
