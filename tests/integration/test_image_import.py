@@ -242,3 +242,11 @@ def test_any_tag_of_a_saved_image_chooses_it(caller):
 def test_too_many_layers(caller):
     refused(take(caller, images.layout(caller, "oci", [NOTE] * 129)), "128")
     take(caller, images.layout(caller, "oci", [NOTE] * 128)).ok()
+
+
+@pytest.mark.callers("user")
+@pytest.mark.parametrize("user, ids", [("1500:", "1500 1600"), ("app:", "1500 1600"),
+                                       (":app", "0 1600")])
+def test_an_empty_half_of_the_user_is_the_default(caller, user, ids):
+    images.install(caller, User=user)
+    assert sh(caller, "echo $(id -u) $(id -g)") == ids

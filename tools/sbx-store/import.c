@@ -108,7 +108,8 @@ static int take_image(struct import *import, int folder, struct sbx_error *err)
 
 	/* An ordinary caller's own id can be but one inside, and the workspace needs it to be the
 	 * user's. */
-	if (user && *user && !text_lists("root 0 0:0 root:root", user, " ") && !import->privileged)
+	if (user && *user && !text_lists("root 0 root: 0: 0:0 root:root", user, " ") &&
+	    !import->privileged)
 		import->ranged = false;
 	for (size_t i = 0; i < import->source.count; i++) {
 		if (take_layer(import, folder, i, err) < 0)

@@ -230,13 +230,14 @@ int source_read(int folder, const char *tag, struct source *source, struct arena
 	return 0;
 }
 
-/* "USER[:GROUP]", each a name in the image's own tables or a number. */
+/* "USER[:GROUP]", each a name in the image's own tables, a number, or empty for the default. */
 int source_describe_user(const struct source *source, FILE *users, FILE *groups, json_t *record,
 			 struct arena *arena, struct sbx_error *err)
 {
 	const char *wanted = json_text_in(json_object_get(source->config, "config"), "User", "");
-	char *group = arena_printf(arena, "%s", *wanted ? wanted : "0"),
-	     *name = strsep(&group, ":");
+	const char *colon = strchrnul(wanted, ':'), *group = *colon && colon[1] ? colon + 1 : NULL;
+	const char *name =
+		colon > wanted ? arena_copy(arena, wanted, (size_t)(colon - wanted)) : "0";
 	const struct passwd *user = NULL;
 	const struct group *named = NULL;
 	uint64_t uid = 0, gid = 0;
