@@ -250,3 +250,9 @@ def test_too_many_layers(caller):
 def test_an_empty_half_of_the_user_is_the_default(caller, user, ids):
     images.install(caller, User=user)
     assert sh(caller, "echo $(id -u) $(id -g)") == ids
+
+
+@pytest.mark.callers("user")
+def test_lines_for_nis_in_passwd_are_no_users(caller):
+    images.install(caller, "tiny", tar(entry("etc/passwd", "+\n-a\n+::::::\n" + images.PASSWD)))
+    assert sh(caller, "echo $USER $HOME") == "root /root"

@@ -243,8 +243,10 @@ int source_describe_user(const struct source *source, FILE *users, FILE *groups,
 	uint64_t uid = 0, gid = 0;
 	bool numeric = text_to_count(name, strlen(name), UINT32_MAX, &uid) || !strcmp(name, "root");
 
+	/* A line for NIS starts with a sign, and glibc reads it as uid 0 with no home. */
 	while (users && (user = fgetpwent(users)) &&
-	       (numeric ? user->pw_uid != uid : strcmp(user->pw_name, name) != 0))
+	       (strspn(user->pw_name, "+-") ||
+		(numeric ? user->pw_uid != uid : strcmp(user->pw_name, name) != 0)))
 		;
 	while (group && groups && (named = fgetgrent(groups)) && strcmp(named->gr_name, group) != 0)
 		;
