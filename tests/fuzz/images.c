@@ -4,6 +4,7 @@
  *   'O', 'D'  an OCI layout, or a folder from `docker save`. Each part is a blob, in which '@'
  *             stands for the digest of the one before, and the last is also the index
  *   'U'       an image's user, its /etc/passwd and its /etc/group
+ *   'L'       what three links say, in two layers, the first of them /etc/passwd
  *   'E'       a layer's entry: its name, and what it is a hard link to
  *   'R'       an image's record, and the user that a policy asks for
  *   other     a name, of an image or of a file
@@ -116,6 +117,25 @@ static void read_user(char *parts, struct arena *arena)
 		       (uint64_t)uid < NS_RANGE && (uint64_t)gid < NS_RANGE);
 }
 
+/* Wherever the links point, only the image's own file is read. */
+static void follow_links(int folder, char *parts)
+{
+	assert(mkdirat(folder, "0", 0700) == 0 && mkdirat(folder, "1", 0700) == 0 &&
+	       mkdirat(folder, "1/etc", 0700) == 0);
+	put_file(folder, "f", "outside");
+	put_file(folder, "0/f", "inside");
+	symlinkat(next_part(&parts), folder, "1/etc/passwd");
+	symlinkat(next_part(&parts), folder, "1/a");
+	symlinkat(next_part(&parts), folder, "0/b");
+
+	auto_fd lower = openat(folder, "0", O_RDONLY | O_CLOEXEC);
+	auto_fd upper = openat(folder, "1", O_RDONLY | O_CLOEXEC);
+	auto_file file = source_open_table((int[]){ lower, upper }, 2, "etc/passwd");
+	char text[16];
+
+	assert(!file || (fgets(text, sizeof(text), file) && !strcmp(text, "inside")));
+}
+
 static void read_entry(char *parts)
 {
 	static struct work work;
@@ -174,7 +194,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	CLEANUP(arena_free) struct arena arena = { 0 };
 	auto_free char *parts = strndup((const char *)data + 1, size - 1);
 	auto_fd top = open(private_folder, O_RDONLY | O_CLOEXEC);
-	auto_fd folder = strchr("ODR", *data) && mkdirat(top, "a", 0700) == 0
+	auto_fd folder = strchr("ODLR", *data) && mkdirat(top, "a", 0700) == 0
 				 ? openat(top, "a", O_RDONLY | O_CLOEXEC)
 				 : -1;
 
@@ -183,6 +203,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 			       &arena);
 	else if (*data == 'U')
 		read_user(parts, &arena);
+	else if (*data == 'L')
+		follow_links(folder, parts);
 	else if (*data == 'E')
 		read_entry(parts);
 	else if (*data == 'R')

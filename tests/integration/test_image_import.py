@@ -256,3 +256,22 @@ def test_an_empty_half_of_the_user_is_the_default(caller, user, ids):
 def test_lines_for_nis_in_passwd_are_no_users(caller):
     images.install(caller, "tiny", tar(entry("etc/passwd", "+\n-a\n+::::::\n" + images.PASSWD)))
     assert sh(caller, "echo $USER $HOME") == "root /root"
+
+
+@pytest.mark.callers("user")
+@pytest.mark.parametrize("target", ["/lib/users", "../../../lib/./users", "../usr/lib/users"])
+def test_passwd_may_be_a_link_within_the_image(caller, target):
+    lower = tar(entry("usr/lib/users", "far:x:7:8::/far:/bin/sh\n"), symlink("lib", "usr/lib"))
+    images.install(caller, "tiny", lower, tar(symlink("etc/passwd", target)), User="far")
+    assert sh(caller, "echo $(id -u) $(id -g) $HOME") == "7 8 /far"
+
+
+@pytest.mark.callers("user")
+def test_a_passwd_that_the_image_does_not_show_is_not_read(caller):
+    outside = caller.write("passwd", images.PASSWD)
+    for top in (symlink("etc/passwd", outside), symlink("etc/passwd", "../" * 12 + str(outside)),
+                symlink("etc", outside.parent), symlink("etc/passwd", "passwd"),
+                entry("etc/.wh.passwd"), entry("etc/.wh..wh..opq"), entry(".wh.etc")):
+        source = images.layout(caller, "oci", [tar(entry("etc/passwd", images.PASSWD)), tar(top)],
+                               User="app")
+        refused(take(caller, source), "is not in its /etc/passwd")

@@ -10,7 +10,6 @@
 #include <time.h>
 
 #include "base/fd.h"
-#include "base/path.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "ns/ns.h"
@@ -85,14 +84,21 @@ static int take_layer(struct import *import, int folder, size_t index, struct sb
 	return 0;
 }
 
+/* It is in the store already, or still in our own folder. */
+static int open_layer(const struct import *import, size_t index)
+{
+	const char *name = json_string_value(json_array_get(import->names, index));
+	int root = openat(import->layers, name, O_RDONLY | O_CLOEXEC);
+
+	return root >= 0 ? root : openat(import->folder, name, O_RDONLY | O_CLOEXEC);
+}
+
 /* Overlayfs pays no heed to this mark on a layer's root, so the layers below must go. */
 static void heed_opaque_root(struct import *import)
 {
 	json_t *names = import->names;
-	const char *name = json_string_value(json_array_get(names, json_array_size(names) - 1));
-	auto_fd root = openat(import->layers, name, O_RDONLY | O_CLOEXEC);
+	auto_fd root = open_layer(import, json_array_size(names) - 1);
 
-	root = root >= 0 ? root : openat(import->folder, name, O_RDONLY | O_CLOEXEC);
 	if (fgetxattr(root, "user.overlay.opaque", NULL, 0) > 0)
 		while (json_array_size(names) > 1)
 			json_array_remove(names, 0);
@@ -169,22 +175,19 @@ static int take_folder(struct import *import, int folder, struct sbx_error *err)
 	return status;
 }
 
-/* The topmost layer's copy of a file. */
-static FILE *open_in_image(struct import *import, const char *path)
+static FILE *open_in_image(const struct import *import, const char *path)
 {
-	for (size_t i = json_array_size(import->names); i-- > 0;) {
-		const char *whole =
-			arena_printf(&import->arena, "%s/%s",
-				     json_string_value(json_array_get(import->names, i)), path);
-		auto_fd fd = path_open_direct(import->layers, whole, O_RDONLY | O_NONBLOCK);
-		struct stat status;
+	size_t count = json_array_size(import->names);
+	int layers[MOST_LAYERS];
 
-		fd = fd >= 0 ? fd : path_open_direct(import->folder, whole, O_RDONLY | O_NONBLOCK);
-		if (fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
-		    status.st_size < 16 << 20)
-			return fdopen(fd_take(&fd), "r");
-	}
-	return NULL;
+	for (size_t i = 0; i < count; i++)
+		layers[i] = open_layer(import, i);
+
+	FILE *file = source_open_table(layers, count, path);
+
+	for (size_t i = 0; i < count; i++)
+		fd_close(&layers[i]);
+	return file;
 }
 
 static int publish(struct import *import, struct sbx_error *err)

@@ -6,9 +6,11 @@
 #include <nettle/sha2.h>
 #include <pwd.h>
 #include <sys/syscall.h>
+#include <sys/xattr.h>
 
 #include "base/fd.h"
 #include "base/json.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "ns/ns.h"
 
@@ -20,7 +22,8 @@
 
 enum {
 	MOST_MANIFEST_BYTES = 16 << 20,
-	MOST_LAYERS = 128,
+	MOST_TABLE_BYTES = 16 << 20,
+	MOST_PATH_STEPS = 64,
 	MOST_INDEX_DEPTH = 4
 };
 
@@ -228,6 +231,62 @@ int source_read(int folder, const char *tag, struct source *source, struct arena
 			      hex_of(json_string_value(json_array_get(digests, i)), arena, err)))
 			return -1;
 	return 0;
+}
+
+static bool is_below_opaque(int layer, const char *path)
+{
+	for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
+		auto_free char *above = strndup(path, (size_t)(slash - path));
+		auto_fd folder =
+			above ? path_open_direct(layer, above, O_RDONLY | O_DIRECTORY) : -1;
+
+		if (fgetxattr(folder, "user.overlay.opaque", NULL, 0) > 0)
+			return true;
+	}
+	return false;
+}
+
+/* Opens what overlayfs would show at a path, which may be a whiteout. No link is followed. */
+static int open_topmost(const int *layers, size_t count, const char *path, int flags)
+{
+	while (count-- > 0) {
+		int fd = path_open_direct(layers[count], path, flags | O_NOFOLLOW);
+
+		if (fd >= 0 || errno != ENOENT || is_below_opaque(layers[count], path))
+			return fd;
+	}
+	return -1;
+}
+
+/* A link may lead to another layer, so it is followed here, as text, and never by the kernel. */
+FILE *source_open_table(const int *layers, size_t count, const char *path)
+{
+	CLEANUP(arena_free) struct arena arena = { 0 };
+	const char *reached = "./";
+	struct stat status = { 0 };
+
+	for (int steps = 0; *(path += strspn(path, "/")); steps++) {
+		int length = (int)strcspn(path, "/");
+		char *next = arena_printf(&arena, "%s/%.*s", reached, length, path);
+		char target[PATH_MAX] = "";
+
+		path_clean(next + 1);
+		path += length;
+
+		auto_fd fd = open_topmost(layers, count, next, O_PATH);
+
+		if (steps == MOST_PATH_STEPS || fd < 0 || fstat(fd, &status) < 0)
+			return NULL;
+		if (readlinkat(fd, "", target, sizeof(target) - 1) > 0)
+			path = arena_printf(&arena, "%s%s", target, path);
+		reached = *target == '/' ? "./" : *target ? reached : next;
+	}
+	if (!S_ISREG(status.st_mode) || status.st_size >= MOST_TABLE_BYTES)
+		return NULL;
+
+	int fd = open_topmost(layers, count, reached, O_RDONLY);
+
+	return fd < 0 ? NULL : fdopen(fd, "r");
 }
 
 /* "USER[:GROUP]", each a name in the image's own tables, a number, or empty for the default. */

@@ -81,6 +81,10 @@ static inline bool digest_is_sound(const char *hex)
 }
 
 /* source.c: what an OCI layout or a `docker save` folder says of its image. */
+enum {
+	MOST_LAYERS = 128
+};
+
 struct source_layer {
 	const char *path;
 	const char *packed_digest, *digest; /* in hex; the first may be NULL */
@@ -97,6 +101,9 @@ bool source_is_image(int folder);
 int source_read(int folder, const char *tag, struct source *source, struct arena *arena,
 		struct sbx_error *err);
 int source_open(int folder, const char *path, struct sbx_error *err);
+
+/* A small file as a sandbox would see it, or NULL. The layers are unpacked, and lowest first. */
+FILE *source_open_table(const int *layers, size_t count, const char *path);
 
 /* Adds the image's user to its record. The tables are the image's own; either may be NULL. */
 int source_describe_user(const struct source *source, FILE *users, FILE *groups, json_t *record,
