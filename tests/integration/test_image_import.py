@@ -275,3 +275,13 @@ def test_a_passwd_that_the_image_does_not_show_is_not_read(caller):
         source = images.layout(caller, "oci", [tar(entry("etc/passwd", images.PASSWD)), tar(top)],
                                User="app")
         refused(take(caller, source), "is not in its /etc/passwd")
+
+
+@pytest.mark.callers("user")
+def test_a_hard_link_to_a_device_is_skipped_with_it(caller):
+    device = entry("./d/null", type=tarfile.CHRTYPE, devmajor=1, devminor=3)
+    for target in ("d/other", "../d/null"):
+        refused(take(caller, caller.write("bad", tar(device, hard_link("a", target)))), "a: ")
+    images.install(caller, "tiny", tar(device, hard_link("d/a", "/d/null"), hard_link("d/b", "d/a"),
+                                       entry("d/null", "1"), hard_link("d/c", "d/null")))
+    assert sh(caller, "ls /d").split() == ["c", "null"]

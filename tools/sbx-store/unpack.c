@@ -27,6 +27,7 @@
 enum {
 	BLOCK_BYTES = 256 << 10,
 	MOST_ENTRIES = 10000000,
+	MOST_SKIPPED_NAMES = 65536,
 	MOST_WHITEOUT_BYTES = 256 << 20,
 	PROGRESS_US = 200000
 };
@@ -37,6 +38,7 @@ struct work {
 	struct sideline inflating;
 	struct sha256_ctx packed;
 	struct buffer whiteouts;
+	json_t *skipped; /* its keys are the clean names of devices */
 	int pipe[2];
 	uint64_t read_bytes, shown_us;
 	char block[BLOCK_BYTES], plain[BLOCK_BYTES];
@@ -166,11 +168,35 @@ static int write_whiteout(const char *path, struct sbx_error *err)
 					     : 0;
 }
 
+static const char *clean_name(const char *name, char clean[PATH_MAX])
+{
+	snprintf(clean, PATH_MAX, "/%.*s", PATH_MAX - 2, name);
+	path_clean(clean);
+	return clean;
+}
+
+/* Devices are skipped, and so are their other names, unless a file has since taken their place. */
+static bool skip_device(struct work *work, struct archive_entry *entry)
+{
+	const char *target = archive_entry_hardlink(entry);
+	mode_t type = archive_entry_filetype(entry);
+	char clean[PATH_MAX];
+	bool device = type == AE_IFCHR || type == AE_IFBLK || type == AE_IFSOCK ||
+		      (target && !text_lists(target, "..", "/") &&
+		       json_object_get(work->skipped, clean_name(target, clean)) &&
+		       lstat(target, &(struct stat){ 0 }) < 0);
+
+	if (device && json_object_size(work->skipped) < MOST_SKIPPED_NAMES)
+		json_object_set_nocheck(work->skipped,
+					clean_name(archive_entry_pathname(entry), clean),
+					json_true());
+	return device;
+}
+
 static int write_entry(struct work *work, struct archive *from, struct archive *to,
 		       struct archive_entry *entry, struct sbx_error *err)
 {
 	const char *given = archive_entry_pathname(entry), *target = archive_entry_hardlink(entry);
-	mode_t type = archive_entry_filetype(entry);
 	char path[PATH_MAX];
 
 	if (!given || strlen(given) >= sizeof(path) - 2 ||
@@ -193,7 +219,7 @@ static int write_entry(struct work *work, struct archive *from, struct archive *
 				      text_of_bytes(MOST_WHITEOUT_BYTES).text)
 			       : 0;
 	}
-	if (type == AE_IFCHR || type == AE_IFBLK || type == AE_IFSOCK)
+	if (skip_device(work, entry))
 		return 0;
 	/* A sparse file can claim any size. */
 	if ((work->unpacking.bytes += (uint64_t)archive_entry_size(entry)) >
@@ -211,6 +237,7 @@ static int write_all(struct work *work, struct sbx_error *err)
 {
 	CLEANUP(release_reader) struct archive *from = archive_read_new();
 	CLEANUP(release_writer) struct archive *to = archive_write_disk_new();
+	json_auto_t *skipped = work->skipped = json_object();
 	struct archive_entry *entry;
 	int status, count = 0;
 
