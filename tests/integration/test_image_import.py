@@ -285,3 +285,14 @@ def test_a_hard_link_to_a_device_is_skipped_with_it(caller):
     images.install(caller, "tiny", tar(device, hard_link("d/a", "/d/null"), hard_link("d/b", "d/a"),
                                        entry("d/null", "1"), hard_link("d/c", "d/null")))
     assert sh(caller, "ls /d").split() == ["c", "null"]
+
+
+@pytest.mark.callers("user")
+@pytest.mark.parametrize("compression", ["", "gzip", "zstd"])
+def test_a_layer_may_be_empty_or_lack_its_last_padding(caller, compression):
+    bare = NOTE[:512 + len("hello\n")]
+    refused(take(caller, caller.write("no-digest", images.compress(bare, compression))), "import")
+    for cut in (bare[:-1], tar(entry("empty"))[:500]):
+        refused(take(caller, images.layout(caller, "oci", [cut], compression)), "cut short")
+    take(caller, images.layout(caller, "oci", [base(), b"", bare], compression)).ok()
+    assert sh(caller, "cat /note") == "hello"

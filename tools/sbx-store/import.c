@@ -39,13 +39,13 @@ static const char *layer_name(struct import *import, const char *digest)
 	return arena_printf(&import->arena, "%s%s", digest, import->ranged ? "" : "-flat");
 }
 
-static int unpack_into(struct import *import, int source, const char *name, struct unpacking *found,
-		       struct sbx_error *err)
+static int unpack_into(struct import *import, int source, const char *name, bool has_digest,
+		       struct unpacking *found, struct sbx_error *err)
 {
 	auto_fd target = make_target(import, name, err);
 
-	*found = (struct unpacking){ source, target, import->ranged, import->most_bytes,
-				     import->name };
+	*found = (struct unpacking){ source,       target,    import->ranged, import->most_bytes,
+				     import->name, has_digest };
 	if (target < 0 || unpack(found, err) < 0)
 		return -1;
 	import->bytes += found->bytes;
@@ -76,7 +76,7 @@ static int take_layer(struct import *import, int folder, size_t index, struct sb
 		return fail(err, EBADMSG,
 			    "it has %lld bytes, and the manifest says that its size is %lld",
 			    (long long)status.st_size, layer->size);
-	if (unpack_into(import, source, name, &found, err) < 0)
+	if (unpack_into(import, source, name, true, &found, err) < 0)
 		return -1;
 	if (strcmp(found.digest, layer->digest) != 0 ||
 	    (layer->packed_digest && strcmp(found.packed_digest, layer->packed_digest) != 0))
@@ -132,7 +132,7 @@ static int take_archive(struct import *import, int source, struct sbx_error *err
 
 	if (!import->quiet)
 		fprintf(stderr, "%s: unpacking\n", import->name);
-	if (unpack_into(import, source, "archive", &found, err) < 0)
+	if (unpack_into(import, source, "archive", false, &found, err) < 0)
 		return -1;
 
 	auto_fd folder = openat(import->folder, "archive", O_RDONLY | O_CLOEXEC);

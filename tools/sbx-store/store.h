@@ -65,6 +65,7 @@ struct unpacking {
 	bool ranged; /* owners are kept; otherwise all is the caller's */
 	uint64_t most_bytes;
 	const char *label; /* for progress */
+	bool has_digest;   /* which will show a cut, so it may be empty or lack its last padding */
 	/* What it found. */
 	char packed_digest[DIGEST_ROOM], digest[DIGEST_ROOM];
 	uint64_t bytes;

@@ -26,6 +26,7 @@
 
 enum {
 	BLOCK_BYTES = 256 << 10,
+	TAR_BLOCK_BYTES = 512,
 	MOST_ENTRIES = 10000000,
 	MOST_SKIPPED_NAMES = 65536,
 	MOST_WHITEOUT_BYTES = 256 << 20,
@@ -41,6 +42,7 @@ struct work {
 	json_t *skipped; /* its keys are the clean names of devices */
 	int pipe[2];
 	uint64_t read_bytes, shown_us;
+	uint64_t plain_bytes, needed_bytes; /* the tar's size, and where its last entry ends */
 	char block[BLOCK_BYTES], plain[BLOCK_BYTES];
 };
 
@@ -94,8 +96,7 @@ static int inflate_all(struct work *work, struct sbx_error *err)
 	CLEANUP(release_reader) struct archive *raw = archive_read_new();
 	struct sha256_ctx plain;
 	struct archive_entry *entry;
-	la_ssize_t size;
-	uint64_t total = 0;
+	la_ssize_t size = 0;
 
 	sha256_init(&work->packed);
 	sha256_init(&plain);
@@ -104,11 +105,18 @@ static int inflate_all(struct work *work, struct sbx_error *err)
 	archive_read_support_filter_xz(raw);
 	archive_read_support_filter_bzip2(raw);
 	archive_read_support_format_raw(raw);
-	if (archive_read_open(raw, work, NULL, read_packed, NULL) != ARCHIVE_OK ||
-	    archive_read_next_header(raw, &entry) != ARCHIVE_OK)
+	if (work->unpacking.has_digest)
+		archive_read_support_format_empty(raw);
+
+	int status = archive_read_open(raw, work, NULL, read_packed, NULL) == ARCHIVE_OK
+			     ? archive_read_next_header(raw, &entry)
+			     : ARCHIVE_FATAL;
+
+	if (status != ARCHIVE_OK && status != ARCHIVE_EOF)
 		return complain(raw, NULL, err);
-	while ((size = archive_read_data(raw, work->plain, BLOCK_BYTES)) > 0) {
-		if ((total += (size_t)size) > work->unpacking.most_bytes)
+	while (status == ARCHIVE_OK &&
+	       (size = archive_read_data(raw, work->plain, BLOCK_BYTES)) > 0) {
+		if ((work->plain_bytes += (size_t)size) > work->unpacking.most_bytes)
 			return fail(err, EFBIG,
 				    "it unpacks to more than %s; --max-size raises that",
 				    text_of_bytes(work->unpacking.most_bytes).text);
@@ -118,6 +126,10 @@ static int inflate_all(struct work *work, struct sbx_error *err)
 	}
 	if (size < 0)
 		return complain(raw, NULL, err);
+	/* Go's reader needs no padding after the last file, and libarchive's does. */
+	if (work->unpacking.has_digest)
+		fd_write_all(work->pipe[1], (char[TAR_BLOCK_BYTES]){ 0 },
+			     -work->plain_bytes % TAR_BLOCK_BYTES);
 	while (read_packed(NULL, work, &(const void *){ 0 }) > 0)
 		;
 	digest_finish(&work->packed, work->unpacking.packed_digest);
@@ -242,6 +254,8 @@ static int write_all(struct work *work, struct sbx_error *err)
 	int status, count = 0;
 
 	archive_read_support_format_tar(from);
+	if (work->unpacking.has_digest)
+		archive_read_support_format_empty(from);
 	archive_write_disk_set_options(
 		to, ARCHIVE_EXTRACT_PERM | ARCHIVE_EXTRACT_TIME | ARCHIVE_EXTRACT_SECURE_NODOTDOT |
 			    ARCHIVE_EXTRACT_SECURE_SYMLINKS |
@@ -253,6 +267,8 @@ static int write_all(struct work *work, struct sbx_error *err)
 	       status == ARCHIVE_WARN) {
 		if (++count > MOST_ENTRIES)
 			return fail(err, EFBIG, "it has more than %d entries", MOST_ENTRIES);
+		work->needed_bytes = (uint64_t)archive_filter_bytes(from, 0) +
+				     (uint64_t)archive_entry_size(entry);
 		if (write_entry(work, from, to, entry, err) < 0)
 			return -1;
 	}
@@ -293,6 +309,10 @@ static int confine_and_unpack(void *context, struct sbx_error *err)
 	close(work->pipe[0]);
 	if (sideline_finish(&work->inflating, err) < 0)
 		return -1;
+	/* The padding that we added must not have stood in for part of an entry. */
+	if (status == 0 && work->unpacking.has_digest && work->plain_bytes % TAR_BLOCK_BYTES &&
+	    work->needed_bytes > work->plain_bytes)
+		return fail(err, EBADMSG, "the archive is cut short");
 	*err = own;
 	return status;
 }
