@@ -296,3 +296,9 @@ def test_a_layer_may_be_empty_or_lack_its_last_padding(caller, compression):
         refused(take(caller, images.layout(caller, "oci", [cut], compression)), "cut short")
     take(caller, images.layout(caller, "oci", [base(), b"", bare], compression)).ok()
     assert sh(caller, "cat /note") == "hello"
+
+
+@pytest.mark.callers("user")
+def test_a_source_that_cannot_be_read_says_why(caller):
+    with open(caller.write("root.tar", NOTE), "a") as unreadable:
+        refused(take(caller, "-", stdin=unreadable), "Bad file descriptor")

@@ -73,11 +73,13 @@ static int complain(struct archive *archive, const char *path, struct sbx_error 
 		    problem ? problem : "the archive is cut short");
 }
 
-static la_ssize_t read_packed(UNUSED struct archive *archive, void *context, const void **block)
+static la_ssize_t read_packed(struct archive *archive, void *context, const void **block)
 {
 	struct work *work = context;
 	ssize_t size = read(work->unpacking.source, work->block, BLOCK_BYTES);
 
+	if (size < 0)
+		archive_set_error(archive, errno, "cannot read it: %s", strerror(errno));
 	if (size > 0) {
 		sha256_update(&work->packed, (size_t)size, (uint8_t *)work->block);
 		work->read_bytes += (size_t)size;
@@ -130,7 +132,7 @@ static int inflate_all(struct work *work, struct sbx_error *err)
 	if (work->unpacking.has_digest)
 		fd_write_all(work->pipe[1], (char[TAR_BLOCK_BYTES]){ 0 },
 			     -work->plain_bytes % TAR_BLOCK_BYTES);
-	while (read_packed(NULL, work, &(const void *){ 0 }) > 0)
+	while (read_packed(raw, work, &(const void *){ 0 }) > 0)
 		;
 	digest_finish(&work->packed, work->unpacking.packed_digest);
 	digest_finish(&plain, work->unpacking.digest);
