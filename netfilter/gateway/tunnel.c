@@ -29,24 +29,45 @@ bool tunnel_ask(const struct proxy *proxy, const struct connection *connection, 
 	       send(fd, request.data, request.size, MSG_NOSIGNAL) == (ssize_t)request.size;
 }
 
+/* 0 if it is no status line. */
+static unsigned status_of(const char *head)
+{
+	uint64_t status;
+
+	return text_after(head, "HTTP/1.") && strnlen(head, 12) == 12 &&
+			       text_to_count(head + 9, 3, 999, &status)
+		       ? (unsigned)status
+		       : 0;
+}
+
+/* After 101, what follows is not HTTP. */
+static bool is_interim(unsigned status)
+{
+	return status / 100 == 1 && status != 101;
+}
+
 /* What follows the answer is the server's, so it is looked at first and only then taken. */
 int tunnel_hear(int fd, char *problem, size_t room)
 {
 	char answer[MOST_ANSWER_BYTES + 1] = "";
 	ssize_t got = recv(fd, answer, MOST_ANSWER_BYTES, MSG_PEEK);
-	const char *end = strstr(answer, "\r\n\r\n");
-	uint64_t status;
+	const char *head = answer, *end;
 
 	if (got < 0 && errno == EAGAIN)
 		return 0;
+	while ((end = strstr(head, "\r\n\r\n")) && is_interim(status_of(head)))
+		head = end + 4;
+
+	unsigned status = end ? status_of(head) : 0;
+
 	if (!end && got > 0 && got < MOST_ANSWER_BYTES &&
 	    poll(&(struct pollfd){ fd, POLLRDHUP, 0 }, 1, 0) == 0)
 		return 0;
 	/* Its own words are not repeated: they might hold the password. */
-	if (!end || !text_after(answer, "HTTP/1.") || !text_to_count(answer + 9, 3, 999, &status))
+	if (!status)
 		snprintf(problem, room, "it gave no HTTP answer");
 	else if (status / 100 != 2)
-		snprintf(problem, room, "it answered %u%s", (unsigned)status,
+		snprintf(problem, room, "it answered %u%s", status,
 			 status == 407 ? ", and wants another user name or password" : "");
 	else
 		return recv(fd, answer, (size_t)(end - answer) + 4, 0) > 0 ? 1 : 0;

@@ -28,7 +28,7 @@ enum {
 /* Only a 2xx opens the tunnel, and what follows the answer is left for the client, whole. */
 static void hear_proxy(const uint8_t *data, size_t size)
 {
-	const uint8_t *end = memmem(data, size, "\r\n\r\n", 4);
+	const uint8_t *head = data, *end;
 	auto_fd ours = -1, theirs = -1;
 	char problem[64];
 	int status, left;
@@ -39,9 +39,12 @@ static void hear_proxy(const uint8_t *data, size_t size)
 	assert(write(theirs, data + size / 2, size - size / 2) >= 0 && !shutdown(theirs, SHUT_WR));
 	status = status ? status : tunnel_hear(ours, problem, sizeof(problem));
 	assert(status != 0 && ioctl(ours, FIONREAD, &left) == 0);
-	if (status > 0)
-		assert(end && !memcmp(data, "HTTP/1.", 7) && data[9] == '2' &&
-		       end + 4 + left == data + size);
+	if (status < 0)
+		return;
+	while ((end = memmem(head, (size_t)(data + size - head), "\r\n\r\n", 4)) && head[9] == '1')
+		head = end + 4;
+	assert(end && !memcmp(head, "HTTP/1.", 7) && head[9] == '2' &&
+	       end + 4 + left == data + size);
 }
 
 /* Each answer has its length in front, and the id of the query in the same place in the stream. */

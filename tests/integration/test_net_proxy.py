@@ -138,9 +138,20 @@ def test_a_name_that_only_the_proxy_knows_and_an_answer_in_pieces(caller):
 
 
 @pytest.mark.callers("user")
+def test_interim_answers_are_passed_over(caller):
+    _, near, far, _ = ask_scripted_proxy(caller)
+    far.sendall(b"HTTP/1.1 100 Continue\r\n\r\n")
+    far.sendall(b"HTTP/1.1 103 \r\nLink: x\r\n\r\nHTTP/1.1 200 OK\r\n\r\nfirst")
+    assert receive(near, 5) == b"first"
+    talk(near, far)
+
+
+@pytest.mark.callers("user")
 @pytest.mark.parametrize("answer", [b"", b"HTTP/1.1 200 OK\r\n", b"SSH-2.0\r\n\r\n", b"x" * 9000,
-                                    b"HTTP/1.1 502 c:d\r\n\r\nbody"],
-                         ids=["nothing", "cut", "not-http", "endless", "refusal"])
+                                    b"HTTP/1.1 502 c:d\r\n\r\nbody", b"HTTP/1.1 100 \r\n\r\n",
+                                    b"HTTP/1.1 101 \r\n\r\nHTTP/1.1 200 OK\r\n\r\n"],
+                         ids=["nothing", "cut", "not-http", "endless", "refusal", "interim",
+                              "switched"])
 def test_a_bad_answer_is_a_reset_and_none_of_it_gets_in(caller, answer):
     inside, near, far, _ = ask_scripted_proxy(caller)
     far.sendall(answer)
