@@ -9,6 +9,7 @@
 
 enum {
 	FINISH_MS = 8000,
+	RELIST_US = 100000,
 	RESERVED_FDS = 128
 };
 
@@ -97,17 +98,13 @@ static void begin_finish(struct gateway *gateway, bool command_failed)
 	evtimer_add(&gateway->finish_clock, &(struct timeval){ 0 });
 }
 
-static void list_own_addresses(int changes, UNUSED short what, void *argument)
+static bool read_own_addresses(struct buffer *own)
 {
-	struct gateway *gateway = argument;
 	struct ifaddrs *all;
 
-	while (recv(changes, NULL, 0, MSG_DONTWAIT | MSG_TRUNC) > 0)
-		;
-	buffer_free(&gateway->own_addresses);
-	gateway->own_known = getifaddrs(&all) == 0;
-	if (!gateway->own_known)
-		return;
+	buffer_free(own);
+	if (getifaddrs(&all) < 0)
+		return false;
 	for (const struct ifaddrs *at = all; at; at = at->ifa_next) {
 		if (!at->ifa_addr ||
 		    (at->ifa_addr->sa_family != AF_INET && at->ifa_addr->sa_family != AF_INET6))
@@ -115,10 +112,24 @@ static void list_own_addresses(int changes, UNUSED short what, void *argument)
 
 		struct address address = address_of_socket(at->ifa_addr, NULL);
 
-		buffer_add(&gateway->own_addresses, &address, sizeof(address));
+		buffer_add(own, &address, sizeof(address));
 	}
-	gateway->own_known = !gateway->own_addresses.failed;
 	freeifaddrs(all);
+	return !own->failed;
+}
+
+/* Listing takes a descriptor and memory, which may be short for a moment. */
+static void list_own_addresses(int changes, UNUSED short what, void *argument)
+{
+	struct gateway *gateway = argument;
+
+	while (recv(changes, NULL, 0, MSG_DONTWAIT | MSG_TRUNC) > 0)
+		;
+	gateway->own_known = read_own_addresses(&gateway->own_addresses);
+	if (gateway->own_known)
+		event_remove_timer(&gateway->addresses_changed);
+	else
+		event_add(&gateway->addresses_changed, &(struct timeval){ .tv_usec = RELIST_US });
 }
 
 /* When in doubt, every address is the host's own. */

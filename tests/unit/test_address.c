@@ -1,5 +1,6 @@
 /* Addresses, their classes, ranges and host names. */
 #include <criterion/criterion.h>
+#include <ifaddrs.h>
 
 #include <string.h>
 
@@ -253,4 +254,27 @@ Test(address, a_label_holds_63_characters_and_a_name_253)
 	cr_expect_not(hostname_parse(text, 254, name));
 	text[253] = '.';
 	cr_expect(hostname_parse(text, 254, name));
+}
+
+static int failures_left;
+
+/* A host with no addresses. */
+#define getifaddrs(all) (*(all) = NULL, failures_left-- > 0 ? -1 : 0)
+#include "netfilter/gateway/control.c" /* NOLINT(bugprone-suspicious-include) */
+
+Test(address, the_hosts_own_are_listed_again_after_a_failure, .timeout = 20)
+{
+	static struct gateway gateway;
+	struct address address;
+	struct sbx_error err;
+
+	failures_left = 2;
+	gateway.base = open_base();
+	cr_assert(address_parse("192.0.2.1", 9, &address));
+	cr_assert_eq(watch_own_addresses(&gateway, &err), 0);
+	cr_assert(gateway_owns(&gateway, &address));
+	while (gateway_owns(&gateway, &address))
+		event_base_loop(gateway.base, EVLOOP_ONCE);
+	cr_assert_eq(event_pending(&gateway.addresses_changed, EV_READ | EV_TIMEOUT, NULL),
+		     EV_READ);
 }
