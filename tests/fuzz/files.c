@@ -3,6 +3,7 @@
  * compiled in here with a stand-in for file_read, by which every file holds the rest of the input.
  */
 #include <elf.h>
+#include <termios.h>
 
 #include "base/fd.h"
 #include "base/json.h"
@@ -19,6 +20,12 @@ static size_t input_size;
 #include "runtime/plan/account.c"
 #include "runtime/plan/git.c"
 #include "runtime/server/indexes.c"
+#define cgroup_remove_stale(path) assert(path)
+#include "runtime/state.c"
+#define tcgetattr(fd, modes) (*(modes) = (struct termios){ .c_lflag = ISIG, .c_cc[VSUSP] = 'z' }, 0)
+#define tcgetsid(fd) ((void)(fd), 1)
+#define tcgetpgrp(fd) 1
+#include "tools/common/terminal.c"
 #define geteuid() 0 /* only root reads its map */
 #include "ns/ns.c"
 /* NOLINTEND(bugprone-suspicious-include) */
@@ -74,6 +81,7 @@ static void read_kernel_files(struct view *view)
 	assert(!link_count_unrouted() || strstr(input, "OutNoRoutes"));
 	assert(!text_field(input, "oom_kill") || strstr(input, "oom_kill "));
 	assert(!find_range("/etc/subuid", "a") || strchr(input, ':') != strrchr(input, ':'));
+	assert(!means_suspend(&(struct terminal){ 0 }, "z", 1) || strstr(input, "\nSigIgn:"));
 }
 
 /* An index opens the way to named places, never to a pattern. */
@@ -112,6 +120,43 @@ static void check_path(struct view *view)
 	assert(*path == '/' && !strcmp(path, again) && !*path_below(path, path));
 	assert(!path[1] || (!strstr(closed, "//") && !strstr(closed, "/./")));
 	assert(!strstr(closed, "/../") && !rest == !text_after(closed, "/a/"));
+}
+
+/* The lines are a path in the private folder, and what two links there say. Nothing is read. */
+static void follow_links(struct view *view)
+{
+	char *rest = arena_printf(view->arena, "%s\n\n", input);
+	const char *path = arena_printf(view->arena, "%s/%s", private_folder, strsep(&rest, "\n"));
+	auto_fd folder = open(private_folder, O_PATH | O_CLOEXEC);
+	auto_resolved resolved = { 0 };
+	char real[PATH_MAX];
+
+	symlinkat(strsep(&rest, "\n"), folder, "a");
+	symlinkat(strsep(&rest, "\n"), folder, "b");
+	if (path_resolve(path, &resolved) == 0) {
+		assert(*resolved.path == '/' && !strstr(resolved.path, "/../"));
+		/* libc is the judge, except of links that depend on which descriptors are open. */
+		if (!strstr(input, "proc") && !strstr(input, "dev") && realpath(path, real))
+			assert(!strcmp(real, resolved.path) && resolved.status.st_mode);
+	}
+	unlinkat(folder, "a", 0);
+	unlinkat(folder, "b", 0);
+}
+
+/* A record counts while it is locked. After that it is cleared away, whatever it holds. */
+static void read_state(UNUSED struct view *view)
+{
+	auto_fd state = open(private_folder, O_RDONLY | O_CLOEXEC);
+	auto_fd lock = openat(state, "a.json", O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+
+	assert(fd_write_all(lock, input, input_size) == 0 && flock(lock, LOCK_EX) == 0);
+
+	json_auto_t *record = state_read(state, "a"), *expected = json_loads(input, 0, NULL);
+
+	assert(expected ? json_equal(record, expected) : !record);
+	fd_close(&lock);
+	assert(!state_read(state, "a") && !has_entry(state, "a", "json"));
+	assert(unlinkat(state, "a.gone", 0) == 0);
 }
 
 /* jansson is the judge of UTF-8. */
@@ -158,6 +203,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	static void (*const readers[])(struct view *) = {
 		read_elf,         read_accounts, read_kernel_files, read_installer_settings,
 		read_git_pointer, check_path,    check_text,        check_numbers,
+		follow_links,     read_state,
 	};
 
 	if (!size)
@@ -168,7 +214,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	input_size = size - 1;
 	input = memcpy(text, data + 1, input_size);
-	readers[*data % COUNT(readers)](&(struct view){ &plan, &plan.arena });
+	readers[(uint8_t)(*data - '0') % COUNT(readers)](&(struct view){ &plan, &plan.arena });
 	arena_free(&plan.arena);
 	return 0;
 }
