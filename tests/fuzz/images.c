@@ -45,7 +45,11 @@ static int check_whiteout(const char *name)
 #define mknodat(folder, name, mode, device) check_whiteout(name)
 #define fsetxattr(...) 0
 #include "base/fd.h"
-#include "tools/sbx-store/unpack.c" /* NOLINT(bugprone-suspicious-include) */
+/* NOLINTBEGIN(bugprone-suspicious-include) */
+#include "runtime/plan/plan.c"
+#include "tools/sbx-store/patch.c"
+#include "tools/sbx-store/unpack.c"
+/* NOLINTEND(bugprone-suspicious-include) */
 
 static void put_file(int folder, const char *name, const char *text)
 {
@@ -166,7 +170,11 @@ static void read_record(int folder, char *parts)
 	if (succeeded(plan.image ? image_plan_account(&plan, &err) : -1, &err)) {
 		image_add_root(&(struct view){ &plan, &plan.arena });
 		check_folder(plan.cwd);
+		add_image_variables(&plan);
+		for_each_string(entry, &plan.env)
+			assert(*entry && strchr(entry + 1, '='));
 	}
+	buffer_free(&plan.env);
 	json_decref(plan.image);
 	arena_free(&plan.arena);
 }
@@ -176,12 +184,15 @@ static void read_name(const char *name, struct arena *arena)
 	struct sbx_error err = { 0 };
 	const char *file = store_image_file(name, arena, &err);
 	json_auto_t *encoded = store_encode(name);
+	json_auto_t *odd = json_pack("{s[i]}", "withheld", 1);
 	json_auto_t *record = json_pack("{s[s]}", "withheld", "/a%20b/c");
 	struct change change = { arena_printf(arena, "/%s", name), .after.st_mode = S_IFREG };
 
 	if (succeeded(file ? 0 : -1, &err))
 		assert(*file != '.' && !strchr(file, '/') && strchr(file, ':'));
+	assert(is_in_git(change.path) == !!strcasestr(arena_printf(arena, "/%s/", name), "/.git/"));
 	assert(!strcmp(store_decode(encoded, arena), name));
+	assert(changes_withhold(&(struct changes){ .record = odd }, &change));
 	assert(changes_withhold(&(struct changes){ .record = record }, &change) ||
 	       (!text_after(name, ".git/hooks/") && !text_after(name, "a b/c/")));
 }
