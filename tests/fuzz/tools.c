@@ -23,6 +23,11 @@
 #define sbx_sandbox_create(policy, name, labels, flags, err) connection_new_handle(err)
 #include "runtime/toolbox/sessions.c"
 
+#define sandbox_list(labels, err)                                                             \
+	json_pack("[{ss ss ss s{ss}}]", "id", "0123456789ab", "name", "a", "state", "paused", \
+		  "labels", LABEL_IMAGE, "host")
+#include "tools/sbx-docker/describe.c"
+
 #define main mcp_main
 #include "tools/sbx-mcp.c"
 /* NOLINTEND(bugprone-suspicious-include) */
@@ -142,6 +147,7 @@ static void run_verb(const uint8_t *data, size_t size)
 	static const struct verb verbs[] = {
 		{ "run", "", "", 1, -1, read_run },
 		{ "exec", "", "", 2, -1, read_exec },
+		{ "ps", "", "", 0, 0, docker_list },
 		{ "version", "", "", 0, 0, docker_version },
 		{ "create", "", "", 0, -1, read_policy },
 		{ "update", "", "", 1, 1, read_policy },
