@@ -53,7 +53,9 @@ static inline int open_server(struct server *server)
 	struct sbx_error err;
 
 	*server = (struct server){
-		.plan = { .policy = &server->policy, .persistent = true, .egress = EGRESS_DENY },
+		.plan = { .policy = &server->policy,
+			  .purpose.persistent = true,
+			  .egress = EGRESS_DENY },
 		.sandbox = { .plan = &server->plan,
 			     .loop = loop,
 			     .id = "0123456789ab",
