@@ -91,7 +91,7 @@ static void read_installer_settings(UNUSED struct view *view)
 	auto_policy policy = { 0 };
 	struct sbx_error err = { 0 };
 
-	read_setting("pip.conf", "index-url", &urls);
+	read_setting("pip.conf", "index-url", input_size % 2, &urls);
 	for_each_string(url, &urls) {
 		assert(strstr(url, "://") && !strpbrk(url, " \t\r\n"));
 		succeeded(allow_index(url, &policy, &plain_hosts, &err), &err);
