@@ -61,7 +61,7 @@ static inline int open_server(struct server *server)
 			     .id = "0123456789ab",
 			     .cgroup = cgroup_none(),
 			     .covers = { { -1, -1 }, -1, .notices.fd = -1 },
-			     .egress = { .program = -1, .channel.fd = -1 } },
+			     .egress = { .program = -1, .outer = -1, .channel.fd = -1 } },
 		.loop = loop,
 		.lock = -1,
 		.killer = -1,
