@@ -192,3 +192,12 @@ def test_the_terminal_is_restored(terminal, end):
 def test_a_closed_terminal_ends_the_run(terminal, shell):
     terminal.hang_up()
     assert shell.wait(scaled(10)) in (0, 1, 128 + signal.SIGHUP)
+
+
+def test_in_a_pipeline_a_change_to_only_the_control_characters_is_followed(terminal):
+    script = "stty -icanon min 1; read; stty min 3; read"
+    terminal.start("sh", "-c", f"sbx-run bash -c '{script}' | cat")
+    wait_until(lambda: not terminal.modes()[3] & termios.ICANON, "the first change")
+    terminal.type("\n")
+    wait_until(lambda: terminal.modes()[6][termios.VMIN] == 3, "the second")
+    terminal.type("ab\n")

@@ -31,7 +31,8 @@ static bool is_in_front(void)
 static bool are_same_modes(const struct termios *left, const struct termios *right)
 {
 	return left->c_lflag == right->c_lflag && left->c_oflag == right->c_oflag &&
-	       left->c_iflag == right->c_iflag;
+	       left->c_iflag == right->c_iflag &&
+	       !memcmp(left->c_cc, right->c_cc, sizeof(left->c_cc));
 }
 
 /* Reads pairs of modes, ours and the caller's, until we are gone. A shell may have been quicker. */
