@@ -90,13 +90,6 @@ int sbx_image_remove(const char *name, struct sbx_error *err)
 		run_store((const char *[]){ "image", "rm", "--", name, NULL }, NULL, NULL, err));
 }
 
-static const char *text_in(const json_t *record, const char *name)
-{
-	const char *text = json_string_value(json_object_get(record, name));
-
-	return text ? text : "";
-}
-
 int stored_find(const char *wanted, struct sandbox_id *id, struct sbx_error *err)
 {
 	auto_fd state = state_open(err);
@@ -116,9 +109,9 @@ int stored_find(const char *wanted, struct sandbox_id *id, struct sbx_error *err
 	if (!records)
 		return -1;
 	json_array_foreach(records, index, record)
-		if (*wanted && (!strcmp(text_in(record, "name"), wanted) ||
-				!strncmp(text_in(record, "id"), wanted, strlen(wanted)))) {
-			snprintf(id->text, sizeof(id->text), "%s", text_in(record, "id"));
+		if (*wanted && (!strcmp(json_text_in(record, "name", ""), wanted) ||
+				!strncmp(json_text_in(record, "id", ""), wanted, strlen(wanted)))) {
+			snprintf(id->text, sizeof(id->text), "%s", json_text_in(record, "id", ""));
 			count++;
 		}
 	if (count > 1)
@@ -136,7 +129,7 @@ int stored_add_kept(json_t *list, struct sbx_error *err)
 	size_t index;
 
 	json_array_foreach(records, index, record) {
-		auto_free char *workspace = strdup(text_in(record, "workspace"));
+		auto_free char *workspace = strdup(json_text_in(record, "workspace", ""));
 
 		if (!workspace || json_is_true(json_object_get(record, "live")) ||
 		    !json_is_true(json_object_get(record, "changed")))
@@ -144,7 +137,7 @@ int stored_add_kept(json_t *list, struct sbx_error *err)
 		text_decode_percents(workspace, strlen(workspace), workspace);
 		json_array_append_new(
 			list,
-			json_pack("{ss sO? sO? s{} sf so ss}", "id", text_in(record, "id"),
+			json_pack("{ss sO? sO? s{} sf so ss}", "id", json_text_in(record, "id", ""),
 				  "principal", json_object_get(record, "principal"), "name",
 				  json_object_get(record, "name"), "labels", "created",
 				  json_number_value(json_object_get(record, "created_ns")) / 1e9,

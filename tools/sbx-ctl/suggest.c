@@ -29,13 +29,6 @@ static const struct remedy {
 	{ KEY_INSTALL_TIMEOUT, "limit" },
 };
 
-static const char *field_of(const json_t *denial, const char *name)
-{
-	const char *text = json_string_value(json_object_get(denial, name));
-
-	return text ? text : "";
-}
-
 /* Twice the limit that was hit, unless another result asks for more. */
 static int raise_limit(struct policy *policy, enum key key, const char *hit, struct sbx_error *err)
 {
@@ -79,21 +72,22 @@ static void take_denial(struct policy *policy, json_t *seen, const json_t *denia
 
 	for (const struct remedy *remedy = remedies; remedy < remedies + COUNT(remedies);
 	     remedy++) {
-		const char *value = field_of(denial, remedy->field ? remedy->field : "detail");
+		const char *value =
+			json_text_in(denial, remedy->field ? remedy->field : "detail", "");
 
-		if (strcmp(policy_keys[remedy->key].name, field_of(denial, "rule")) != 0 ||
-		    strcmp(remedy->kind, field_of(denial, "kind")) != 0)
+		if (strcmp(policy_keys[remedy->key].name, json_text_in(denial, "rule", "")) != 0 ||
+		    strcmp(remedy->kind, json_text_in(denial, "kind", "")) != 0)
 			continue;
 		if (remedy->field ? add_item(policy, seen, remedy->key, value)
 				  : raise_limit(policy, remedy->key, value, &err) == 0)
 			return;
 	}
 	printf("# No line to add for the ");
-	print_safely(field_of(denial, "kind"), 0);
+	print_safely(json_text_in(denial, "kind", ""), 0);
 	printf(" denial of ");
-	print_safely(field_of(denial, "target"), 0);
+	print_safely(json_text_in(denial, "target", ""), 0);
 	printf(": see ");
-	print_safely(field_of(denial, "rule"), 0);
+	print_safely(json_text_in(denial, "rule", ""), 0);
 	putchar('\n');
 }
 
