@@ -7,7 +7,7 @@ import socket
 import pytest
 
 from support import images, processes
-from support.limits import give_consume, new_cgroup
+from support.limits import give_consume, shell_and_parent
 from support.manuals import first_block
 from support.persistent import Box, is_alive, listed
 from support.terminal import Terminal
@@ -240,9 +240,13 @@ def test_an_images_settings_and_read_only(caller, docker):
 
 def test_memory_and_cpus(caller, docker, build):
     give_consume(caller, build)
+    shell, parent = shell_and_parent(caller)
+    if parent.version == 2:
+        caller.write("../.config/sbx/policy.yaml",
+                     f"limits: {{cgroup_parent: {parent.folders[0]}}}")
 
     def run(*args):
-        return docker("run", "--rm", "-v", ".:/w", *args, preexec=new_cgroup(caller).enter)
+        return docker("run", "--rm", "-v", ".:/w", *args, preexec=shell.enter)
 
     run("--memory", "64m", "host", "/w/consume", "memory", "8").ok()
     assert run("--memory", "64m", "host", "/w/consume", "memory", "128").status == 137

@@ -133,7 +133,8 @@ def test_only_landlock_is_optional_and_only_when_not_strict(caller):
 @pytest.mark.callers("user")
 def test_a_folder_that_cannot_be_listed_is_not_taken_for_empty(caller):
     def failing(*argv):
-        return caller.run("strace", "-fqqo", "/dev/null", "-e", "inject=getdents64:error=EIO", *argv)
+        return caller.run("strace", "-fqqo", "/dev/null", "-e", "inject=getdents64:error=EIO",
+                          *argv)
 
     failing("sbx-run", "--language", "python", "true").refused("Input/output error")
     id = failing("sbx-run", "--workspace-mode", "cow", "touch", "new").err

@@ -89,7 +89,8 @@ def test_tools_reached_through_links_into_the_nix_store(caller):
             (("--symlink", path.readlink(), path) if path.is_symlink() else
              ("--dev-bind", path, path))]
     run = caller.run("bwrap", *root, "--ro-bind", caller.home / "nix", "/nix", "--setenv", "PATH",
-                     f"{caller.home}/.nix-profile/bin:/usr/bin", caller.prefix / "bin/sbx-run", "tool")
+                     f"{caller.home}/.nix-profile/bin:/usr/bin",
+                     caller.prefix / "bin/sbx-run", "tool")
     assert run.ok() == "found"
 
 
@@ -100,7 +101,7 @@ def test_apparmors_restriction_is_named_with_a_profile_that_fits(caller):
     one_refusal(on_host(caller, flaw, "sbx-run", "true"), "sbx-ctl doctor --apparmor")
     profile = caller.run("sbx-ctl", "doctor", "--apparmor").ok()
     paths = re.search(r'"(.*)" flags=\(unconfined\) {\n  userns,', profile)[1]
-    assert caller.outside(f"cd {caller.prefix}; realpath -e --relative-to=. {paths}").ok().split() == [
+    assert caller.outside(f"realpath -e --relative-to={caller.prefix} {paths}").ok().split() == [
         "bin/sbx-run", *(f"libexec/sbx/sbx-{name}" for name in ("supervisor", "gateway", "store"))]
     caller.run("cp", "-r", caller.prefix, "../any*").ok()
     assert "elsewhere" in caller.run("../any*/bin/sbx-ctl", "doctor", "--apparmor").err

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from support import library
-from support.limits import new_cgroup
+from support.limits import shell_and_parent
 from support.persistent import state_folder
 from support.timing import SLOWNESS, wait_until
 
@@ -74,10 +74,8 @@ def test_case(run_case, topic, name, sanitizer):
 def test_stress(run_case, caller, limits, sanitizer):
     env, options, parent = {"OPERATIONS": str(OPERATIONS)}, {}, None
     if limits == "cgroups":
-        shell = parent = top = new_cgroup(caller)
-        if top.version == 2:
-            shell, parent = top.child("shell", caller.uid), top.child("parent", caller.uid)
-        env["CGROUP_PARENT"] = str(parent.folders[0]) if top.version == 2 else ""
+        shell, parent = shell_and_parent(caller)
+        env["CGROUP_PARENT"] = str(parent.folders[0]) if parent.version == 2 else ""
         options["preexec"] = shell.enter
     run_case("stress", "stress", sanitizer, env, timeout=60 + OPERATIONS / 10, **options)
     assert list(state_folder(caller).iterdir()) == []

@@ -7,17 +7,15 @@ import time
 import pytest
 
 from support import processes
-from support.limits import MIB, give_consume, limit_denials, new_cgroup
+from support.limits import MIB, give_consume, limit_denials, shell_and_parent
 from support.persistent import ESCAPE_COUNT, ESCAPES, Box, is_alive, listed, refused
 from support.timing import scaled, wait_until
 
 
 def limited_box(caller, *flags):
     """Its cgroups go beneath `box.parent`, and must be gone when the test ends."""
-    top = new_cgroup(caller)
-    shell = parent = top
-    if top.version == 2:
-        shell, parent = top.child("shell", caller.uid), top.child("parent", caller.uid)
+    shell, parent = shell_and_parent(caller)
+    if parent.version == 2:
         flags = (*flags, "--set", f"limits.cgroup_parent={parent.folders[0]}")
     caller.cleanup.callback(wait_until, lambda: not parent.descendants(), "its cgroups to go")
     box = Box(caller, *flags, preexec=shell.enter)

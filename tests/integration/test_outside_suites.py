@@ -50,11 +50,11 @@ STRESSORS = """access aio aiol alarm cap chdir chmod chown clock close copy-file
     dnotify dup epoll eventfd exec fallocate fault fcntl fiemap fifo filename flock fork fstat full
     futex getdent getrandom handle hdd inotify io-uring ioprio itimer kcmp key landlock lease link
     locka lockf lockofd madvise memfd mincore mknod mlock mmap mprotect mq mremap msg msync mutex
-    nanosleep nice null open personality pidfd ping-sock pipe poll prctl pthread ptrace pty readahead
-    rename rlimit seal seccomp seek sem sem-sysv sendfile session set shm shm-sysv sigchld sigfd sigio
-    signal sigpending sigpipe sigq sigrt sigsegv sigsuspend sock sockdiag sockfd sockpair spawn splice
-    symlink sync-file tee timer timerfd touch udp urandom userfaultfd utime vdso vfork vm-rw vm-splice
-    wait xattr yield zero zombie""".split()
+    nanosleep nice null open personality pidfd ping-sock pipe poll prctl pthread ptrace pty
+    readahead rename rlimit seal seccomp seek sem sem-sysv sendfile session set shm shm-sysv sigchld
+    sigfd sigio signal sigpending sigpipe sigq sigrt sigsegv sigsuspend sock sockdiag sockfd
+    sockpair spawn splice symlink sync-file tee timer timerfd touch udp urandom userfaultfd utime
+    vdso vfork vm-rw vm-splice wait xattr yield zero zombie""".split()
 
 DELIBERATE_STRESSORS = {
     "chown": "other users have no id inside, so naming one is EINVAL, not EPERM",

@@ -25,6 +25,17 @@ def new_cgroup(caller, owner=None):
     return caller.cleanup.enter_context(cgroups.delegated(caller.uid if owner is None else owner))
 
 
+def shell_and_parent(caller):
+    """Cgroups for a program that stays beside its sandboxes, and for those.
+
+    On v2 they differ, and limits.cgroup_parent must name the second.
+    """
+    top = new_cgroup(caller)
+    if top.version == 1:
+        return top, top
+    return top.child("shell", caller.uid), top.child("parent", caller.uid)
+
+
 def run_limited(caller, *args):
     """Run sbx-run alone in a delegated cgroup, in which it must leave nothing."""
     cgroup = new_cgroup(caller)

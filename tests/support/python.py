@@ -1,5 +1,6 @@
 """Runs programs that use the installed sbx_run, as a caller, in an interpreter of their own."""
 
+import re
 import shutil
 from pathlib import Path
 

@@ -54,13 +54,13 @@ do_main_job() {
 	says 0 secret sbx-run --read ../key cat ../key
 	says 1 'not permitted' sbx-run unshare --user true
 	expect 0 unshare --user true
-	says 126 'program id' sbx-run --program cat id
+	says 126 'not an allowed program' sbx-run --program cat id
 	says 0 hello sbx-run --program cat cat page
 
 	id=$(sbx-ctl create --workspace-mode cow)
 	expect 0 sbx-ctl exec "$id" -- touch new
 	expect 1 test -e new
-	says 0 new sbx-ctl apply "$id"
+	expect 0 sbx-ctl apply "$id"
 	expect 0 test -e new
 	says 0 '^2$' python3 -c 'import sbx_run
 with sbx_run.Sandbox.create_sync() as box:

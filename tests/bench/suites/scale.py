@@ -29,7 +29,8 @@ def starts(rig, caller):
         "rules": (10_000, lambda n: ["--allow", f"host{n}.test"]),
     }
     for what, (count, flag) in flags.items():
-        runs = ([caller.prefix / "bin/sbx-run", *(word for n in range(size) for word in flag(n)), TRUE]
+        runs = ([caller.prefix / "bin/sbx-run",
+                 *(word for n in range(size) for word in flag(n)), TRUE]
                 for size in (count, count // 10))
         yield Row(f"a start with {count:,} {what}", "ms", *rig.race(caller, 5, 3, *runs), "a tenth",
                   at_most=10)
@@ -47,7 +48,8 @@ def trees(caller):
     commands = {
         "sbx-ctl cp, in": lambda: ["sbx-ctl", "cp", "tree", f"{box.id}:/tmp/{next(names)}"],
         "sbx-ctl cp, out": lambda: ["sbx-ctl", "cp", f"{box.id}:tree", memory / next(names)],
-        "sbx-docker cp, in": lambda: ["sbx-docker", "cp", "tree", f"{container}:/tmp/{next(names)}"],
+        "sbx-docker cp, in": lambda: ["sbx-docker", "cp", "tree",
+                                      f"{container}:/tmp/{next(names)}"],
         "Python, a call each": lambda: [python.PYTHON, "-Bc", UPLOAD, box.id, next(names)],
     }
 
@@ -81,7 +83,8 @@ def reviews(caller):
     shutil.rmtree(caller.workspace / "made")
     id = change(caller, "cp -r tree made")
     caller.mkdir("../empty")
-    commands = (["sbx-ctl", "diff", "--patch", id], ["git", "diff", "--no-index", "../empty", "tree"])
+    commands = (["sbx-ctl", "diff", "--patch", id],
+                ["git", "diff", "--no-index", "../empty", "tree"])
     yield Row(f"{FILES:,} files, diff --patch", "ms",
               *interleave(3, lambda argv: elapsed_ms(lambda: caller.run(*argv)), commands),
               "git diff", at_most=1)
