@@ -101,9 +101,9 @@ int stored_find(const char *wanted, struct sandbox_id *id, struct sbx_error *err
 int stored_add_kept(json_t *list, struct sbx_error *err);
 
 /*
- * files.c. A batch holds changes back, to send many in one request. They are made in order, up to
- * the first that fails, whose error may thus come from a later call. Every batch is flushed at
- * last.
+ * file_changes.c. A batch holds changes back, to send many in one request. They are made in order,
+ * up to the first that fails, whose error may thus come from a later call. Every batch is flushed
+ * at last.
  */
 struct file_batch {
 	struct sbx_sandbox *sandbox;
@@ -118,7 +118,8 @@ int batch_make_link(struct file_batch *batch, const char *path, const char *targ
 		    struct sbx_error *err);
 int batch_flush(struct file_batch *batch, struct sbx_error *err);
 
-/* As sbx_file_list, but lends `visit` each regular file, opened. For other entries `file` is -1. */
+/* files.c. As sbx_file_list, but lends `visit` each regular file, opened. For other entries `file`
+ * is -1. */
 typedef int file_visitor(const struct sbx_entry *entry, int file, void *context);
 int file_list_opened(struct sbx_sandbox *sandbox, const char *path, file_visitor *visit,
 		     void *context, struct sbx_error *err);

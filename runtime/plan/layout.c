@@ -67,134 +67,12 @@ bool layout_is_system(const char *path)
 	return false;
 }
 
-static bool holds_system_folder(const char *path)
+bool layout_holds_system(const char *path)
 {
 	for (size_t i = 0; i < COUNT(system_folders); i++)
 		if (path_below(system_folders[i], path))
 			return true;
 	return false;
-}
-
-static int check_place(const char *path, struct sbx_error *err)
-{
-	if (!strcmp(path, "/"))
-		return fail(err, EINVAL, "/ cannot be shown as a whole; name folders in it");
-	if (path_below(path, "/proc") || path_below(path, "/sys") ||
-	    (path_below(path, "/dev") && !path_below(path, "/dev/shm")))
-		return fail(err, EINVAL, "%s: the sandbox has its own /proc, /sys and /dev", path);
-	return 0;
-}
-
-static const char *clean_copy(struct view *view, const char *path)
-{
-	char *copy = arena_copy(view->arena, path, strlen(path));
-
-	path_clean(copy);
-	return copy;
-}
-
-/* It may be an automount point, which O_PATH alone passes over, and which nothing inside can set
- * off. */
-static int trigger_mount(struct resolved *folder)
-{
-	auto_fd fd = path_open_direct(AT_FDCWD, folder->path, O_PATH | O_DIRECTORY);
-
-	return fd < 0 ? -1 : fstat(fd, &folder->status);
-}
-
-static int grant(struct view *view, const char *path, const char *at, struct mount_op op,
-		 struct sbx_error *err)
-{
-	auto_resolved source;
-
-	op.target = at && *at ? clean_copy(view, at) : NULL;
-	if (trust_resolve(&view->plan->untrusted, path, &source, err) < 0)
-		return -1;
-	if (!source.status.st_mode)
-		return fail(err, ENOENT, "%s does not exist", clean_copy(view, path));
-	if (S_ISDIR(source.status.st_mode) && source.status.st_size == 0 &&
-	    trigger_mount(&source) < 0)
-		return fail_errno(err, "open %s", source.path);
-	if (check_place(source.path, err) < 0 || (op.target && check_place(op.target, err) < 0))
-		return -1;
-	/* Root's view of the system is never handed over; a project that lives in it is no part of
-	 * it. */
-	if (view->plan->maps_owners && op.writable && holds_system_folder(source.path))
-		return fail(err, EPERM,
-			    "%s holds system folders, which root cannot hand to a sandbox",
-			    source.path);
-	if (op.writable || op.owner == OWNER_MAP || !layout_is_system(source.path))
-		op.owner = holds_system_folder(source.path) ? OWNER_AS_IS : OWNER_MAP;
-	view_add_bind(view, &source, op);
-	if (!op.target)
-		view_add_links(view, &source);
-	return 0;
-}
-
-static int grant_workspace(struct view *view, struct sbx_error *err)
-{
-	struct plan *plan = view->plan;
-	uint64_t mode = policy_number(plan->policy, KEY_WORKSPACE_MODE);
-	const char *path = policy_text(plan->policy, KEY_WORKSPACE_PATH);
-	const char *at = policy_text(plan->policy, KEY_WORKSPACE_AT), *below = NULL;
-	char current[PATH_MAX];
-
-	plan->cwd = "/";
-	if (mode == WORKSPACE_NONE)
-		return 0;
-	if (mode == WORKSPACE_SCRATCH) {
-		plan->cwd = plan->workspace_at = clean_copy(view, at ? at : SCRATCH_AT);
-		view_add(view,
-			 (struct mount_op){ MOUNT_PRIVATE, plan->workspace_at, .mode = 0755 });
-		return check_place(plan->workspace_at, err);
-	}
-	bool located = getcwd(current, sizeof(current));
-
-	if (!path && !located)
-		return fail_errno(err, "find the current folder");
-	if (!path && (path_below(plan->home, current) || holds_system_folder(current)))
-		return fail(
-			err, EPERM,
-			"the current folder, %s, holds your home folder or the system; start in a project's folder, or name one with --workspace",
-			current);
-	if (grant(view, path ? path : current, at,
-		  (struct mount_op){ .writable = mode != WORKSPACE_RO, .owner = OWNER_MAP },
-		  err) < 0)
-		return -1;
-	plan->workspace = plan->rootfs.ops[0].source;
-	plan->workspace_at = plan->rootfs.ops[0].target;
-	plan->workspace_mode = plan->rootfs.ops[0].mode;
-	if (!S_ISDIR(plan->workspace_mode))
-		return fail(err, ENOTDIR, "%s is not a folder", plan->workspace);
-	if (plan->cow && path_below(plan->store, plan->workspace))
-		return fail(
-			err, EINVAL,
-			"%s holds %s, where its changes would be kept; XDG_DATA_HOME moves that",
-			plan->workspace, plan->store);
-	if (plan->cow) {
-		struct overlay *overlay = arena_alloc(view->arena, sizeof(*overlay));
-
-		*overlay = (struct overlay){ plan->folder, STORE_CHANGES, .tree = -1 };
-		plan->rootfs.ops[0].overlay = overlay;
-	}
-	if (located && !plan->purpose.persistent)
-		below = path_below(current, plan->workspace);
-	plan->cwd = arena_printf(view->arena, "%s%s", plan->workspace_at, below ? below : "");
-	return 0;
-}
-
-static int grant_list(struct view *view, enum key key, struct sbx_error *err)
-{
-	const struct buffer *list = policy_list(view->plan->policy, key);
-
-	for (const char *path, *at = NULL;
-	     !view->failure.code && (path = strings_next(list, at));) {
-		at = strings_next(list, path);
-		if (grant(view, path, at, (struct mount_op){ .writable = key == KEY_WRITE }, err) <
-		    0)
-			return fail_in(err, "%s", policy_keys[key].name);
-	}
-	return 0;
 }
 
 static bool is_taken(const struct view *view, const char *target)
@@ -308,11 +186,12 @@ static void add_git_identity(struct view *view, const char *gitdir, const char *
 	const char *identity = git_identity(view, gitdir);
 
 	if (identity && *home == '/')
-		add_default(view, (struct mount_op){
-					  MOUNT_FILE,
-					  clean_copy(view, arena_printf(view->arena,
-									"%s/.gitconfig", home)),
-					  identity });
+		add_default(view,
+			    (struct mount_op){
+				    MOUNT_FILE,
+				    view_clean_copy(
+					    view, arena_printf(view->arena, "%s/.gitconfig", home)),
+				    identity });
 }
 
 static void add_host_view(struct view *view, const char *gitdir)

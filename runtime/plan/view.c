@@ -57,6 +57,14 @@ static const char *keep(struct view *view, const char *text)
 	return arena_copy(view->arena, text, strlen(text));
 }
 
+const char *view_clean_copy(struct view *view, const char *path)
+{
+	char *copy = arena_copy(view->arena, path, strlen(path));
+
+	path_clean(copy);
+	return copy;
+}
+
 void view_add_bind(struct view *view, const struct resolved *source, struct mount_op op)
 {
 	op.kind = MOUNT_BIND;

@@ -20,6 +20,11 @@ int plan_account(struct view *view, struct sbx_error *err);
 /* layout.c: the whole list of mounts. */
 int plan_layout(struct view *view, struct sbx_error *err);
 bool layout_is_system(const char *path);
+bool layout_holds_system(const char *path);
+
+/* grants.c. The workspace comes first in the list. */
+int grant_workspace(struct view *view, struct sbx_error *err);
+int grant_list(struct view *view, enum key key, struct sbx_error *err);
 
 /* plan.c: goes on without a control where the policy permits that. The error says why it must. */
 int plan_do_without(struct plan *plan, unsigned controls, struct sbx_error *err);
@@ -62,6 +67,7 @@ int trust_resolve(const struct buffer *untrusted, const char *path, struct resol
  * its absence stops the start: what cannot be seen cannot be protected.
  */
 bool view_found(struct view *view, int status, const char *path);
+const char *view_clean_copy(struct view *view, const char *path);
 void view_add(struct view *view, struct mount_op op);
 void view_add_bind(struct view *view, const struct resolved *source, struct mount_op op);
 
