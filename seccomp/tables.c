@@ -88,6 +88,8 @@ const char filter_for_gateway[] =
 const struct recent_call filter_recent[] = {
 #ifdef __x86_64__
 	{ "uretprobe", 335 },     { "uprobe", 336 },
+#else
+	{ "uretprobe", __NR_SCMP_UNDEF }, { "uprobe", __NR_SCMP_UNDEF },
 #endif
 	{ "cachestat", 451 },     { "fchmodat2", 452 },      { "map_shadow_stack", 453 },
 	{ "futex_wake", 454 },    { "futex_wait", 455 },     { "futex_requeue", 456 },
