@@ -1,4 +1,4 @@
-"""The README's first example: a real project's `make test`, with every protection on."""
+"""The README's first example, given a real project's `make test`, with every protection on."""
 
 import shlex
 
@@ -7,7 +7,6 @@ import pytest
 from support import cgroups
 from support.manuals import example
 from support.testhost import ADDRESS, RANGE
-from support.timing import scaled
 
 PROJECT = {
     "Makefile": """\
@@ -50,7 +49,7 @@ fetch("http://pypi.org/small").then(reply => reply.text())
 def test_make_test(caller, host):
     run_line, *others = example("README.md", "./dev run").splitlines()
     assert run_line.startswith("./dev run ") and others == ["./dev test"], "which is this suite"
-    args = shlex.split(run_line.replace("--timeout 60s", f"--timeout {scaled(60):g}s"))[2:]
+    args = shlex.split(run_line)[2:]
     if reason := cgroups.obstacle():
         pytest.skip(f"--memory needs a cgroup, and {reason}")
     host.add_name("pypi.org", ADDRESS)
@@ -59,7 +58,7 @@ def test_make_test(caller, host):
     caller.outside("git init -q . && git add -A && "
                    "git -c user.name=t -c user.email=t@example.test commit -qm first").ok()
     with cgroups.delegated(caller.uid) as cgroup:
-        run = caller.sbx("--allow-private", RANGE, *args,
+        run = caller.sbx("--allow-private", RANGE, *args, input="make test",
                          preexec=cgroup.enter, result=True, timeout=90)
     assert run.ok().endswith("\ngit status --porcelain\npassed")
     assert {"namespaces", "seccomp", "allowlist", cgroup.backend} <= set(run.result["enforced"])
