@@ -33,6 +33,12 @@ static int report(const struct document *document, const yaml_parser_t *parser, 
 			line += text[at] == '\n';
 	} else if (parser->context && strstr(parser->context, "alias")) {
 		error_advise(err, "put quotes round a value that starts with *");
+	} else if (strstr(text, "\xc2\xa0")) {
+		error_advise(
+			err,
+			"the text holds a no-break space, as from a web page; use a plain one");
+	} else if (strstr(text, "```")) {
+		error_advise(err, "remove the lines of ``` that are Markdown's");
 	} else if (strstr(parser->problem, "cannot start any token")) {
 		error_advise(err, "indent with spaces, not tabs");
 	}
