@@ -138,7 +138,8 @@ static void show_cgroup(struct view *view, const char *source, const char *targe
 /*
  * Java, Node and .NET size their heaps by the memory limit if they can read it, and otherwise by
  * the host's memory, which gets them killed over mere garbage. On v1, Java believes the limit only
- * if three more hierarchies are mounted: one dull file of each will do.
+ * if three more hierarchies are mounted: one dull file of each will do. On v2, its later
+ * releases believe it only if the cpu controller is listed too; they do without its files.
  */
 static void show_memory_limit(struct view *view)
 {
@@ -150,6 +151,9 @@ static void show_memory_limit(struct view *view)
 	if (folder)
 		show_cgroup(view, folder, cgroup->version == 2 ? CGROUPS : CGROUPS "/memory",
 			    S_IFDIR);
+	if (folder && cgroup->version == 2 && !cgroup->limits[CGROUP_CPU])
+		add_text(view, CGROUPS "/cgroup.controllers",
+			 cgroup->limits[CGROUP_PIDS] ? "cpu memory pids\n" : "cpu memory\n");
 	for (size_t i = 0; folder && cgroup->version == 1 && i < COUNT(others); i++)
 		show_cgroup(view, arena_printf(view->arena, "%s/notify_on_release", others[i]),
 			    others[i], S_IFREG);

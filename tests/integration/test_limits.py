@@ -110,6 +110,13 @@ def test_runtimes_collect_garbage_within_the_memory_limit(caller, runtime):
     assert run_limited(caller, "--memory", "256M", runtime, program).ok() == "done"
 
 
+@needs_v2
+@pytest.mark.parametrize("flags", [[], ["--cpus", "1"]])
+def test_the_controllers_that_java_looks_for_are_listed(caller, flags):
+    run = run_limited(caller, "--memory", "64M", *flags, "cat", "/sys/fs/cgroup/cgroup.controllers")
+    assert {"cpu", "memory"} <= set(run.ok().split())
+
+
 @pytest.mark.parametrize("tasks, flags", [
     ("forks", []),
     ("forks", ["--memory", "256M"]),
