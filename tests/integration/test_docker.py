@@ -286,15 +286,11 @@ def test_the_profile_decides_the_network(caller, docker, host):
 
 @one_caller
 def test_run_pulls_a_missing_image(caller, docker, host):
-    (host.folder / "tiny-registry.yml").write_text(json.dumps({
-        "version": "0.1", "http": {"addr": REGISTRY}, "log": {"level": "error"},
-        "storage": {"inmemory": {}}}))
-    host.start("docker-registry", "serve", "tiny-registry.yml")
+    images.start_registry(host, REGISTRY)
     caller.write(caller.home / ".config/containers/registries.conf",
                  f'[[registry]]\nlocation = "{REGISTRY}"\ninsecure = true\n')
     name = f"{REGISTRY}/tiny:1"
     layout = images.layout(caller, "oci", [images.base()], Cmd=["echo", "pulled"])
-    host.wait_for_port(5001)
     caller.run("skopeo", "copy", "-q", f"oci:{layout}:latest", f"docker://{name}").ok()
 
     fails(docker("run", "--rm", "--pull", "never", name), 125, "No such image")

@@ -184,16 +184,12 @@ def test_reviewing_changes(caller, sh):
 @one_caller
 def test_images(caller, host, sh):
     hub = f"{ADDRESS}:5002"
-    (host.folder / "hub.yml").write_text(json.dumps({
-        "version": "0.1", "http": {"addr": hub}, "log": {"level": "error"},
-        "storage": {"inmemory": {}}}))
-    host.start("docker-registry", "serve", "hub.yml")
+    images.start_registry(host, hub)
     caller.write(caller.home / ".config/containers/registries.conf",
                  f'[[registry]]\nprefix = "docker.io"\nlocation = "{hub}"\ninsecure = true\n')
     release = images.tar(images.entry("etc/os-release", "ID=stand-in\n"))
     layout = images.layout(caller, caller.home / "oci", [images.base(), release], "gzip")
     caller.write("root.tar.gz", images.compress(images.base(), "gzip"))
-    host.wait_for_port(5002)
     caller.run("skopeo", "copy", "-q", "--dest-tls-verify=false", f"oci:{layout}:latest",
                f"docker://{hub}/library/debian:12").ok()
 

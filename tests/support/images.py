@@ -136,3 +136,13 @@ def debian_root():
                                Path(__file__).resolve().parents[2] / "build/debian-root.tar"))
     assert path.exists(), f"run tests/support/debian-root {path}"
     return path
+
+
+def start_registry(host, address):
+    """An empty registry on the test host, over plain HTTP. It is listening on return."""
+    port = int(address.rpartition(":")[2])
+    (host.folder / f"registry-{port}.yml").write_text(json.dumps({
+        "version": "0.1", "http": {"addr": address}, "log": {"level": "error"},
+        "storage": {"inmemory": {}}}))
+    host.start("docker-registry", "serve", f"registry-{port}.yml")
+    host.wait_for_port(port)

@@ -3,9 +3,8 @@
 import os
 import shutil
 import subprocess
-import time
 
-from bench.rig import interleave
+from bench.rig import elapsed_ms, interleave
 from bench.suites.start import MANY_FILES, TRUE, bubblewrap
 from bench.table import Row
 from support import images, processes
@@ -47,9 +46,7 @@ class Workspaces:
         return [float(line.split()[0]) for line in run.ok().splitlines()]
 
     def once(self, *argv):
-        began = time.monotonic()
-        self.caller.run(*argv, timeout=120).ok()
-        return (time.monotonic() - began) * 1000
+        return elapsed_ms(lambda: self.caller.run(*argv, timeout=120).ok())
 
     def starts(self):
         for what, flags in (("cow, 1,000 files", [*COW, "-w", self.small]),
