@@ -20,7 +20,7 @@ add_project_link_arguments('-Wl,-z,relro,-z,now', '-Wl,--gc-sections',
 configure_file(output: 'version.h',
                configuration: {'SBX_VERSION': '"@0@"'.format(meson.project_version())})
 
-top = include_directories('.', 'base') # sbx.h has sbx-error.h beside it once installed
+top = include_directories('.', 'include')
 threads = dependency('threads')
 seccomp = dependency('libseccomp')
 shared_libraries = [threads]
@@ -33,35 +33,128 @@ start_link_args = static ? ['-static-pie'] : []
 
 # A wheel carries the same tree inside the Python package.
 wheel = get_option('wheel')
-package_folder = 'lib/python3/dist-packages/sbx_run'
+package_dir = 'lib/python3/dist-packages/sbx_run'
 if wheel
-  package_folder = import('python').find_installation(pure: false).get_install_dir() / 'sbx_run'
+  package_dir = import('python').find_installation(pure: false).get_install_dir() / 'sbx_run'
 endif
-native = wheel ? package_folder / 'native' : ''
-program_folder = native / 'bin'
-helper_folder = native / 'libexec/sbx'
+native = wheel ? package_dir / 'native' : ''
+helper_dir = native / 'libexec/sbx'
 
-# Each layer may use base, and the runtime may use them all.
-subdir('base')
-subdir('ns')
-subdir('cgroups')
-subdir('seccomp')
-subdir('rootfs')
-subdir('netfilter')
-subdir('runtime')
-subdir('tools')
-subdir('bindings/python')
-if not wheel
-  subdir('man')
-endif
+gateway_libraries = [dependency('libevent_core'), dependency('libcares'), cc.find_library('resolv')]
+netlink_libraries = []
+foreach name : ['libnl-route-3.0', 'libnftnl', 'libmnl']
+  netlink_libraries += dependency(name, include_type: 'system')
+endforeach
+store_libraries = [shared_libraries]
+foreach name : ['libarchive', 'libgit2', 'nettle']
+  store_libraries += dependency(name, include_type: 'system')
+endforeach
+
+# The stock seccomp filters and the netlink requests are the same for every sandbox.
+generated = {
+  'seccomp': custom_target(output: 'stock.c', capture: true,
+    command: executable('generate-filters', 'seccomp/generate.c', 'seccomp/compile.c',
+      'seccomp/tables.c', 'base/buffer.c', 'base/error.c', 'base/fd.c', 'base/text.c',
+      include_directories: top, dependencies: seccomp)),
+  'netfilter': custom_target(output: 'requests.c', capture: true,
+    command: executable('generate-requests', 'netfilter/generate.c', include_directories: top,
+      dependencies: netlink_libraries)),
+}
+
+# The layers, lowest first. Each directory is a static library. Its row names the directories that
+# it may include besides base, by their last part, and then its sources.
+layers = {
+  'base': ['', 'arena buffer channel error fd json loop path process relay text tree'],
+  'ns': ['', 'ns ranges'],
+  'cgroups': ['', 'groups probe scope'],
+  'seccomp': ['', 'compile load tables'],
+  'rootfs': ['', 'landlock loader mounts overlay'],
+  'netfilter': ['', 'address link proxy rules'],
+  'netfilter/gateway': ['netfilter',
+    'answer connection control dial dns inspect names pump tunnel'],
+  'store': ['ns cgroups', 'paths registry store'],
+  'store/images': ['store ns seccomp', 'images import source unpack'],
+  'store/changes': ['store ns', 'apply changes conflicts patch'],
+  'runtime/protocol': ['store netfilter gateway', 'report result spec'],
+  'runtime/policy': ['netfilter seccomp',
+    'describe document keys languages load packages policy trust'],
+  'runtime/init': ['protocol ns seccomp rootfs netfilter', 'confine files init reap spawn'],
+  'runtime/plan': ['init policy protocol store ns cgroups seccomp rootfs netfilter',
+    'account git gitconfig grants image layout plan programs toolchains view'],
+  'runtime/supervisor': ['plan init policy protocol store ns cgroups rootfs netfilter gateway',
+    'audit command egress folder init_channel overmounts ports sandbox'],
+  'runtime/packages': ['supervisor plan policy protocol store netfilter', 'indexes install'],
+  'runtime/code': ['supervisor policy protocol', 'contexts outputs'],
+  'runtime/server': ['code packages supervisor plan policy protocol store',
+    'clients manage probe tasks'],
+  'runtime/gateway': ['ns seccomp rootfs gateway', ''],
+  'libsbx': ['policy protocol store',
+    'command connection file_changes files policy request result sandbox stored streams task'],
+  'libsbx/toolbox': ['libsbx policy protocol store', 'calls definitions sessions tools'],
+  'tools/common': ['', 'console copy options remote terminal verbs'],
+  'tools/sbx-ctl': ['common', 'code commands doctor explain sandboxes suggest'],
+  'tools/sbx-docker': ['common', 'containers describe flags run'],
+  'tools/sbx-mcp': ['common', ''],
+  'tools/sbx-store': ['common libsbx protocol store changes images ns', 'review'],
+  'tools/sbx-run': ['common libsbx supervisor policy', ''],
+}
+built = {}
+all = []
+foreach dir, row : layers
+  sources = [generated.get(dir, [])]
+  foreach name : row[1].split()
+    sources += dir / name + '.c'
+  endforeach
+  built += {dir: static_library(dir.underscorify(), sources, include_directories: top)}
+  all = [built[dir], all]
+endforeach
+
+# A wheel can hold no symlinks, so there the library has its soname and no other.
+shared_library('sbx', 'libsbx/locate_library.c',
+  kwargs: wheel ? {'name_suffix': 'so.0', 'install_dir': native / 'lib'}
+                : {'version': meson.project_version()},
+  include_directories: top, link_whole: [built['libsbx'], built['libsbx/toolbox']], link_with: all,
+  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'libsbx/libsbx.map',
+  link_depends: 'libsbx/libsbx.map', dependencies: shared_libraries, install: true)
+
+drivers = files('runtime/code/context.js', 'runtime/code/context.py', 'runtime/packages/install.py')
+install_data(drivers, install_dir: helper_dir, install_mode: 'rw-r--r--')
+installed = {'bin': [], 'libexec/sbx': drivers}
+start = {'dependencies': start_libraries, 'link_args': start_link_args}
+foreach program : [
+  ['bin', 'sbx-run', 'tools/sbx-run', start],
+  ['bin', 'sbx-ctl', 'tools/sbx-ctl', start],
+  ['bin', 'sbx-mcp', 'tools/sbx-mcp', start],
+  ['bin', 'sbx-docker', 'tools/sbx-docker', start],
+  ['libexec/sbx', 'sbx-supervisor', 'runtime/server', start],
+  ['libexec/sbx', 'sbx-gateway', 'runtime/gateway', {'dependencies': [gateway_libraries, start_libraries]}],
+  ['libexec/sbx', 'sbx-store', 'tools/sbx-store', {'dependencies': store_libraries}],
+]
+  installed += {program[0]: installed[program[0]] + executable(program[1], program[2] / 'main.c',
+    'libsbx/locate_program.c', include_directories: top, link_with: all, kwargs: program[3],
+    install: true, install_dir: native / program[0])}
+endforeach
 
 # The build tree has the layout of an installed one, so that programs find their helpers in both.
-foreach folder, targets : {'bin': programs, 'libexec/sbx': helpers}
-  custom_target(output: folder.underscorify() + '.stamp', input: targets, capture: true,
-    command: ['install', '-D', '-t', meson.project_build_root() / folder, '@INPUT@'],
+foreach dir, targets : installed
+  custom_target(output: dir.underscorify() + '.stamp', input: targets, capture: true,
+    command: ['install', '-D', '-t', meson.project_build_root() / dir, '@INPUT@'],
     build_by_default: true)
 endforeach
 
+subdir('bindings/python')
+if not wheel
+  subdir('man')
+  install_headers('include/sbx.h')
+  import('pkgconfig').generate(name: 'sbx', description: 'Sandboxes for code that nobody has read',
+    libraries: ['-L${libdir}', '-lsbx'])
+  # In a directory of its own, so that putting sbx on PATH does not put this there.
+  install_symlink('docker', pointing_to: '../../../bin/sbx-docker', install_dir: helper_dir / 'docker')
+  install_data('tools/completion/sbx.bash', 'tools/completion/sbx.bash', rename: ['sbx-run', 'sbx-ctl'],
+    install_dir: get_option('datadir') / 'bash-completion/completions')
+  install_data('tools/completion/sbx.zsh', rename: '_sbx',
+    install_dir: get_option('datadir') / 'zsh/site-functions')
+endif
 if get_option('tests')
   subdir('tests/unit')
 endif

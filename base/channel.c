@@ -12,7 +12,7 @@ struct header {
 
 union control {
 	struct cmsghdr header;
-	char room[CMSG_SPACE((MESSAGE_MOST_FDS + 1) * sizeof(int))];
+	char room[CMSG_SPACE((MESSAGE_MAX_FDS + 1) * sizeof(int))];
 };
 
 int channel_pair(int ends[2])
@@ -27,11 +27,11 @@ int channel_send(int channel, const struct message *message)
 				 { (void *)message->data, message->size } };
 	struct msghdr packet = { .msg_iov = parts, .msg_iovlen = COUNT(parts) };
 	union control control = { 0 };
-	int fds[MESSAGE_MOST_FDS + 1];
+	int fds[MESSAGE_MAX_FDS + 1];
 	size_t count = message->fd_count;
 	auto_fd spill = -1;
 
-	if (message->size > MESSAGE_MOST_BYTES) {
+	if (message->size > MESSAGE_MAX_BYTES) {
 		errno = E2BIG;
 		return -1;
 	}
@@ -71,7 +71,7 @@ static bool take_fds(struct msghdr *packet, struct message *message, int *last)
 		int fd;
 
 		memcpy(&fd, CMSG_DATA(control) + i * sizeof(int), sizeof(int));
-		if (i < MESSAGE_MOST_FDS) {
+		if (i < MESSAGE_MAX_FDS) {
 			message->fds[message->fd_count++] = fd;
 		} else {
 			fits = *last < 0;
@@ -118,7 +118,7 @@ int channel_receive(int channel, struct message *message)
 	if (packet.msg_flags & MSG_CTRUNC)
 		return refuse(message, EMFILE);
 	if (!fits || (size_t)got < sizeof(header) || (packet.msg_flags & MSG_TRUNC) ||
-	    header.size > MESSAGE_MOST_BYTES)
+	    header.size > MESSAGE_MAX_BYTES)
 		return refuse(message, EBADMSG);
 
 	bool spilled = header.size > MESSAGE_INLINE_BYTES;

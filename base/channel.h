@@ -11,16 +11,16 @@
 #include "base/error.h"
 
 enum {
-	MESSAGE_MOST_FDS = 8,
+	MESSAGE_MAX_FDS = 8,
 	MESSAGE_INLINE_BYTES = 8192,
-	MESSAGE_MOST_BYTES = 64 << 20,
+	MESSAGE_MAX_BYTES = 64 << 20,
 };
 
 struct message {
 	uint32_t type, id;
 	const void *data; /* when received: aligned for any struct, and a NUL follows it */
 	size_t size;
-	int fds[MESSAGE_MOST_FDS];
+	int fds[MESSAGE_MAX_FDS];
 	size_t fd_count;
 };
 

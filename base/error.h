@@ -3,7 +3,7 @@
 
 #include <errno.h>
 
-#include "base/sbx-error.h"
+#include "sbx.h"
 
 #define PRINTF_LIKE(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 

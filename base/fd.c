@@ -72,7 +72,7 @@ int fd_of_memory(const void *data, size_t size)
 	return fd_take(&file);
 }
 
-int fd_copy(int from, int to, uint64_t most)
+int fd_copy(int from, int to, uint64_t max)
 {
 	enum {
 		BLOCK_BYTES = 256 << 10,
@@ -82,14 +82,14 @@ int fd_copy(int from, int to, uint64_t most)
 
 	/* Within one file system the kernel copies, or even shares. What it will not is done below.
 	 */
-	while (most && (moved = copy_file_range(from, NULL, to, NULL,
-						most < RANGE_BYTES ? most : RANGE_BYTES, 0)) > 0)
-		most -= (size_t)moved;
+	while (max && (moved = copy_file_range(from, NULL, to, NULL,
+					       max < RANGE_BYTES ? max : RANGE_BYTES, 0)) > 0)
+		max -= (size_t)moved;
 
-	auto_free char *block = most ? malloc(BLOCK_BYTES) : NULL;
+	auto_free char *block = max ? malloc(BLOCK_BYTES) : NULL;
 
-	for (; most; most -= (size_t)moved) {
-		moved = block ? read(from, block, most < BLOCK_BYTES ? most : BLOCK_BYTES) : -1;
+	for (; max; max -= (size_t)moved) {
+		moved = block ? read(from, block, max < BLOCK_BYTES ? max : BLOCK_BYTES) : -1;
 		if (moved < 0 && await_again(from, POLLIN))
 			moved = 0;
 		else if (moved <= 0 || fd_write_all(to, block, (size_t)moved) < 0)

@@ -16,7 +16,7 @@ char *fd_read_all(int fd, size_t limit, size_t *size);
 int fd_of_memory(const void *data, size_t size);
 
 /* Copies until the end, or this many bytes, in constant memory. */
-int fd_copy(int from, int to, uint64_t most);
+int fd_copy(int from, int to, uint64_t max);
 
 /* As fd_read_all, of a regular file: never waits on a FIFO that stands in its place. */
 char *file_read(int dir, const char *path, size_t limit);

@@ -8,15 +8,15 @@
 #include "base/text.h"
 
 enum {
-	MOST_LINKS = 40
+	MAX_SYMLINKS = 40
 }; /* as in the kernel */
 
-const char *path_below(const char *path, const char *folder)
+const char *path_below(const char *path, const char *dir)
 {
-	if (!strcmp(folder, "/"))
+	if (!strcmp(dir, "/"))
 		return path[1] ? path : "";
 
-	const char *rest = text_after(path, folder);
+	const char *rest = text_after(path, dir);
 
 	return rest && (*rest == '/' || *rest == '\0') ? rest : NULL;
 }
@@ -56,7 +56,7 @@ int path_open_direct(int dir, const char *path, int flags)
  * Replaces the first link in the path by what it says. Only a path that holds a link comes here,
  * so the usual one costs a single call.
  */
-static int expand_first_link(struct resolved *out)
+static int expand_first_symlink(struct resolved *out)
 {
 	char head[PATH_MAX], text[PATH_MAX];
 
@@ -99,14 +99,14 @@ int path_resolve(const char *path, struct resolved *out)
 		return -1;
 	}
 	memcpy(out->path, path, strlen(path) + 1);
-	for (int links = 0; links <= MOST_LINKS; links++) {
+	for (int links = 0; links <= MAX_SYMLINKS; links++) {
 		auto_fd fd = path_open_direct(AT_FDCWD, out->path, O_PATH);
 
 		if (fd >= 0 || errno == ENOENT || errno == ENOTDIR) {
 			path_clean(out->path);
 			return fd < 0 ? 0 : fstat(fd, &out->status);
 		}
-		if (errno != ELOOP || expand_first_link(out) < 0)
+		if (errno != ELOOP || expand_first_symlink(out) < 0)
 			return -1;
 	}
 	errno = ELOOP;

@@ -8,10 +8,10 @@
 #include "base/buffer.h"
 
 /*
- * What is left of a clean absolute path below a folder: "" for the folder itself, otherwise text
- * that starts with a slash. NULL if it lies elsewhere.
+ * What is left of a clean absolute path below a directory: "" for the directory itself, otherwise
+ * text that starts with a slash. NULL if it lies elsewhere.
  */
-const char *path_below(const char *path, const char *folder);
+const char *path_below(const char *path, const char *dir);
 
 /* Removes ".", ".." and extra slashes from an absolute path, as text. */
 void path_clean(char *path);

@@ -41,7 +41,7 @@ int process_reap(pid_t pid)
 	return TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0 ? -1 : status;
 }
 
-int process_run(const char *const *argv, const char *const *env, int folder,
+int process_run(const char *const *argv, const char *const *env, int dir,
 		struct complaint *complaint)
 {
 	CLEANUP(posix_spawn_file_actions_destroy) posix_spawn_file_actions_t actions;
@@ -51,7 +51,7 @@ int process_run(const char *const *argv, const char *const *env, int folder,
 	*complaint = (struct complaint){ 0 };
 	posix_spawn_file_actions_init(&actions);
 	if (errors < 0 ||
-	    (folder >= 0 && (errno = posix_spawn_file_actions_addfchdir_np(&actions, folder))) ||
+	    (dir >= 0 && (errno = posix_spawn_file_actions_addfchdir_np(&actions, dir))) ||
 	    (errno = posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO)) ||
 	    (errno = posix_spawn_file_actions_adddup2(&actions, errors, STDERR_FILENO)) ||
 	    (errno = posix_spawnp(&pid, argv[0], &actions, NULL, (char **)argv, (char **)env)))
@@ -103,16 +103,16 @@ void sigpipe_release(struct sigpipe_hold *hold)
 	}
 }
 
-static void *run_sideline(void *argument)
+static void *run_worker(void *argument)
 {
-	struct sideline *sideline = argument;
+	struct worker *worker = argument;
 
-	sideline->tid = gettid();
-	sideline->status = sideline->work(sideline);
+	worker->tid = gettid();
+	worker->status = worker->work(worker);
 	return NULL;
 }
 
-int sideline_start(struct sideline *sideline, int (*work)(struct sideline *), struct sbx_error *err)
+int worker_start(struct worker *worker, int (*work)(struct worker *), struct sbx_error *err)
 {
 	CLEANUP(pthread_attr_destroy) pthread_attr_t attributes;
 	int here = sched_getcpu();
@@ -125,20 +125,20 @@ int sideline_start(struct sideline *sideline, int (*work)(struct sideline *), st
 		CPU_CLR((size_t)here, &others);
 		pthread_attr_setaffinity_np(&attributes, sizeof(others), &others);
 	}
-	sideline->work = work;
-	errno = pthread_create(&sideline->thread, &attributes, run_sideline, sideline);
+	worker->work = work;
+	errno = pthread_create(&worker->thread, &attributes, run_worker, worker);
 	return errno ? fail_errno(err, "start a thread") : 0;
 }
 
-int sideline_finish(struct sideline *sideline, struct sbx_error *err)
+int worker_finish(struct worker *worker, struct sbx_error *err)
 {
-	pthread_join(sideline->thread, NULL);
+	pthread_join(worker->thread, NULL);
 	/* That returns when the thread has let go of its stack, a moment before it ends. */
-	while (tgkill(getpid(), sideline->tid, 0) == 0)
+	while (tgkill(getpid(), worker->tid, 0) == 0)
 		sched_yield();
-	if (sideline->status < 0)
-		*err = sideline->err;
-	return sideline->status;
+	if (worker->status < 0)
+		*err = worker->err;
+	return worker->status;
 }
 
 int helper_start(struct helper *helper, uint64_t flags,

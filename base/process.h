@@ -26,10 +26,10 @@ struct complaint {
 };
 
 /*
- * Runs a program to its end, in a folder unless that is -1. A bare name is looked up on PATH. What
- * it prints goes to our standard error. Returns its wait status, or -1 with errno.
+ * Runs a program to its end, in a directory unless that is -1. A bare name is looked up on PATH.
+ * What it prints goes to our standard error. Returns its wait status, or -1 with errno.
  */
-int process_run(const char *const *argv, const char *const *env, int folder,
+int process_run(const char *const *argv, const char *const *env, int dir,
 		struct complaint *complaint);
 
 /* Gives every signal its default action, and blocks none. */
@@ -43,19 +43,18 @@ struct sigpipe_hold sigpipe_hold(bool needed);
 void sigpipe_release(struct sigpipe_hold *hold);
 
 /* A piece of set-up that goes on beside the caller's own. */
-struct sideline {
-	int (*work)(struct sideline *sideline);
+struct worker {
+	int (*work)(struct worker *worker);
 	pthread_t thread;
 	pid_t tid;
 	int status;
 	struct sbx_error err;
 };
 
-int sideline_start(struct sideline *sideline, int (*work)(struct sideline *),
-		   struct sbx_error *err);
+int worker_start(struct worker *worker, int (*work)(struct worker *), struct sbx_error *err);
 
 /* Returns its status once its thread, with whatever privilege that had, is wholly gone. */
-int sideline_finish(struct sideline *sideline, struct sbx_error *err);
+int worker_finish(struct worker *worker, struct sbx_error *err);
 
 /* A child that does one piece of work, in new namespaces if the CLONE_* flags say so. */
 struct helper {

@@ -13,7 +13,7 @@
 enum {
 	PIPE_BYTES = 64 << 10,
 	WIDE_BYTES = 1 << 20,
-	MOST_ROUNDS = 16
+	MAX_ROUNDS = 16
 };
 
 struct relay relay_none(void)
@@ -80,13 +80,13 @@ static ssize_t write_held(struct relay *relay)
 	return sent;
 }
 
-static ssize_t read_some(struct relay *relay, size_t most)
+static ssize_t read_some(struct relay *relay, size_t max)
 {
 	bool keep = relay->capture && *relay->capture_room;
 	struct buffer *into = keep ? relay->capture : &relay->held;
 	size_t size = relay->widened ? WIDE_BYTES / 4 : PIPE_BYTES;
 
-	size = most < size ? most : size;
+	size = max < size ? max : size;
 	size = keep && *relay->capture_room < size ? *relay->capture_room : size;
 
 	char *room = buffer_reserve(into, size);
@@ -121,29 +121,29 @@ static size_t socket_share(int fd)
  * Splicing into a socket takes no flag against blocking. But a Unix one is writable only while
  * three quarters of its buffer are free, so half can then be sent at once.
  */
-static ssize_t splice_some(const struct relay *relay, size_t most)
+static ssize_t splice_some(const struct relay *relay, size_t max)
 {
 	if (relay->to_socket && !is_ready(relay->to.fd, POLLOUT)) {
 		errno = EAGAIN;
 		return -1;
 	}
-	if (relay->to_socket && relay->socket_share < most)
-		most = relay->socket_share;
-	return splice(relay->from.fd, NULL, relay->to.fd, NULL, most, SPLICE_F_NONBLOCK);
+	if (relay->to_socket && relay->socket_share < max)
+		max = relay->socket_share;
+	return splice(relay->from.fd, NULL, relay->to.fd, NULL, max, SPLICE_F_NONBLOCK);
 }
 
 static ssize_t take(struct relay *relay)
 {
-	size_t most = relay->left < WIDE_BYTES ? relay->left : WIDE_BYTES;
+	size_t max = relay->left < WIDE_BYTES ? relay->left : WIDE_BYTES;
 	ssize_t moved = 0;
 
-	if (most && relay->splices) {
-		moved = splice_some(relay, most);
+	if (max && relay->splices) {
+		moved = splice_some(relay, max);
 		/* Some files cannot be spliced, and nor could we tell which side had failed. */
 		relay->splices = moved >= 0 || errno == EAGAIN || errno == EPIPE;
 	}
-	if (most && !relay->splices)
-		moved = read_some(relay, most);
+	if (max && !relay->splices)
+		moved = read_some(relay, max);
 	if (moved > 0 && relay->left != SIZE_MAX)
 		relay->left -= (size_t)moved;
 	return moved;
@@ -162,7 +162,7 @@ void relay_pump(struct relay *relay)
 	for (int round = 0; !relay->done; round++) {
 		bool writing = relay->held.size > 0, draining = relay->left != SIZE_MAX;
 
-		if (round == MOST_ROUNDS && !draining)
+		if (round == MAX_ROUNDS && !draining)
 			return await(relay, writing);
 
 		ssize_t moved = writing ? write_held(relay) : take(relay);
@@ -231,8 +231,8 @@ int relay_start_capture(struct relay *relay, int loop, int from, struct buffer *
 	return status;
 }
 
-void relay_drain(struct relay *relay, size_t most)
+void relay_drain(struct relay *relay, size_t max)
 {
-	relay->left = most;
+	relay->left = max;
 	relay_pump(relay);
 }

@@ -29,7 +29,7 @@ int relay_start_capture(struct relay *relay, int loop, int from, struct buffer *
 void relay_pump(struct relay *relay);
 
 /* Reads at most this much more, and ends as soon as the source has nothing. */
-void relay_drain(struct relay *relay, size_t most);
+void relay_drain(struct relay *relay, size_t max);
 
 void relay_close(struct relay *relay);
 

@@ -11,7 +11,7 @@
 
 size_t text_character_length(const char *text, size_t size, uint32_t *code)
 {
-	static const uint32_t least[] = { 0, 0, 0x80, 0x800, 0x10000 };
+	static const uint32_t min[] = { 0, 0, 0x80, 0x800, 0x10000 };
 	unsigned char first = (unsigned char)*text;
 	size_t length = first >= 0xf0 ? 4 : first >= 0xe0 ? 3 : 2;
 
@@ -26,7 +26,7 @@ size_t text_character_length(const char *text, size_t size, uint32_t *code)
 			return 0;
 		*code = *code << 6 | (text[i] & 0x3f);
 	}
-	return *code < least[length] || *code > 0x10ffff || (*code >= 0xd800 && *code <= 0xdfff)
+	return *code < min[length] || *code > 0x10ffff || (*code >= 0xd800 && *code <= 0xdfff)
 		       ? 0
 		       : length;
 }
@@ -113,7 +113,7 @@ size_t text_distance(const char *left, const char *right)
 	return row[width];
 }
 
-bool text_to_count(const char *text, size_t size, uint64_t most, uint64_t *count)
+bool text_to_count(const char *text, size_t size, uint64_t max, uint64_t *count)
 {
 	uint64_t value = 0;
 
@@ -125,7 +125,7 @@ bool text_to_count(const char *text, size_t size, uint64_t most, uint64_t *count
 		value = value * 10 + (uint64_t)(text[i] - '0');
 	}
 	*count = value;
-	return value <= most;
+	return value <= max;
 }
 
 struct unit {

@@ -29,7 +29,7 @@ bool text_decode_percents(const char *text, size_t size, char *out);
 size_t text_distance(const char *left, const char *right);
 
 /* Decimal digits and nothing else, up to a maximum. */
-bool text_to_count(const char *text, size_t size, uint64_t most, uint64_t *count);
+bool text_to_count(const char *text, size_t size, uint64_t max, uint64_t *count);
 
 int text_to_bytes(const char *text, uint64_t *bytes, struct sbx_error *err);
 int text_to_ms(const char *text, uint64_t *ms, struct sbx_error *err);

@@ -13,7 +13,7 @@ enum {
 	REMOVAL_DEPTH = 32
 };
 
-/* Names may be taken, even by the folder that holds this one: then it tries the next. */
+/* Names may be taken, even by the directory that holds this one: then it tries the next. */
 static int move_up(int parent, const char *name, int top, uint64_t *moves)
 {
 	char higher[32];
@@ -68,7 +68,7 @@ struct linked {
 };
 
 struct copier {
-	int top;            /* the folder that the copy is made in */
+	int top;            /* the directory that the copy is made in */
 	struct buffer path; /* of the entry in hand, from there */
 	void *linked;       /* files with more than one name, that have been copied */
 };
@@ -129,12 +129,12 @@ static int copy_attributes(int from, int to)
 static int copy_entry(struct copier *copier, int from_parent, const char *from, int to_parent,
 		      const char *to, int depth);
 
-static int copy_folder(struct copier *copier, int from_parent, const char *from, int to_parent,
-		       const char *to, int depth)
+static int copy_dir(struct copier *copier, int from_parent, const char *from, int to_parent,
+		    const char *to, int depth)
 {
 	errno = ELOOP;
 
-	auto_dir source = depth < TREE_MOST_DEPTH ? dir_open(from_parent, from) : NULL;
+	auto_dir source = depth < TREE_MAX_DEPTH ? dir_open(from_parent, from) : NULL;
 	auto_fd copy =
 		!source || mkdirat(to_parent, to, S_IRWXU) < 0
 			? -1
@@ -194,7 +194,7 @@ static int copy_entry(struct copier *copier, int from_parent, const char *from, 
 	    link_to_earlier(copier, &status, to_parent, to))
 		return 0;
 	if (S_ISDIR(status.st_mode)) {
-		made = copy_folder(copier, from_parent, from, to_parent, to, depth);
+		made = copy_dir(copier, from_parent, from, to_parent, to, depth);
 	} else if (S_ISREG(status.st_mode)) {
 		made = copy_file(from_parent, from, to_parent, to, &status);
 	} else if (S_ISLNK(status.st_mode)) {
@@ -231,7 +231,7 @@ int tree_copy(int from_parent, const char *from, int to_parent, const char *to)
 	return status;
 }
 
-int tree_make_folders(const char *path, mode_t mode)
+int tree_make_dirs(const char *path, mode_t mode)
 {
 	char parent[PATH_MAX];
 
@@ -244,7 +244,6 @@ int tree_make_folders(const char *path, mode_t mode)
 	if (errno != ENOENT || !slash || slash == parent)
 		return -1;
 	*slash = '\0';
-	return tree_make_folders(parent, mode) < 0 || (mkdir(path, mode) < 0 && errno != EEXIST)
-		       ? -1
-		       : 0;
+	return tree_make_dirs(parent, mode) < 0 || (mkdir(path, mode) < 0 && errno != EEXIST) ? -1
+											      : 0;
 }

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 enum {
-	TREE_MOST_DEPTH = 512
+	TREE_MAX_DEPTH = 512
 };
 
 /* Whatever its modes and depth. Nothing may be writing to it. One that is not there is fine. */
@@ -16,5 +16,5 @@ int tree_copy(int from_parent, const char *from, int to_parent, const char *to);
 
 int tree_copy_contents(int from, int to, const struct stat *status);
 
-/* Makes a folder and its parents. */
-int tree_make_folders(const char *path, mode_t mode);
+/* Makes a directory and its parents. */
+int tree_make_dirs(const char *path, mode_t mode);

@@ -9,7 +9,7 @@
  *
  * A supervisor holds a lock on sbx-ID for as long as it lives, so an unlocked one is stale.
  */
-#include "cgroups/cgroups.h"
+#include "cgroups/groups.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -27,8 +27,8 @@
 
 enum {
 	CPU_PERIOD_US = 100000,
-	LEAST_QUOTA_US = 1000,
-	MOST_ATTEMPTS = 5
+	MIN_QUOTA_US = 1000,
+	MAX_ATTEMPTS = 5
 };
 
 struct cgroup cgroup_none(void)
@@ -36,8 +36,8 @@ struct cgroup cgroup_none(void)
 	return (struct cgroup){ .parents = { -1, -1, -1 }, .dirs = { -1, -1, -1 }, -1, -1 };
 }
 
-const char *cgroup_folder(const struct cgroup_plan *plan, const char *id,
-			  enum controller controller, struct arena *arena)
+const char *cgroup_dir(const struct cgroup_plan *plan, const char *id, enum controller controller,
+		       struct arena *arena)
 {
 	if (!plan->version || !plan->limits[controller])
 		return NULL;
@@ -79,7 +79,7 @@ static int cap_swap(int dir, const char *file, uint64_t bytes, struct sbx_error 
 /* v1 refuses more than an ancestor has. That one may be out of sight, so search for what it has. */
 static int cap_cpu_v1(int dir, uint64_t quota_us, struct sbx_error *err)
 {
-	uint64_t taken_us = LEAST_QUOTA_US - 1, refused_us = quota_us + 1;
+	uint64_t taken_us = MIN_QUOTA_US - 1, refused_us = quota_us + 1;
 
 	for (; quota_us > taken_us; quota_us = (taken_us + refused_us) / 2) {
 		if (set_number(dir, "cpu.cfs_quota_us", quota_us, err) == 0)
@@ -89,7 +89,7 @@ static int cap_cpu_v1(int dir, uint64_t quota_us, struct sbx_error *err)
 		else
 			return -1;
 	}
-	return taken_us < LEAST_QUOTA_US ? -1 : 0;
+	return taken_us < MIN_QUOTA_US ? -1 : 0;
 }
 
 static int write_limit(int version, int dir, int controller, uint64_t limit, struct sbx_error *err)
@@ -109,7 +109,7 @@ static int write_limit(int version, int dir, int controller, uint64_t limit, str
 	return cap_swap(dir, "memory.memsw.limit_in_bytes", limit, err);
 }
 
-static int make_folder(int parent, const char *name, struct sbx_error *err)
+static int make_dir(int parent, const char *name, struct sbx_error *err)
 {
 	int dir = -1;
 
@@ -118,11 +118,11 @@ static int make_folder(int parent, const char *name, struct sbx_error *err)
 	return dir < 0 ? fail_errno(err, "make the cgroup %s", name) : dir;
 }
 
-/* Another supervisor's sweep may take the folder before we have the lock: then make it again. */
+/* Another supervisor's sweep may take the directory before we have the lock: then make it again. */
 static int make_locked(int parent, const char *name, struct sbx_error *err)
 {
-	for (int attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
-		auto_fd dir = make_folder(parent, name, err);
+	for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+		auto_fd dir = make_dir(parent, name, err);
 
 		if (dir < 0 && err->code != ENOENT && err->code != ENODEV)
 			return -1;
@@ -174,7 +174,7 @@ static int create_v2(const struct cgroup_plan *plan, struct cgroup *group, struc
 	if (parent < 0)
 		return -1;
 	if (plan->leave_parent) {
-		auto_fd leaf = make_folder(parent, OWN_LEAF, err);
+		auto_fd leaf = make_dir(parent, OWN_LEAF, err);
 
 		if (leaf < 0 || set(leaf, "cgroup.procs", "0", err) < 0)
 			return -1;
@@ -183,8 +183,8 @@ static int create_v2(const struct cgroup_plan *plan, struct cgroup *group, struc
 	if (hand_down(parent, plan, err) < 0 ||
 	    (group->top = make_locked(parent, group->name, err)) < 0 ||
 	    hand_down(group->top, plan, err) < 0 || let_init_enter(group->top, plan, err) < 0 ||
-	    (group->init = make_folder(group->top, "init", err)) < 0 ||
-	    (group->dirs[0] = make_folder(group->top, "work", err)) < 0)
+	    (group->init = make_dir(group->top, "init", err)) < 0 ||
+	    (group->dirs[0] = make_dir(group->top, "work", err)) < 0)
 		return -1;
 	for (int i = 0; i < CGROUP_CONTROLLERS; i++)
 		if (plan->limits[i] && write_limit(2, group->dirs[0], i, plan->limits[i], err) < 0)
@@ -229,7 +229,7 @@ int cgroup_create_child(const struct cgroup_plan *plan, const struct cgroup *san
 				   set(parent, "cgroup.subtree_control", "+memory", err) < 0))
 		return -1;
 	group->parents[0] = fcntl(parent, F_DUPFD_CLOEXEC, 0);
-	group->dirs[0] = make_folder(group->parents[0], group->name, err);
+	group->dirs[0] = make_dir(group->parents[0], group->name, err);
 	if (group->dirs[0] < 0)
 		return -1;
 	return plan->version == 2 ? prepare_v2(group->dirs[0], plan, err) : 0;

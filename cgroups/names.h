@@ -1,7 +1,7 @@
 /* The kernel's names for the controllers. */
 #pragma once
 
-#include "cgroups/cgroups.h"
+#include "cgroups/groups.h"
 
 static inline const char *controller_name(int controller)
 {

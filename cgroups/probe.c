@@ -1,5 +1,5 @@
 /* Finds the cgroup beneath which ours can be made. Changes nothing. */
-#include "cgroups/cgroups.h"
+#include "cgroups/groups.h"
 
 #include <linux/magic.h>
 #include <string.h>
@@ -42,18 +42,18 @@ static const char *own_cgroup(char *lines, const char *controller, struct arena 
 }
 
 /* A container without a cgroup namespace sees its own cgroup at the mount point, under any name. */
-static const char *own_folder(const char *mount, const char *own, struct arena *arena)
+static const char *own_dir(const char *mount, const char *own, struct arena *arena)
 {
-	const char *folder = arena_printf(arena, "%s%s", mount, own);
+	const char *dir = arena_printf(arena, "%s%s", mount, own);
 
-	return access(folder, F_OK) < 0 && errno == ENOENT ? mount : folder;
+	return access(dir, F_OK) < 0 && errno == ENOENT ? mount : dir;
 }
 
-static int check_writable(const char *folder, const char *advice, struct sbx_error *err)
+static int check_writable(const char *dir, const char *advice, struct sbx_error *err)
 {
-	if (access(folder, W_OK | X_OK) == 0)
+	if (access(dir, W_OK | X_OK) == 0)
 		return 0;
-	error_set_errno(err, "make a cgroup in %s", folder);
+	error_set_errno(err, "make a cgroup in %s", dir);
 	return fail_advise(err, "%s", advice);
 }
 
@@ -109,7 +109,7 @@ static int probe_v1(struct cgroup_plan *plan, const char *wanted, char *lines, s
 				    "the %s controller is not mounted; mount cgroup2 on " MOUNTS,
 				    controller_name(i));
 		plan->parents[i] = below ? arena_printf(arena, "%s%s", mount, strchrnul(below, '/'))
-					 : own_folder(mount, own, arena);
+					 : own_dir(mount, own, arena);
 		if (check_writable(plan->parents[i], DELEGATE_V1, err) < 0)
 			return -1;
 	}
@@ -136,5 +136,5 @@ int cgroup_probe(struct cgroup_plan *plan, const char *wanted, struct arena *are
 
 	if (!own || text_after(own, "/.."))
 		return fail(err, ENOENT, "this process's cgroup is out of sight; " DELEGATE_V2);
-	return probe_v2(plan, own_folder(MOUNTS, own, arena), true, err);
+	return probe_v2(plan, own_dir(MOUNTS, own, arena), true, err);
 }

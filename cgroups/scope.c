@@ -2,7 +2,7 @@
  * Gets a cgroup from systemd, where the one that we were started in cannot hand limits down. The
  * request goes through busctl, since libsystemd cannot be linked into a static program.
  */
-#include "cgroups/cgroups.h"
+#include "cgroups/groups.h"
 
 #include <string.h>
 
@@ -12,12 +12,13 @@
 #include "base/process.h"
 #include "base/text.h"
 
-/* Never from PATH, or with the caller's variables: a sandbox may have written to either's folders.
+/* Never from PATH, or with the caller's variables: a sandbox may have written to either's
+ * directories.
  */
 #define BUSCTL "/usr/bin/busctl"
 
 enum {
-	MOST_WAIT_US = 25000000,
+	MAX_WAIT_US = 25000000,
 	LOOK_EVERY_US = 200
 };
 
@@ -69,7 +70,7 @@ int cgroup_enter_scope(const char *id, struct arena *arena, struct sbx_error *er
 	if (request(unit, arena, err) < 0)
 		return -1;
 	/* The answer says only that the job is queued. */
-	for (uint64_t began = clock_now_us(); clock_now_us() - began < MOST_WAIT_US;
+	for (uint64_t began = clock_now_us(); clock_now_us() - began < MAX_WAIT_US;
 	     usleep(LOOK_EVERY_US)) {
 		auto_free char *own = file_read(AT_FDCWD, "/proc/self/cgroup", 1 << 16);
 

@@ -30,7 +30,7 @@ static const struct range not_public[] = {
 	V4(192, 0, 2, 0, 24),                   /* documentation */
 	V4(192, 88, 99, 0, 24),                 /* 6to4 relays */
 	V4(192, 168, 0, 0, 16),                 /* private */
-	V4(198, 18, 0, 0, 15),                  /* benchmarks, and our stand-ins */
+	V4(198, 18, 0, 0, 15),                  /* benchmarks, and our placeholders */
 	V4(198, 51, 100, 0, 24),                /* documentation */
 	V4(203, 0, 113, 0, 24),                 /* documentation */
 	V4(224, 0, 0, 0, 3),                    /* multicast, reserved, broadcast */

@@ -37,7 +37,7 @@ enum {
 };
 
 struct batch {
-	_Alignas(struct nlmsghdr) char bytes[2 * REQUEST_MOST_BYTES];
+	_Alignas(struct nlmsghdr) char bytes[2 * NETLINK_MAX_BYTES];
 	size_t size;
 	struct nlmsghdr *last; /* that can be acknowledged */
 };
@@ -60,7 +60,7 @@ static void batch_keep(struct batch *batch)
 	batch->last = batch_end(batch);
 	batch->last->nlmsg_flags |= NLM_F_REQUEST;
 	batch->size += NLMSG_ALIGN(batch->last->nlmsg_len);
-	check(batch->size <= REQUEST_MOST_BYTES ? 0 : -NLE_MSGSIZE);
+	check(batch->size <= NETLINK_MAX_BYTES ? 0 : -NLE_MSGSIZE);
 }
 
 static void batch_add(struct batch *batch, struct nl_msg *message)
@@ -128,7 +128,7 @@ static void add_pair(struct batch *batch)
 
 	describe_end(outer, LINK_OUTER_NAME, OUTER);
 	describe_end(inner, LINK_INNER_NAME, INNER);
-	rtnl_link_set_ns_fd(inner, REQUEST_NAMESPACE_MARK);
+	rtnl_link_set_ns_fd(inner, NETLINK_NAMESPACE_MARK);
 	rtnl_link_set_flags(outer, IFF_UP);
 	add_link(batch, outer, NLM_F_CREATE | NLM_F_EXCL);
 	rtnl_link_veth_release(outer);

@@ -23,8 +23,8 @@
 
 static int send_request(int netlink, const struct request *request, int namespace)
 {
-	const int mark = REQUEST_NAMESPACE_MARK;
-	unsigned char bytes[REQUEST_MOST_BYTES];
+	const int mark = NETLINK_NAMESPACE_MARK;
+	unsigned char bytes[NETLINK_MAX_BYTES];
 	struct {
 		struct nlmsghdr header;
 		struct nlmsgerr body;
@@ -169,7 +169,7 @@ static int connect_sides(struct link *link, bool ipv6, struct sbx_error *err)
 	return await_carrier(link->dns) < 0 ? fail_errno(err, "bring the veth pair up") : 0;
 }
 
-static int make_outer(struct sideline *work)
+static int make_outer(struct worker *work)
 {
 	struct link *link = CONTAINER_OF(work, struct link, outer_work);
 
@@ -192,7 +192,7 @@ int link_begin(struct link *link, bool egress, struct sbx_error *err)
 	};
 	if (link->sysctls < 0 || sem_init(&link->inner_made, 0, 0) < 0)
 		return fail_errno(err, "open /proc/sys/net");
-	return egress ? sideline_start(&link->outer_work, make_outer, err) : 0;
+	return egress ? worker_start(&link->outer_work, make_outer, err) : 0;
 }
 
 int link_enter(struct link *link, gid_t ping_group, struct sbx_error *err)
@@ -202,7 +202,7 @@ int link_enter(struct link *link, gid_t ping_group, struct sbx_error *err)
 	sem_post(&link->inner_made);
 	if (link->egress)
 		skip_pacing(link);
-	if (link->egress && sideline_finish(&link->outer_work, err) < 0)
+	if (link->egress && worker_finish(&link->outer_work, err) < 0)
 		return -1;
 	fd_close(&link->sysctls);
 	fd_close(&link->namespace);

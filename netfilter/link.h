@@ -14,9 +14,9 @@
 /* From the range set aside for benchmarks, and a random unique-local prefix. */
 #define LINK_GATEWAY_V4 "198.18.0.1"
 #define LINK_SANDBOX_V4 "198.18.0.2"
-#define LINK_STAND_INS_V4 "198.19.0.0"
+#define LINK_PLACEHOLDERS_V4 "198.19.0.0"
 #define LINK_SANDBOX_V6 "fd5b:c07e:91a3::2"
-#define LINK_STAND_INS_V6 "fd5b:c07e:91a3:1::"
+#define LINK_PLACEHOLDERS_V6 "fd5b:c07e:91a3:1::"
 
 enum {
 	LINK_PROXY_PORT = 1,
@@ -29,7 +29,7 @@ struct link {
 	int namespace;    /* the sandbox's */
 	int inner, outer; /* a netlink socket in each namespace */
 	int streams, dns; /* with egress: every TCP connection, and DNS over UDP */
-	struct sideline outer_work;
+	struct worker outer_work;
 	sem_t inner_made;
 };
 

@@ -17,7 +17,7 @@ int proxy_parse(const char *url, struct proxy *proxy, struct sbx_error *err)
 
 	const char *at = strrchr(url, '@'), *host = at ? at + 1 : url;
 
-	if (at && (at - url >= PROXY_MOST_CREDENTIALS ||
+	if (at && (at - url >= PROXY_MAX_CREDENTIALS ||
 		   !text_decode_percents(url, (size_t)(at - url), proxy->credentials)))
 		return fail(err, EINVAL,
 			    "the proxy's user name or password is malformed or too long");

@@ -4,13 +4,13 @@
 #include "netfilter/rules.h"
 
 enum {
-	PROXY_MOST_CREDENTIALS = 1024
+	PROXY_MAX_CREDENTIALS = 1024
 };
 
 struct proxy {
 	struct host host;
-	uint16_t port;                                /* 0 for no proxy */
-	char credentials[PROXY_MOST_CREDENTIALS + 1]; /* "USER:PASSWORD", or empty */
+	uint16_t port;                               /* 0 for no proxy */
+	char credentials[PROXY_MAX_CREDENTIALS + 1]; /* "USER:PASSWORD", or empty */
 };
 
 /* "[http://][USER:PASSWORD@]HOST[:PORT][/]", or empty for none. No message repeats the URL. */

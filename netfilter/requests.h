@@ -4,10 +4,10 @@
 #include <stddef.h>
 
 /* Stands for the descriptor of the sandbox's network namespace. */
-#define REQUEST_NAMESPACE_MARK 0x5bc0fd5b
+#define NETLINK_NAMESPACE_MARK 0x5bc0fd5b
 
 enum {
-	REQUEST_MOST_BYTES = 2048
+	NETLINK_MAX_BYTES = 2048
 };
 
 #define LINK_INNER_NAME "eth0"

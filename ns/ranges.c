@@ -73,43 +73,45 @@ int ns_map_subordinates(pid_t pid, const struct ns_plan *plan, struct sbx_error 
 	return status;
 }
 
-struct errand {
+struct mapped_work {
 	int (*work)(void *context, struct sbx_error *err);
 	void *context;
 	struct ns_plan ids;
 	int mapped[2]; /* closed once the child's ids are */
 };
 
-static int run_errand(void *context, struct sbx_error *err)
+static int run_mapped(void *context, struct sbx_error *err)
 {
-	struct errand *errand = context;
+	struct mapped_work *mapped_work = context;
 
-	close(errand->mapped[1]);
-	if (read(errand->mapped[0], &(char){ 0 }, 1) != 1)
+	close(mapped_work->mapped[1]);
+	if (read(mapped_work->mapped[0], &(char){ 0 }, 1) != 1)
 		return fail(err, EPIPE, "the ids were not mapped");
-	return errand->work(errand->context, err);
+	return mapped_work->work(mapped_work->context, err);
 }
 
 int ns_run_as_owner(int (*work)(void *context, struct sbx_error *err), void *context,
 		    struct sbx_error *err)
 {
-	struct errand errand = { work, context, { .host_uid = geteuid(), .host_gid = getegid() } };
+	struct mapped_work mapped_work = { work,
+					   context,
+					   { .host_uid = geteuid(), .host_gid = getegid() } };
 	struct helper helper;
 
 	if (geteuid() == 0)
 		return work(context, err);
-	if (pipe2(errand.mapped, O_CLOEXEC) < 0)
+	if (pipe2(mapped_work.mapped, O_CLOEXEC) < 0)
 		return fail_errno(err, "make a pipe");
 
-	auto_fd theirs = errand.mapped[0];
-	auto_fd ours = errand.mapped[1];
+	auto_fd theirs = mapped_work.mapped[0];
+	auto_fd ours = mapped_work.mapped[1];
 
-	if (helper_start(&helper, CLONE_NEWUSER, run_errand, &errand, err) < 0)
+	if (helper_start(&helper, CLONE_NEWUSER, run_mapped, &mapped_work, err) < 0)
 		return ns_explain(err);
 
-	int status = ns_find_subordinates(&errand.ids)
-			     ? ns_map_subordinates(helper.pid, &errand.ids, err)
-			     : ns_map_ids(helper.pid, &errand.ids, err);
+	int status = ns_find_subordinates(&mapped_work.ids)
+			     ? ns_map_subordinates(helper.pid, &mapped_work.ids, err)
+			     : ns_map_ids(helper.pid, &mapped_work.ids, err);
 
 	if (status == 0 && write(ours, "", 1) != 1)
 		status = fail_errno(err, "start a helper");

@@ -49,7 +49,8 @@ int landlock_probe(void)
 {
 	long abi = syscall(SYS_landlock_create_ruleset, NULL, 0, ASK_VERSION);
 
-	/* ABI 1 refuses every rename across folders, which ordinary programs cannot live with. */
+	/* ABI 1 refuses every rename across directories, which ordinary programs cannot live with.
+	 */
 	return abi >= 2 ? (int)abi : 0;
 }
 
@@ -97,17 +98,18 @@ static int grant(int ruleset, const char *path, uint64_t rights, struct sbx_erro
 	return 0;
 }
 
-/* Landlock cannot leave a folder out of a grant, so this grants all that lies beside the way to it.
+/* Landlock cannot leave a directory out of a grant, so this grants all that lies beside the way to
+ * it.
  */
 static int grant_around(int ruleset, const char *path, const struct buffer *left_out,
 			struct sbx_error *err)
 {
 	bool leads_on = false;
 
-	for_each_string(folder, left_out) {
-		if (!strcmp(folder, path))
+	for_each_string(dir, left_out) {
+		if (!strcmp(dir, path))
 			return 0;
-		leads_on |= path_below(folder, path) != NULL;
+		leads_on |= path_below(dir, path) != NULL;
 	}
 	if (!leads_on)
 		return grant(ruleset, path, READ_FILE, err);
@@ -131,7 +133,7 @@ static int grant_mount(int ruleset, const struct rootfs_plan *plan, const struct
 	if (!plan->lists_programs || op->kind == MOUNT_LOADER)
 		return grant(ruleset, op->target, rights, err);
 	if (op->kind == MOUNT_BIND && !op->writable && rights)
-		return grant_around(ruleset, op->target, &plan->program_folders, err);
+		return grant_around(ruleset, op->target, &plan->program_dirs, err);
 	return grant(ruleset, op->target, rights & ~(uint64_t)EXECUTE, err);
 }
 

@@ -3,9 +3,9 @@
  * that puts covers back. The host's files may be hostile and may change meanwhile, so every source
  * and target is opened with links refused, and a descriptor is mounted onto a descriptor.
  *
- * One tmpfs holds the root, the private folders and the covers' contents. The last two lie in the
- * store, a folder that procfs is then mounted over, so they show only where they are bound. With an
- * image, that is the root, and the tmpfs is only the store.
+ * One tmpfs holds the root, the private directories and the covers' contents. The last two lie in
+ * the store, a directory that procfs is then mounted over, so they show only where they are bound.
+ * With an image, that is the root, and the tmpfs is only the store.
  */
 #include "rootfs/rootfs.h"
 
@@ -17,18 +17,18 @@
 #include "base/fd.h"
 #include "base/path.h"
 
-#define STORE "proc"
+#define BACKING "proc"
 #define HIDDEN_FILE "hidden-file"
-#define HIDDEN_FOLDER "hidden-folder"
+#define HIDDEN_DIR "hidden-directory"
 #define INERT (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
 
-struct store_name {
+struct backing_name {
 	char text[24];
 };
 
-static struct store_name store_name(const struct rootfs_plan *plan, const struct mount_op *op)
+static struct backing_name backing_name(const struct rootfs_plan *plan, const struct mount_op *op)
 {
-	struct store_name name;
+	struct backing_name name;
 
 	snprintf(name.text, sizeof(name.text), "%td", op - plan->ops);
 	return name;
@@ -106,7 +106,7 @@ int rootfs_open_tree(const struct mount_op *op, int idmap, struct sbx_error *err
 
 static int make_entry(int root, const char *path, const struct mount_op *op)
 {
-	if (op->kind == MOUNT_LINK)
+	if (op->kind == MOUNT_SYMLINK)
 		return symlinkat(op->source, root, path);
 	if (op->kind == MOUNT_FILE || op->kind == MOUNT_TEXT)
 		return file_create(root, path, op->source, 0644);
@@ -155,26 +155,26 @@ static int make_target(int root, const struct mount_op *op)
 }
 
 /* Makes what a mount will show from the store. Covers need theirs even if nothing is there yet. */
-static int stock_store(int store, const char *name, const struct mount_op *op)
+static int fill_backing(int backing, const char *name, const struct mount_op *op)
 {
 	switch (op->kind) {
 	case MOUNT_PRIVATE:
-		return mkdirat(store, name, op->mode);
+		return mkdirat(backing, name, op->mode);
 	case MOUNT_TEXT:
-		return file_create(store, name, op->source, 0644);
+		return file_create(backing, name, op->source, 0644);
 	case MOUNT_LOADER:
-		return loader_copy(op->source, store, name);
+		return loader_copy(op->source, backing, name);
 	case MOUNT_HIDE:
-		if (mkdirat(store, HIDDEN_FOLDER, 0) < 0)
+		if (mkdirat(backing, HIDDEN_DIR, 0) < 0)
 			return errno == EEXIST ? 0 : -1;
-		return mknodat(store, HIDDEN_FILE, S_IFREG, 0);
+		return mknodat(backing, HIDDEN_FILE, S_IFREG, 0);
 	default:
 		return 0;
 	}
 }
 
 /* The detached tree for any mount but a bind. Sets errno. */
-static int make_tree(int store, const char *name, const struct mount_op *op, int target)
+static int make_tree(int backing, const char *name, const struct mount_op *op, int target)
 {
 	static const char *const terminals[] = { "ptmxmode", "0666", "mode", "0620",
 						 "max",      "256",  NULL };
@@ -188,16 +188,16 @@ static int make_tree(int store, const char *name, const struct mount_op *op, int
 	case MOUNT_QUEUES:
 		return new_filesystem("mqueue", NULL, INERT | MOUNT_ATTR_NOEXEC);
 	case MOUNT_PRIVATE:
-		return copy_tree(store, name, attributes_of(op), -1);
+		return copy_tree(backing, name, attributes_of(op), -1);
 	case MOUNT_TEXT:
 	case MOUNT_LOADER:
-		return copy_tree(store, name, INERT | MOUNT_ATTR_RDONLY, -1);
+		return copy_tree(backing, name, INERT | MOUNT_ATTR_RDONLY, -1);
 	case MOUNT_PIN:
 		return copy_tree(target, "", INERT, -1);
 	case MOUNT_HIDE:
 		if (fstat(target, &status) < 0)
 			return -1;
-		return copy_tree(store, S_ISDIR(status.st_mode) ? HIDDEN_FOLDER : HIDDEN_FILE,
+		return copy_tree(backing, S_ISDIR(status.st_mode) ? HIDDEN_DIR : HIDDEN_FILE,
 				 INERT | MOUNT_ATTR_RDONLY, -1);
 	default:
 		return copy_tree(target, "", INERT | MOUNT_ATTR_RDONLY, -1);
@@ -226,7 +226,7 @@ static int mount_one(const struct rootfs_plan *plan, const struct rootfs *built,
 	if (target < 0)
 		return fail_errno(err, "open the mount point %s", op->target);
 	if (op->kind != MOUNT_BIND && op->kind != MOUNT_DEVICE)
-		tree = make_tree(built->store, store_name(plan, op).text, op, target);
+		tree = make_tree(built->backing, backing_name(plan, op).text, op, target);
 	else if (tree < 0 && (tree = op->overlay ? overlay_mount(op, -1, err)
 						 : rootfs_open_tree(op, -1, err)) < 0)
 		return -1;
@@ -244,7 +244,7 @@ static int mount_one(const struct rootfs_plan *plan, const struct rootfs *built,
 static int apply(const struct rootfs_plan *plan, const struct rootfs *built,
 		 const struct mount_op *op, struct sbx_error *err)
 {
-	bool nicety = plan->image && (op->kind == MOUNT_FOLDER || op->kind == MOUNT_FILE);
+	bool nicety = plan->image && (op->kind == MOUNT_DIR || op->kind == MOUNT_FILE);
 
 	if (op->make_target && make_target(built->root, op) < 0 && !nicety) {
 		error_set_errno(err, "make %s", op->target);
@@ -254,9 +254,9 @@ static int apply(const struct rootfs_plan *plan, const struct rootfs *built,
 					 "the image has a link on the way there; choose another place with `at`")
 			       : -1;
 	}
-	if (op->kind == MOUNT_LINK || op->kind == MOUNT_FILE || op->kind == MOUNT_FOLDER)
+	if (op->kind == MOUNT_SYMLINK || op->kind == MOUNT_FILE || op->kind == MOUNT_DIR)
 		return 0;
-	if (stock_store(built->store, store_name(plan, op).text, op) < 0)
+	if (fill_backing(built->backing, backing_name(plan, op).text, op) < 0)
 		return fail_errno(err, "make the contents of %s", op->target);
 	return mount_one(plan, built, op, err);
 }
@@ -270,7 +270,7 @@ static int make_skeleton(const struct rootfs_plan *plan)
 	int skeleton = new_filesystem("tmpfs", NULL, INERT);
 
 	for (size_t i = 0; skeleton >= 0 && i < plan->count; i++)
-		if (plan->ops[i].make_target && plan->ops[i].kind != MOUNT_LINK &&
+		if (plan->ops[i].make_target && plan->ops[i].kind != MOUNT_SYMLINK &&
 		    !path_below(plan->ops[i].target, "/proc/sys") &&
 		    strncmp(plan->ops[i].target, "/dev/", 5) != 0)
 			make_target(skeleton, &plan->ops[i]);
@@ -296,13 +296,13 @@ static int make_root(const struct rootfs_plan *plan, struct rootfs *built, struc
 	if (built->root < 0)
 		return -1;
 	if (move_mount(built->root, "", AT_FDCWD, "/", MOVE_MOUNT_F_EMPTY_PATH) < 0 ||
-	    (mkdirat(built->root, STORE, 0755) < 0 && errno != EEXIST) ||
-	    (built->store = path_open_direct(built->root, STORE, O_PATH | O_DIRECTORY)) < 0 ||
-	    (plan->image && attach(tmpfs, built->store) < 0))
+	    (mkdirat(built->root, BACKING, 0755) < 0 && errno != EEXIST) ||
+	    (built->backing = path_open_direct(built->root, BACKING, O_PATH | O_DIRECTORY)) < 0 ||
+	    (plan->image && attach(tmpfs, built->backing) < 0))
 		return fail_errno(err, "mount the root");
 	if (plan->image) {
-		close(built->store);
-		built->store = fd_take(&tmpfs);
+		close(built->backing);
+		built->backing = fd_take(&tmpfs);
 	}
 	return 0;
 }
@@ -335,27 +335,27 @@ int rootfs_build(const struct rootfs_plan *plan, struct rootfs *built, struct sb
 
 int rootfs_enter(const struct rootfs *built, struct sbx_error *err)
 {
-	/* pivot_root(2) describes this form, which needs no folder to put the old root in. */
+	/* pivot_root(2) describes this form, which needs no directory to put the old root in. */
 	if (fchdir(built->root) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 ||
 	    umount2(".", MNT_DETACH) < 0 || chdir("/") < 0)
 		return fail_errno(err, "switch to the new root");
 	return 0;
 }
 
-bool rootfs_is_exposed(const struct rootfs *built, const struct mount_op *cover)
+bool rootfs_is_exposed(const struct rootfs *built, const struct mount_op *overmount)
 {
-	auto_fd target = open_target(built, cover);
+	auto_fd target = open_target(built, overmount);
 	struct statx status;
 
 	return target >= 0 && statx(target, "", AT_EMPTY_PATH, 0, &status) == 0 &&
 	       !(status.stx_attributes & STATX_ATTR_MOUNT_ROOT);
 }
 
-int rootfs_cover_again(const struct rootfs_plan *plan, const struct rootfs *built,
-		       struct sbx_error *err)
+int rootfs_restore_overmounts(const struct rootfs_plan *plan, const struct rootfs *built,
+			      struct sbx_error *err)
 {
 	for (const struct mount_op *op = plan->ops; op < plan->ops + plan->count; op++) {
-		if (!mount_is_cover(op) || op->make_target || !rootfs_is_exposed(built, op))
+		if (!mount_is_overmount(op) || op->make_target || !rootfs_is_exposed(built, op))
 			continue;
 		/* Replaced once more while we were at it: that brings another notice. */
 		if (mount_one(plan, built, op, err) < 0 && err->code != ENOENT)

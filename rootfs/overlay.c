@@ -1,8 +1,8 @@
 /*
  * Mounts an overlay, in init. Its layers are named to the kernel by descriptor, so that no path is
  * looked up twice and none needs escaping. Overlayfs takes only layers that are attached somewhere,
- * so they, and the overlay until it is moved, sit on a folder of the host's root, which is about to
- * go.
+ * so they, and the overlay until it is moved, sit on a directory of the host's root, which is about
+ * to go.
  */
 #include "rootfs/rootfs.h"
 
@@ -32,14 +32,13 @@ static void close_all(struct buffer *fds)
 	buffer_free(fds);
 }
 
-static int describe(const struct overlay *overlay, int lower, int folder, struct buffer *options,
+static int describe(const struct overlay *overlay, int lower, int dir, struct buffer *options,
 		    struct buffer *opened)
 {
 	buffer_printf(
 		options,
 		"userxattr,%supperdir=/proc/self/fd/%d/%s,workdir=/proc/self/fd/%d/%s.work,lowerdir=",
-		overlay->disposable ? "volatile," : "", folder, overlay->upper, folder,
-		overlay->upper);
+		overlay->disposable ? "volatile," : "", dir, overlay->upper, dir, overlay->upper);
 	if (!overlay->layer_count)
 		buffer_printf(options, "/proc/self/fd/%d", lower);
 	for (size_t i = 0; i < overlay->layer_count; i++) {
@@ -57,11 +56,11 @@ int overlay_mount(const struct mount_op *op, int bottom, struct sbx_error *err)
 {
 	auto_fd lower = open_layer(op->source, op->tree);
 	auto_fd lowest = bottom < 0 ? -1 : open_layer(NULL, bottom);
-	auto_fd folder = lower < 0 ? -1 : open_layer(op->overlay->folder, op->overlay->tree);
+	auto_fd dir = lower < 0 ? -1 : open_layer(op->overlay->dir, op->overlay->tree);
 	CLEANUP(close_all) struct buffer opened = { 0 };
 	auto_buffer options = { 0 };
 
-	if (folder < 0 || describe(op->overlay, lower, folder, &options, &opened) < 0)
+	if (dir < 0 || describe(op->overlay, lower, dir, &options, &opened) < 0)
 		return fail_errno(err, "open the layers of %s", op->target);
 	if (lowest >= 0)
 		buffer_printf(&options, ":/proc/self/fd/%d", lowest);
@@ -80,5 +79,5 @@ int overlay_mount(const struct mount_op *op, int bottom, struct sbx_error *err)
 	return fail_advise(
 		err,
 		"there must be no mount beneath %s, and %s must be on a local file system that is not itself an overlay; XDG_DATA_HOME moves it",
-		op->source, op->overlay->folder);
+		op->source, op->overlay->dir);
 }

@@ -11,12 +11,12 @@
 enum mount_kind {
 	MOUNT_BIND,      /* the host's `source` */
 	MOUNT_DEVICE,    /* a device of the host's */
-	MOUNT_PRIVATE,   /* an empty, writable folder */
+	MOUNT_PRIVATE,   /* an empty, writable directory */
 	MOUNT_PROC,      /* the sandbox's own processes */
 	MOUNT_TERMINALS, /* the sandbox's own terminals */
 	MOUNT_QUEUES,    /* its message queues, which Landlock can grant only by a path */
-	MOUNT_LINK,      /* no mount: a link that says `source` */
-	MOUNT_FOLDER,    /* no mount: a folder, unless something is there */
+	MOUNT_SYMLINK,   /* no mount: a link that says `source` */
+	MOUNT_DIR,       /* no mount: a directory, unless something is there */
 	MOUNT_FILE,      /* no mount: a file that holds `source` */
 	/* Covers lie on something of the host's, and fall off when the host replaces it. */
 	MOUNT_PIN,    /* it cannot be moved or removed */
@@ -28,17 +28,17 @@ enum mount_kind {
 
 /* Makes a bind the lower part of an overlay, so that what is written goes elsewhere. */
 struct overlay {
-	const char *folder, *upper; /* `folder` holds `upper` and `upper`.work */
-	const char **layers;        /* in the source, topmost first; with none, the source itself */
+	const char *dir, *upper; /* `directory` holds `upper` and `upper`.work */
+	const char **layers;     /* in the source, topmost first; with none, the source itself */
 	size_t layer_count;
 	bool disposable; /* it need not survive a crash */
-	int tree;        /* `folder`, as for a bind's source */
+	int tree;        /* `directory`, as for a bind's source */
 };
 
 struct mount_op {
 	enum mount_kind kind;
 	const char *target, *source; /* paths are clean, absolute and free of links */
-	unsigned mode;               /* a bind's file type; a private folder's permissions */
+	unsigned mode;               /* a bind's file type; a private directory's permissions */
 	bool writable, no_code;      /* no_code: nothing on it can be run or mapped as code */
 	bool make_target; /* it lies in our own tmpfs, where nothing hostile has been yet */
 	bool optional;    /* a cover for something that need not be there */
@@ -48,7 +48,7 @@ struct mount_op {
 		OWNER_MAP,       /* for a privileged caller: what its owner may do, commands may */
 		OWNER_MAP_RANGE, /* each id is that id of the sandbox's */
 	} owner;
-	bool frozen; /* a private folder that is read-only once all is mounted in it */
+	bool frozen; /* a private directory that is read-only once all is mounted in it */
 	struct overlay *overlay;
 	int tree; /* a bind's source, if a privileged caller has opened it; else -1 */
 };
@@ -57,12 +57,12 @@ struct rootfs_plan {
 	struct mount_op *ops; /* parents come before their children */
 	size_t count;
 	struct mount_op *image; /* the root; NULL for an empty one */
-	uint64_t disk_bytes;    /* shared by the private folders */
+	uint64_t disk_bytes;    /* shared by the private directories */
 	int landlock_abi;       /* 0 for none */
-	/* Only `programs` can be run, no other in `program_folders` read, and nothing writable
+	/* Only `programs` can be run, no other in `program_dirs` read, and nothing writable
 	 * mapped. */
 	bool lists_programs;
-	struct buffer programs, program_folders;
+	struct buffer programs, program_dirs;
 };
 
 /* The image, if there is one, and then the list. */
@@ -77,12 +77,13 @@ static inline struct mount_op *rootfs_next(const struct rootfs_plan *plan,
 #define for_each_mount(op, plan) \
 	for (struct mount_op *op = rootfs_next(plan, NULL); op; (op) = rootfs_next(plan, op))
 
-/* The new root, and the folder, out of sight, that holds what private folders and covers show. */
+/* The new root, and the directory, out of sight, that holds what private directories and covers
+ * show. */
 struct rootfs {
-	int root, store;
+	int root, backing;
 };
 
-static inline bool mount_is_cover(const struct mount_op *op)
+static inline bool mount_is_overmount(const struct mount_op *op)
 {
 	return op->kind >= MOUNT_PIN;
 }
@@ -101,17 +102,17 @@ int rootfs_build(const struct rootfs_plan *plan, struct rootfs *built, struct sb
 int rootfs_enter(const struct rootfs *built, struct sbx_error *err);
 
 /* Whether something stands at a cover's target with no mount on it. */
-bool rootfs_is_exposed(const struct rootfs *built, const struct mount_op *cover);
+bool rootfs_is_exposed(const struct rootfs *built, const struct mount_op *overmount);
 
 /* Puts back every cover that fell off. Needs CAP_SYS_ADMIN in the sandbox's namespaces. */
-int rootfs_cover_again(const struct rootfs_plan *plan, const struct rootfs *built,
-		       struct sbx_error *err);
+int rootfs_restore_overmounts(const struct rootfs_plan *plan, const struct rootfs *built,
+			      struct sbx_error *err);
 
 /* The interpreter that a program names, or "". Sets errno. */
 int loader_of(const char *program, char loader[PATH_MAX]);
 
 /* Makes a copy of a dynamic loader that serves programs, but cannot be run as one. Sets errno. */
-int loader_copy(const char *original, int folder, const char *name);
+int loader_copy(const char *original, int dir, const char *name);
 
 /* The kernel's Landlock ABI, or 0. */
 int landlock_probe(void);

@@ -5,7 +5,7 @@
 
 #include "netfilter/gateway/dns.h"
 
-/* The name is NULL for an address that is no stand-in. */
+/* The name is NULL for an address that is no placeholder. */
 static size_t answer_reverse(const struct name *name, const unsigned char *query,
 			     const struct question *question, unsigned char *answer)
 {
@@ -19,7 +19,7 @@ static size_t answer_reverse(const struct name *name, const unsigned char *query
 
 /* Returns the answer's size, or 0 for none. */
 static size_t answer_query(struct gateway *gateway, const unsigned char *query, size_t size,
-			   unsigned char answer[DNS_MOST_BYTES])
+			   unsigned char answer[DNS_MAX_BYTES])
 {
 	struct question question;
 	struct address address;
@@ -46,7 +46,7 @@ static size_t answer_query(struct gateway *gateway, const unsigned char *query, 
 		gateway_refuse(REFUSED_NAMES, question.name, "");
 		return dns_write_answer(query, &question, ns_r_servfail, NULL, 0, answer);
 	}
-	address = name_stand_in(name, v4);
+	address = name_placeholder(name, v4);
 	return dns_write_answer(query, &question, code, address.bytes + (v4 ? 12 : 0), v4 ? 4 : 16,
 				answer);
 }
@@ -54,10 +54,10 @@ static size_t answer_query(struct gateway *gateway, const unsigned char *query, 
 /* The control data says which address was asked. Sent back, it makes the answer come from there. */
 void answer_datagram(struct gateway *gateway, int socket)
 {
-	unsigned char answer[DNS_MOST_BYTES];
+	unsigned char answer[DNS_MAX_BYTES];
 	union socket_address peer;
 	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct in6_pktinfo))];
-	struct iovec bytes = { gateway->scratch, DNS_MOST_BYTES };
+	struct iovec bytes = { gateway->scratch, DNS_MAX_BYTES };
 	struct msghdr packet = { &peer, sizeof(peer), &bytes, 1, control, sizeof(control) };
 	ssize_t size = recvmsg(socket, &packet, 0);
 
@@ -73,14 +73,14 @@ void answer_datagram(struct gateway *gateway, int socket)
 bool answer_stream(struct connection *connection)
 {
 	struct gateway *gateway = connection->gateway;
-	unsigned char *query = gateway->scratch, answer[2 + DNS_MOST_BYTES];
+	unsigned char *query = gateway->scratch, answer[2 + DNS_MAX_BYTES];
 	int fd = connection->sides[INSIDE].fd;
 
 	for (;;) {
-		ssize_t got = recv(fd, query, 2 + DNS_MOST_BYTES, MSG_PEEK);
+		ssize_t got = recv(fd, query, 2 + DNS_MAX_BYTES, MSG_PEEK);
 		size_t size = got < 2 ? 0 : ns_get16(query);
 
-		if (got <= 0 || size > DNS_MOST_BYTES)
+		if (got <= 0 || size > DNS_MAX_BYTES)
 			return got < 0 && errno == EAGAIN;
 		if ((size_t)got < 2 + size)
 			return true;

@@ -214,11 +214,11 @@ static void admit_egress(struct connection *connection)
 	connection->inspecting = gateway->rules.egress != EGRESS_ALLOW;
 
 	struct host host = connection_host(connection);
-	char most[24];
+	char max[24];
 
-	if (gateway->connection_count > gateway->most_connections) {
-		snprintf(most, sizeof(most), "%zu", gateway->most_connections);
-		connection_refuse(connection, REFUSED_CONNECTIONS, most);
+	if (gateway->connection_count > gateway->max_connections) {
+		snprintf(max, sizeof(max), "%zu", gateway->max_connections);
+		connection_refuse(connection, REFUSED_CONNECTIONS, max);
 	} else if (connection->port == LINK_DNS_PORT && !connection->name) {
 		connection->serves_dns = true;
 	} else if (!connection_is_allowed(connection)) {
@@ -242,7 +242,7 @@ static void admit_forward(struct connection *connection)
 	snprintf(target, sizeof(target), "%s:%u", published ? "sandbox" : "localhost",
 		 connection->port);
 	connection->traffic = gateway_count(gateway, target);
-	if (gateway->connection_count > gateway->most_connections)
+	if (gateway->connection_count > gateway->max_connections)
 		connection_fail(connection, "too many connections are open");
 	else
 		dial_start(connection);

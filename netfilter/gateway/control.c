@@ -33,7 +33,7 @@ struct traffic *gateway_count(struct gateway *gateway, const char *target)
 	struct traffic **known = tfind(target, &gateway->traffic_by_target, compare_targets);
 	struct traffic *traffic = known ? *known : &gateway->traffic[gateway->traffic_count];
 
-	if (!known && gateway->traffic_count == GATEWAY_MOST_DESTINATIONS) {
+	if (!known && gateway->traffic_count == GATEWAY_MAX_DESTINATIONS) {
 		traffic->target[0] = '*';
 	} else if (!known) {
 		snprintf(traffic->target, sizeof(traffic->target), "%s", target);
@@ -158,7 +158,7 @@ static int watch_own_addresses(struct gateway *gateway, struct sbx_error *err)
 	return 0;
 }
 
-static void take_knock(int fd, UNUSED short what, void *argument)
+static void accept_ready(int fd, UNUSED short what, void *argument)
 {
 	struct listener *listener = argument;
 
@@ -178,7 +178,7 @@ static int add_listener(struct gateway *gateway, const struct gateway_listener *
 	listener->gateway = gateway;
 	listener->what = *what;
 	LIST_INSERT_HEAD(&gateway->listeners, listener, siblings);
-	event_assign(&listener->event, gateway->base, fd, EV_READ | EV_PERSIST, take_knock,
+	event_assign(&listener->event, gateway->base, fd, EV_READ | EV_PERSIST, accept_ready,
 		     listener);
 	return event_add(&listener->event, NULL) < 0 ? fail_errno(err, "watch a listener") : 0;
 }
@@ -282,7 +282,7 @@ static struct event_base *open_base(void)
 	return base;
 }
 
-int gateway_run(const struct message *start, size_t most_fds, struct sbx_error *err)
+int gateway_run(const struct message *start, size_t max_fds, struct sbx_error *err)
 {
 	static struct gateway only; /* too large for the stack; all code reaches it by pointer */
 	struct gateway *gateway = &only;
@@ -292,10 +292,10 @@ int gateway_run(const struct message *start, size_t most_fds, struct sbx_error *
 	gateway->spare = dup(STDIN_FILENO);
 	if (!gateway->base)
 		return fail_errno(err, "set up the gateway's event loop");
-	gateway->most_connections =
-		most_fds > 2ULL * RESERVED_FDS ? (most_fds - RESERVED_FDS) / 2 : most_fds / 4;
-	if (gateway->most_connections > GATEWAY_MOST_CONNECTIONS)
-		gateway->most_connections = GATEWAY_MOST_CONNECTIONS;
+	gateway->max_connections =
+		max_fds > 2ULL * RESERVED_FDS ? (max_fds - RESERVED_FDS) / 2 : max_fds / 4;
+	if (gateway->max_connections > GATEWAY_MAX_CONNECTIONS)
+		gateway->max_connections = GATEWAY_MAX_CONNECTIONS;
 	if (read_proxies(gateway, start, err) < 0 || names_open(gateway, err) < 0 ||
 	    watch_own_addresses(gateway, err) < 0)
 		return -1;

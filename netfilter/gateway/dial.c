@@ -35,7 +35,7 @@ struct dial {
 		TUNNELLING
 	} stage;
 	uint16_t port;
-	struct attempt attempts[MOST_ANSWERS];
+	struct attempt attempts[MAX_ANSWERS];
 	size_t count, started, open;
 	int error;
 	struct event clock;
@@ -240,7 +240,7 @@ static void connect_to(struct dial *dial, uint16_t port)
 }
 
 /* Goes on in dial_resume, at once if the answers are at hand. */
-static void await_name(struct dial *dial, struct name *name, int patience_ms)
+static void await_name(struct dial *dial, struct name *name, int wait_ms)
 {
 	dial->awaited = name;
 	LIST_INSERT_HEAD(&name->waiting, dial, siblings);
@@ -248,7 +248,7 @@ static void await_name(struct dial *dial, struct name *name, int patience_ms)
 		dial_resume(dial);
 		return;
 	}
-	set_clock(dial, patience_ms);
+	set_clock(dial, wait_ms);
 	name_resolve(name);
 }
 

@@ -82,7 +82,7 @@ bool dns_read_reverse(const char *name, struct address *address)
 }
 
 size_t dns_write_answer(const unsigned char *query, const struct question *question, int code,
-			const void *data, size_t data_size, unsigned char answer[DNS_MOST_BYTES])
+			const void *data, size_t data_size, unsigned char answer[DNS_MAX_BYTES])
 {
 	unsigned char *end = mempcpy(answer, query, question->end ? question->end : NS_HFIXEDSZ);
 

@@ -6,7 +6,7 @@
 #include "netfilter/address.h"
 
 enum {
-	DNS_MOST_BYTES = 1024
+	DNS_MAX_BYTES = 1024
 };
 
 struct question {
@@ -24,4 +24,4 @@ bool dns_read_reverse(const char *name, struct address *address);
 /* Writes the answer, with one record of the question's type unless `data` is NULL. Gives its size.
  */
 size_t dns_write_answer(const unsigned char *query, const struct question *question, int code,
-			const void *data, size_t data_size, unsigned char answer[DNS_MOST_BYTES]);
+			const void *data, size_t data_size, unsigned char answer[DNS_MAX_BYTES]);

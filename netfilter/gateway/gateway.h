@@ -1,6 +1,6 @@
 /*
  * The gateway: the one process that can reach the host's network for a sandbox. It answers DNS with
- * stand-in addresses, checks each connection against the rules, and relays those that pass. One
+ * placeholder addresses, checks each connection against the rules, and relays those that pass. One
  * thread and one event loop; nothing in it waits for a peer.
  */
 #pragma once
@@ -15,11 +15,11 @@
 #include "netfilter/proxy.h"
 
 enum {
-	MOST_ANSWERS = 8,
-	MOST_PIPES = 16
+	MAX_ANSWERS = 8,
+	MAX_PIPES = 16
 };
 
-/* A name that has been asked for. It keeps its stand-in for as long as the sandbox lives. */
+/* A name that has been asked for. It keeps its placeholder for as long as the sandbox lives. */
 struct name {
 	const char *text;
 	struct gateway *gateway;
@@ -72,7 +72,7 @@ struct connection {
 	struct gateway *gateway;
 	struct gateway_listener origin;
 	struct side sides[2];
-	struct name *name;      /* if it came to a stand-in */
+	struct name *name;      /* if it came to a placeholder */
 	struct address address; /* that it came to */
 	uint16_t port;
 	struct address reached; /* that was checked and dialled, unless a proxy did that */
@@ -100,19 +100,19 @@ struct gateway {
 	bool own_known;
 	LIST_HEAD(, listener) listeners;
 	LIST_HEAD(, connection) connections;
-	size_t connection_count, most_connections, first_bytes;
-	int pipes[MOST_PIPES][2];
+	size_t connection_count, max_connections, first_bytes;
+	int pipes[MAX_PIPES][2];
 	size_t idle_pipes, made_pipes;
 	void *traffic_by_target;
-	struct traffic traffic[GATEWAY_MOST_DESTINATIONS + 1];
+	struct traffic traffic[GATEWAY_MAX_DESTINATIONS + 1];
 	size_t traffic_count;
 	uint64_t finishing_since_us; /* once the sandbox is ending */
 	bool command_failed, tells_connections;
-	unsigned char scratch[INSPECT_MOST_BYTES];
+	unsigned char scratch[INSPECT_MAX_BYTES];
 };
 
 /* control.c. Serves until the supervisor is gone. The process must be confined by then. */
-int gateway_run(const struct message *start, size_t most_fds, struct sbx_error *err);
+int gateway_run(const struct message *start, size_t max_fds, struct sbx_error *err);
 void gateway_refuse(enum refusal why, const char *target, const char *detail);
 struct traffic *gateway_count(struct gateway *gateway, const char *target);
 bool gateway_owns(const struct gateway *gateway, const struct address *address);
@@ -120,8 +120,8 @@ bool gateway_owns(const struct gateway *gateway, const struct address *address);
 /* names.c */
 int names_open(struct gateway *gateway, struct sbx_error *err);
 struct name *names_intern(struct gateway *gateway, const char *text); /* NULL past the limit */
-struct name *names_at(const struct gateway *gateway, const struct address *stand_in);
-struct address name_stand_in(const struct name *name, bool v4);
+struct name *names_at(const struct gateway *gateway, const struct address *placeholder);
+struct address name_placeholder(const struct name *name, bool v4);
 bool name_is_fresh(const struct name *name);
 void name_prefer(struct name *name, const struct address *answer);
 void name_resolve(struct name *name); /* then calls dial_resume for all that wait */

@@ -14,7 +14,7 @@ enum {
 	RECORD_HANDSHAKE,
 	CLIENT_HELLO = 1,
 	ODD_VERSIONS = 16,
-	MOST_METHOD = 32
+	MAX_METHOD = 32
 };
 
 struct span {
@@ -88,7 +88,7 @@ static enum finding read_hello(struct span hello, struct host *host)
 /* The hello may be cut into any number of records. */
 static enum finding inspect_tls(struct span input, struct host *host)
 {
-	unsigned char joined[INSPECT_MOST_BYTES];
+	unsigned char joined[INSPECT_MAX_BYTES];
 	struct span header, fragment, hello;
 	size_t size = 0;
 
@@ -243,7 +243,7 @@ static enum finding inspect_http(struct span input, struct host *host)
 	method = before_any(input, " \t\r\n\v\f");
 	for (size_t i = 0; i < method.size; i++)
 		if (!isgraph(method.at[i]) || strchr("\"(),/:;<=>?@[\\]{}", method.at[i]) ||
-		    i >= MOST_METHOD)
+		    i >= MAX_METHOD)
 			return FOUND_NOTHING;
 	if (!take_line(&input, &line))
 		return FOUND_UNSURE;
@@ -258,7 +258,7 @@ static enum finding inspect_http(struct span input, struct host *host)
 
 enum finding inspect(const unsigned char *bytes, size_t size, struct host *host)
 {
-	struct span input = { bytes, size < INSPECT_MOST_BYTES ? size : INSPECT_MOST_BYTES };
+	struct span input = { bytes, size < INSPECT_MAX_BYTES ? size : INSPECT_MAX_BYTES };
 	/* Some servers pass over an alert that comes ahead of the hello. */
 	bool record = size && bytes[0] >= RECORD_CHANGE_CIPHER && bytes[0] <= RECORD_HANDSHAKE;
 	enum finding finding = FOUND_UNSURE;
@@ -268,7 +268,7 @@ enum finding inspect(const unsigned char *bytes, size_t size, struct host *host)
 	else if (size > 1)
 		finding =
 			bytes[1] == 3 ? inspect_tls(input, host) : inspect_odd_record(input, host);
-	if (size >= INSPECT_MOST_BYTES && finding >= FOUND_INCOMPLETE)
+	if (size >= INSPECT_MAX_BYTES && finding >= FOUND_INCOMPLETE)
 		return FOUND_MALFORMED;
 	return finding;
 }

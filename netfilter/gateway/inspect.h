@@ -4,7 +4,7 @@
 #include "netfilter/rules.h"
 
 enum {
-	INSPECT_MOST_BYTES = 64 << 10
+	INSPECT_MAX_BYTES = 64 << 10
 };
 
 enum finding {

@@ -1,5 +1,5 @@
 /*
- * Gives each allowed name a stand-in address, and finds where it really leads, with c-ares: from
+ * Gives each allowed name a placeholder address, and finds where it really leads, with c-ares: from
  * the host's hosts file and its name servers. Only a connection to an allowed name causes a
  * look-up.
  */
@@ -14,8 +14,8 @@
 
 /* Without a floor, an answer from the hosts file would be looked up again for every connection. */
 enum {
-	LEAST_TTL_S = 1,
-	MOST_TTL_S = 3600
+	MIN_TTL_S = 1,
+	MAX_TTL_S = 3600
 };
 
 struct resolver_socket {
@@ -34,7 +34,7 @@ struct name *names_intern(struct gateway *gateway, const char *text)
 	struct name **known = tfind(&(struct name){ text }, &names->by_text, compare_names);
 	size_t count = names->by_index.size / sizeof(struct name *);
 
-	if (known || count == GATEWAY_MOST_NAMES)
+	if (known || count == GATEWAY_MAX_NAMES)
 		return known ? *known : NULL;
 
 	struct name *name = malloc(sizeof(*name) + strlen(text) + 1);
@@ -51,7 +51,7 @@ struct name *names_intern(struct gateway *gateway, const char *text)
 	return name;
 }
 
-struct address name_stand_in(const struct name *name, bool v4)
+struct address name_placeholder(const struct name *name, bool v4)
 {
 	struct address address = v4 ? name->gateway->names.first_v4 : name->gateway->names.first_v6;
 
@@ -60,13 +60,13 @@ struct address name_stand_in(const struct name *name, bool v4)
 	return address;
 }
 
-struct name *names_at(const struct gateway *gateway, const struct address *stand_in)
+struct name *names_at(const struct gateway *gateway, const struct address *placeholder)
 {
 	const struct names *names = &gateway->names;
-	size_t index = (size_t)stand_in->bytes[14] << 8 | stand_in->bytes[15];
+	size_t index = (size_t)placeholder->bytes[14] << 8 | placeholder->bytes[15];
 
-	if ((memcmp(stand_in, &names->first_v4, 14) != 0 &&
-	     memcmp(stand_in, &names->first_v6, 14) != 0) ||
+	if ((memcmp(placeholder, &names->first_v4, 14) != 0 &&
+	     memcmp(placeholder, &names->first_v6, 14) != 0) ||
 	    index == 0 || index > names->by_index.size / sizeof(struct name *))
 		return NULL;
 	return ((struct name **)(void *)names->by_index.data)[index - 1];
@@ -145,8 +145,8 @@ int names_open(struct gateway *gateway, struct sbx_error *err)
 	struct names *names = &gateway->names;
 	int code = ares_library_init(ARES_LIB_INIT_ALL);
 
-	address_parse(LINK_STAND_INS_V4, strlen(LINK_STAND_INS_V4), &names->first_v4);
-	address_parse(LINK_STAND_INS_V6, strlen(LINK_STAND_INS_V6), &names->first_v6);
+	address_parse(LINK_PLACEHOLDERS_V4, strlen(LINK_PLACEHOLDERS_V4), &names->first_v4);
+	address_parse(LINK_PLACEHOLDERS_V6, strlen(LINK_PLACEHOLDERS_V6), &names->first_v6);
 	evtimer_assign(&names->clock, gateway->base, drive_resolver, names);
 	if (code != ARES_SUCCESS || (code = configure(gateway)) != ARES_SUCCESS)
 		return fail(err, EINVAL, "cannot set up the resolver: %s", ares_strerror(code));
@@ -163,15 +163,14 @@ static const struct ares_addrinfo_node *next_of(const struct ares_addrinfo_node 
 /* The families take turns, starting with the best address, so that one broken path costs little. */
 static int keep_answers(struct name *name, const struct ares_addrinfo *found)
 {
-	int best = found->nodes->ai_family, ttl_s = MOST_TTL_S;
+	int best = found->nodes->ai_family, ttl_s = MAX_TTL_S;
 	const struct ares_addrinfo_node *next[] = {
 		found->nodes, next_of(found->nodes, best == AF_INET ? AF_INET6 : AF_INET)
 	};
 
 	for (const struct ares_addrinfo_cname *alias = found->cnames; alias; alias = alias->next)
 		ttl_s = alias->ttl < ttl_s ? alias->ttl : ttl_s;
-	for (size_t turn = 0; (next[0] || next[1]) && name->answer_count < MOST_ANSWERS;
-	     turn ^= 1) {
+	for (size_t turn = 0; (next[0] || next[1]) && name->answer_count < MAX_ANSWERS; turn ^= 1) {
 		const struct ares_addrinfo_node *node = next[turn];
 
 		if (!node)
@@ -191,13 +190,13 @@ static void take_answers(void *argument, int code, UNUSED int timeouts, struct a
 	name->answer_count = 0;
 	name->failure = code == ARES_SUCCESS ? "it has no address" : ares_strerror(code);
 	if (!name->answers)
-		name->answers = calloc(MOST_ANSWERS, sizeof(*name->answers));
+		name->answers = calloc(MAX_ANSWERS, sizeof(*name->answers));
 	if (code == ARES_SUCCESS && found->nodes && name->answers)
 		ttl_s = keep_answers(name, found);
 	if (found)
 		ares_freeaddrinfo(found);
 	name->expires_us =
-		clock_now_us() + (uint64_t)(ttl_s < LEAST_TTL_S ? LEAST_TTL_S : ttl_s) * 1000000;
+		clock_now_us() + (uint64_t)(ttl_s < MIN_TTL_S ? MIN_TTL_S : ttl_s) * 1000000;
 	name->resolving = false;
 	while (!LIST_EMPTY(&name->waiting))
 		dial_resume(LIST_FIRST(&name->waiting));

@@ -10,9 +10,9 @@ enum {
 };
 
 enum {
-	GATEWAY_MOST_CONNECTIONS = 8192,
-	GATEWAY_MOST_NAMES = 65534,
-	GATEWAY_MOST_DESTINATIONS = 256, /* that are counted one by one */
+	GATEWAY_MAX_CONNECTIONS = 8192,
+	GATEWAY_MAX_NAMES = 65534,
+	GATEWAY_MAX_DESTINATIONS = 256, /* that are counted one by one */
 };
 
 enum gateway_message {

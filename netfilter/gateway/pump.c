@@ -12,10 +12,10 @@
 enum {
 	BULK_BYTES = 16 << 10,
 	PIPE_BYTES = 1 << 20,
-	MOST_ROUNDS = 16,            /* before other connections get their turn */
-	MOST_FIRST_BYTES = 16 << 20, /* held for inspection, over all connections */
+	MAX_ROUNDS = 16,            /* before other connections get their turn */
+	MAX_FIRST_BYTES = 16 << 20, /* held for inspection, over all connections */
 	RESET_WAIT_US = 10000,
-	MOST_RESET_WAITS = 500,
+	MAX_RESET_WAITS = 500,
 };
 
 enum step {
@@ -30,7 +30,7 @@ static bool borrow_pipe(struct gateway *gateway, struct side *side)
 		memcpy(side->pipe, gateway->pipes[--gateway->idle_pipes], sizeof(side->pipe));
 		return true;
 	}
-	if (gateway->made_pipes == MOST_PIPES || pipe2(side->pipe, O_CLOEXEC | O_NONBLOCK) < 0)
+	if (gateway->made_pipes == MAX_PIPES || pipe2(side->pipe, O_CLOEXEC | O_NONBLOCK) < 0)
 		return false;
 	fcntl(side->pipe[0], F_SETPIPE_SZ, PIPE_BYTES);
 	gateway->made_pipes++;
@@ -136,7 +136,7 @@ static enum step read_first(struct connection *connection, struct side *from, st
 {
 	struct gateway *gateway = connection->gateway;
 	struct buffer *first = &connection->first;
-	ssize_t got = recv(from->fd, gateway->scratch, INSPECT_MOST_BYTES - first->size, 0);
+	ssize_t got = recv(from->fd, gateway->scratch, INSPECT_MAX_BYTES - first->size, 0);
 
 	/* No more will come. Part of a line names no host; part of a hello or a head might. */
 	if (got == 0 && first->size && !from->broken) {
@@ -159,7 +159,7 @@ static enum step read_first(struct connection *connection, struct side *from, st
 	}
 	if (!connection_judge(connection))
 		return STEP_CLOSED;
-	if (connection->inspecting && gateway->first_bytes > MOST_FIRST_BYTES) {
+	if (connection->inspecting && gateway->first_bytes > MAX_FIRST_BYTES) {
 		connection_fail(connection, "too many unfinished requests are held");
 		return STEP_CLOSED;
 	}
@@ -211,7 +211,7 @@ static bool has_queued(int fd, unsigned long which)
 static void pass_reset(struct connection *connection, const struct side *to)
 {
 	if (!to->broken && has_queued(to->fd, SIOCOUTQNSD) &&
-	    connection->reset_waits++ < MOST_RESET_WAITS)
+	    connection->reset_waits++ < MAX_RESET_WAITS)
 		evtimer_add(&connection->clock, &(struct timeval){ .tv_usec = RESET_WAIT_US });
 	else
 		connection_close(connection);
@@ -225,7 +225,7 @@ void pump(struct connection *connection)
 	if (inside->fd < 0 || outside->fd < 0)
 		return;
 	for (int round = 0; out == STEP_MOVED || in == STEP_MOVED; round++) {
-		if (round == MOST_ROUNDS) {
+		if (round == MAX_ROUNDS) {
 			evtimer_add(&connection->clock, &(struct timeval){ 0 });
 			return;
 		}

@@ -7,14 +7,14 @@
 #include "base/text.h"
 
 enum {
-	MOST_ANSWER_BYTES = 8192
+	MAX_ANSWER_BYTES = 8192
 };
 
 bool tunnel_ask(const struct proxy *proxy, const struct connection *connection, int fd)
 {
 	struct host host = connection_host(connection);
 	struct host_text name = host_format(&host);
-	char encoded[2 * PROXY_MOST_CREDENTIALS];
+	char encoded[2 * PROXY_MAX_CREDENTIALS];
 	auto_buffer request = { 0 };
 
 	buffer_printf(&request, "CONNECT %s:%u HTTP/1.1\r\nHost: %s:%u\r\n", name.text,
@@ -49,8 +49,8 @@ static bool is_interim(unsigned status)
 /* What follows the answer is the server's, so it is looked at first and only then taken. */
 int tunnel_hear(int fd, char *problem, size_t room)
 {
-	char answer[MOST_ANSWER_BYTES + 1] = "";
-	ssize_t got = recv(fd, answer, MOST_ANSWER_BYTES, MSG_PEEK);
+	char answer[MAX_ANSWER_BYTES + 1] = "";
+	ssize_t got = recv(fd, answer, MAX_ANSWER_BYTES, MSG_PEEK);
 	const char *head = answer, *end;
 
 	if (got < 0 && errno == EAGAIN)
@@ -60,7 +60,7 @@ int tunnel_hear(int fd, char *problem, size_t room)
 
 	unsigned status = end ? status_of(head) : 0;
 
-	if (!end && got > 0 && got < MOST_ANSWER_BYTES &&
+	if (!end && got > 0 && got < MAX_ANSWER_BYTES &&
 	    poll(&(struct pollfd){ fd, POLLRDHUP, 0 }, 1, 0) == 0)
 		return 0;
 	/* Its own words are not repeated: they might hold the password. */

@@ -2,7 +2,7 @@
  * How init confines itself, and with that every command that it will start. No command exists until
  * the last step has succeeded.
  */
-#include "runtime/init/state.h"
+#include "runtime/init/init.h"
 
 #include <linux/capability.h>
 #include <signal.h>
@@ -88,7 +88,7 @@ static int build_root(struct init *init, struct sbx_error *err)
 	if (rootfs_build(&init->plan->rootfs, &init->root, err) < 0)
 		return -1;
 	if (channel_post(init->channel, INIT_ROOT,
-			 .fds = { init->root.root, init->root.store, mounts }, 3) < 0)
+			 .fds = { init->root.root, init->root.backing, mounts }, 3) < 0)
 		return fail_errno(err, "hand the root to the supervisor");
 	return 0;
 }
@@ -98,7 +98,7 @@ static int enter_root(struct init *init, struct sbx_error *err)
 	int status = rootfs_enter(&init->root, err);
 
 	fd_close(&init->root.root);
-	fd_close(&init->root.store);
+	fd_close(&init->root.backing);
 	return status;
 }
 
@@ -188,7 +188,7 @@ static int load_filter(struct init *init, struct sbx_error *err)
 
 static int open_loop(struct init *init, struct sbx_error *err)
 {
-	init->loop = init->requests.loop = init->deaths.loop = init->vending.loop = loop_open();
+	init->loop = init->requests.loop = init->deaths.loop = init->sockets.loop = loop_open();
 	if (init->loop < 0 || watch_set(&init->requests, EPOLLIN) < 0 ||
 	    signals_watch(&init->deaths, (const int[]){ SIGCHLD, 0 }) < 0)
 		return fail_errno(err, "set up init's event loop");
@@ -214,19 +214,19 @@ static step *const root_steps[] = {
 	NULL,
 };
 
-static int make_root(struct sideline *work)
+static int make_root(struct worker *work)
 {
 	return take_steps(CONTAINER_OF(work, struct init, root_work), root_steps, &work->err);
 }
 
 static int begin_root(struct init *init, struct sbx_error *err)
 {
-	return sideline_start(&init->root_work, make_root, err);
+	return worker_start(&init->root_work, make_root, err);
 }
 
 static int await_root(struct init *init, struct sbx_error *err)
 {
-	return sideline_finish(&init->root_work, err);
+	return worker_finish(&init->root_work, err);
 }
 
 static step *const confine_steps[] = {

@@ -3,7 +3,7 @@
  * planted link leads nowhere that a command could not go. Nothing here may block, or take long,
  * so init writes only small files: otherwise the caller moves the bytes, through a descriptor.
  */
-#include "runtime/init/state.h"
+#include "runtime/init/init.h"
 
 #include <inttypes.h>
 #include <linux/magic.h>
@@ -14,18 +14,18 @@
 #include <sys/vfs.h>
 
 #include "base/fd.h"
-#include "runtime/control.h"
+#include "runtime/protocol/control.h"
 
 enum {
-	MOST_REMOVALS = 4096,
-	MOST_DEPTH = 512
+	MAX_REMOVALS = 4096,
+	MAX_DEPTH = 512
 };
 
 struct file_job {
 	const char *path, *second, *content;
 	size_t content_bytes;
 	mode_t mode;
-	int draft;
+	int temp;
 	uint64_t cookie;
 	/* The answer. */
 	int fd;
@@ -67,7 +67,7 @@ static int open_file(struct file_job *job, struct sbx_error *err)
 	return open_typed(job, S_IFREG, err);
 }
 
-static int open_folder(struct file_job *job, struct sbx_error *err)
+static int open_dir(struct file_job *job, struct sbx_error *err)
 {
 	return open_typed(job, S_IFDIR, err);
 }
@@ -82,7 +82,7 @@ static int stat_file(struct file_job *job, struct sbx_error *err)
 	return 0;
 }
 
-/* Makes each folder that ends at a slash. */
+/* Makes each directory that ends at a slash. */
 static int make_parents(const char *path, struct sbx_error *err)
 {
 	const char *last = strrchr(path, '/');
@@ -94,12 +94,12 @@ static int make_parents(const char *path, struct sbx_error *err)
 	for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
 		snprintf(parent, sizeof(parent), "%.*s", (int)(slash - path), path);
 		if (mkdir(parent, 0777) < 0 && errno != EEXIST)
-			return fail_errno(err, "make the folder %s", parent);
+			return fail_errno(err, "make the directory %s", parent);
 	}
 	return 0;
 }
 
-static int make_folder(struct file_job *job, struct sbx_error *err)
+static int make_dir(struct file_job *job, struct sbx_error *err)
 {
 	struct stat status;
 
@@ -108,11 +108,11 @@ static int make_folder(struct file_job *job, struct sbx_error *err)
 	if (mkdir(job->path, job->mode ? job->mode & 0777 : 0777) == 0 ||
 	    (errno == EEXIST && stat(job->path, &status) == 0 && S_ISDIR(status.st_mode)))
 		return 0;
-	return fail_errno(err, "make the folder %s", job->path);
+	return fail_errno(err, "make the directory %s", job->path);
 }
 
 struct beside {
-	char folder[PATH_MAX + 2], draft[PATH_MAX + 32];
+	char dir[PATH_MAX + 2], temp[PATH_MAX + 32];
 };
 
 static void name_beside(const char *path, struct beside *names)
@@ -120,14 +120,14 @@ static void name_beside(const char *path, struct beside *names)
 	const char *slash = strrchr(path, '/');
 	int length = slash ? (int)(slash - path) + 1 : 0;
 
-	snprintf(names->folder, sizeof(names->folder), "%.*s.", length, path);
-	snprintf(names->draft, sizeof(names->draft), "%ssbx-draft-%" PRIx64, names->folder,
+	snprintf(names->dir, sizeof(names->dir), "%.*s.", length, path);
+	snprintf(names->temp, sizeof(names->temp), "%ssbx-draft-%" PRIx64, names->dir,
 		 clock_now_us());
 }
 
 /* A draft has no name, so that nothing is left if its writer dies. Network file systems need one.
  */
-static int open_draft(struct file_job *job, struct sbx_error *err)
+static int open_temp(struct file_job *job, struct sbx_error *err)
 {
 	struct stat old = { .st_mode = S_IFREG | 0644 };
 	struct beside names;
@@ -140,72 +140,72 @@ static int open_draft(struct file_job *job, struct sbx_error *err)
 	if (!S_ISREG(old.st_mode))
 		return fail(err, S_ISDIR(old.st_mode) ? EISDIR : EINVAL, "%s is not a regular file",
 			    job->path);
-	job->fd = open(names.folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
+	job->fd = open(names.dir, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
 	if (job->fd < 0 && errno == EOPNOTSUPP) {
-		job->fd = open(names.draft, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0600);
-		strings_add(&job->bytes, names.draft);
+		job->fd = open(names.temp, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0600);
+		strings_add(&job->bytes, names.temp);
 	}
 	if (job->fd < 0 || fchmod(job->fd, (job->mode ? job->mode : old.st_mode) & 0777) < 0)
 		return fail_errno(err, "write %s", job->path);
 	return 0;
 }
 
-static int put_in_place(const char *draft, const char *path, struct sbx_error *err)
+static int put_in_place(const char *temp, const char *path, struct sbx_error *err)
 {
-	if (rename(draft, path) == 0)
+	if (rename(temp, path) == 0)
 		return 0;
 	if (errno == EBUSY)
 		error_set(err, EROFS, "cannot write %s: it is protected or hidden", path);
 	else
 		error_set_errno(err, "write %s", path);
-	unlink(draft);
+	unlink(temp);
 	return -1;
 }
 
-static int commit(int draft, const char *draft_path, const char *path, struct sbx_error *err)
+static int commit(int temp, const char *temp_path, const char *path, struct sbx_error *err)
 {
 	struct beside names;
 	char self[32];
 
-	if (*draft_path)
-		return put_in_place(draft_path, path, err);
+	if (*temp_path)
+		return put_in_place(temp_path, path, err);
 	name_beside(path, &names);
-	snprintf(self, sizeof(self), "/proc/self/fd/%d", draft);
-	if (linkat(AT_FDCWD, self, AT_FDCWD, names.draft, AT_SYMLINK_FOLLOW) < 0)
+	snprintf(self, sizeof(self), "/proc/self/fd/%d", temp);
+	if (linkat(AT_FDCWD, self, AT_FDCWD, names.temp, AT_SYMLINK_FOLLOW) < 0)
 		return fail_errno(err, "write %s", path);
-	return put_in_place(names.draft, path, err);
+	return put_in_place(names.temp, path, err);
 }
 
-static int commit_draft(struct file_job *job, struct sbx_error *err)
+static int commit_temp(struct file_job *job, struct sbx_error *err)
 {
-	return commit(job->draft, job->second, job->path, err);
+	return commit(job->temp, job->second, job->path, err);
 }
 
 static int write_file(struct file_job *job, struct sbx_error *err)
 {
-	int status = open_draft(job, err);
-	auto_fd draft = fd_take(&job->fd);
+	int status = open_temp(job, err);
+	auto_fd temp = fd_take(&job->fd);
 	auto_buffer named = job->bytes;
 
 	job->bytes = (struct buffer){ 0 };
 	if (status < 0)
 		return -1;
-	if (fd_write_all(draft, job->content, job->content_bytes) == 0)
-		return commit(draft, named.size ? named.data : "", job->path, err);
+	if (fd_write_all(temp, job->content, job->content_bytes) == 0)
+		return commit(temp, named.size ? named.data : "", job->path, err);
 	error_set_errno(err, "write %s", job->path);
 	if (named.size)
 		unlink(named.data);
 	return -1;
 }
 
-static int make_link(struct file_job *job, struct sbx_error *err)
+static int make_symlink(struct file_job *job, struct sbx_error *err)
 {
 	struct beside names;
 
 	name_beside(job->path, &names);
-	if (symlink(job->second, names.draft) < 0)
+	if (symlink(job->second, names.temp) < 0)
 		return fail_errno(err, "make the link %s", job->path);
-	return put_in_place(names.draft, job->path, err);
+	return put_in_place(names.temp, job->path, err);
 }
 
 static int move_file(struct file_job *job, struct sbx_error *err)
@@ -231,7 +231,7 @@ static int remove_some(int parent, const char *name, int depth, int *budget)
 		return -1;
 	errno = ELOOP;
 
-	auto_dir dir = depth < MOST_DEPTH ? dir_open(parent, name) : NULL;
+	auto_dir dir = depth < MAX_DEPTH ? dir_open(parent, name) : NULL;
 
 	for (struct dirent *entry; dir && (entry = dir_next(dir));) {
 		int status =
@@ -249,25 +249,30 @@ static int remove_tree(struct file_job *job, struct sbx_error *err)
 	const char *last = strrchr(job->path, '/');
 
 	last = last ? last + 1 : job->path;
-	/* As rm does: these name a folder that cannot be removed, but could be emptied. */
+	/* As rm does: these name a directory that cannot be removed, but could be emptied. */
 	if (!*last || !strcmp(last, ".") || !strcmp(last, ".."))
-		return fail(err, EINVAL, "cannot remove %s: name the folder itself", job->path);
+		return fail(err, EINVAL, "cannot remove %s: name the directory itself", job->path);
 
-	int status = remove_some(AT_FDCWD, job->path, 0, &(int){ MOST_REMOVALS });
+	int status = remove_some(AT_FDCWD, job->path, 0, &(int){ MAX_REMOVALS });
 
 	job->more = status > 0;
 	if (status < 0 && errno == ELOOP)
-		return fail(err, ELOOP, "cannot remove %s: it is more than %d folders deep",
-			    job->path, MOST_DEPTH);
+		return fail(err, ELOOP, "cannot remove %s: it is more than %d directories deep",
+			    job->path, MAX_DEPTH);
 	return status < 0 ? fail_errno(err, "remove %s", job->path) : 0;
 }
 
 static int (*const operations[FILE_OPERATIONS])(struct file_job *, struct sbx_error *) = {
-	[FILE_STAT] = stat_file,          [FILE_OPEN] = open_file,
-	[FILE_OPEN_FOLDER] = open_folder, [FILE_DRAFT] = open_draft,
-	[FILE_COMMIT] = commit_draft,     [FILE_MAKE_FOLDER] = make_folder,
-	[FILE_MAKE_LINK] = make_link,     [FILE_MOVE] = move_file,
-	[FILE_REMOVE] = remove_file,      [FILE_REMOVE_TREE] = remove_tree,
+	[FILE_STAT] = stat_file,
+	[FILE_OPEN] = open_file,
+	[FILE_OPEN_DIR] = open_dir,
+	[FILE_TEMP] = open_temp,
+	[FILE_COMMIT] = commit_temp,
+	[FILE_MAKE_DIR] = make_dir,
+	[FILE_MAKE_SYMLINK] = make_symlink,
+	[FILE_MOVE] = move_file,
+	[FILE_REMOVE] = remove_file,
+	[FILE_REMOVE_TREE] = remove_tree,
 	[FILE_WRITE] = write_file,
 };
 
@@ -313,7 +318,7 @@ static int perform_all(const struct init *init, const struct message *request, s
 	do {
 		int operation = take_step(&next, end, job);
 
-		if (operation < 0 || answer->fd_count == MESSAGE_MOST_FDS)
+		if (operation < 0 || answer->fd_count == MESSAGE_MAX_FDS)
 			return fail(err, EBADMSG, "received a malformed file request");
 		if (perform(init, operation, job, err) < 0)
 			return -1;
@@ -328,10 +333,10 @@ static int perform_all(const struct init *init, const struct message *request, s
 
 void init_serve_file(const struct init *init, struct message *request)
 {
-	struct file_job job = { .draft = request->fd_count > 1 ? request->fds[1] : -1,
+	struct file_job job = { .temp = request->fd_count > 1 ? request->fds[1] : -1,
 				.cookie = init->cookie,
 				.fd = -1 };
-	struct message answer = { CONTROL_DONE };
+	struct message answer = { REPLY_DONE };
 	struct sbx_error err;
 
 	if (!request->fd_count || fcntl(request->fds[0], F_SETFL, O_NONBLOCK) < 0)
@@ -342,7 +347,7 @@ void init_serve_file(const struct init *init, struct message *request)
 	if (request->fd_count > 1)
 		fd_close(&request->fds[1]);
 	if (status < 0)
-		channel_post(request->fds[0], CONTROL_FAILED, WITH_BODY(err));
+		channel_post(request->fds[0], REPLY_FAILED, WITH_BODY(err));
 	else
 		channel_send(request->fds[0], &answer);
 	message_close_fds(&answer);

@@ -2,7 +2,7 @@
  * Pid 1 of a sandbox. It trusts the supervisor, and nothing else. It lives until the supervisor's
  * end of the channel closes, and when it ends the kernel kills all that is left.
  */
-#include "runtime/init/state.h"
+#include "runtime/init/init.h"
 
 #include <signal.h>
 #include <sys/socket.h>
@@ -36,7 +36,7 @@ static void signal_command(const struct child *child, int number)
 }
 
 /* Each request's id is an address family. Only a process in this namespace can make its sockets. */
-static void vend_socket(struct watch *watch)
+static void open_socket(struct watch *watch)
 {
 	auto_message request = { 0 };
 
@@ -75,10 +75,10 @@ static void serve(struct watch *watch)
 		channel_post(init->channel, INIT_DONE);
 	} else if (request.type == INIT_FILE) {
 		init_serve_file(init, &request);
-	} else if (request.type == INIT_VEND && request.fd_count) {
-		watch_close(&init->vending);
-		init->vending.fd = fd_take(&request.fds[0]);
-		watch_set(&init->vending, EPOLLIN);
+	} else if (request.type == INIT_OPEN_SOCKETS && request.fd_count) {
+		watch_close(&init->sockets);
+		init->sockets.fd = fd_take(&request.fds[0]);
+		watch_set(&init->sockets, EPOLLIN);
 	}
 }
 
@@ -94,7 +94,7 @@ void init_main(const struct plan *plan, int channel)
 			     .channel = channel,
 			     .requests = watch_of(-1, channel, serve),
 			     .deaths = watch_of(-1, -1, notice_deaths),
-			     .vending = watch_of(-1, -1, vend_socket) };
+			     .sockets = watch_of(-1, -1, open_socket) };
 	struct sbx_error err;
 
 	if (init_confine(&init, &err) < 0) {

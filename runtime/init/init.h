@@ -1,47 +1,49 @@
-/* The sandbox's first process, and what it and the supervisor say to each other. */
+/* What the parts of init share. */
 #pragma once
 
-#include "runtime/plan/plan.h"
+#include <sys/resource.h>
 
-enum init_message {
-	/* To init. */
-	INIT_MAPPED = 1, /* a privileged supervisor has written the id maps */
-	INIT_SPAWN,      /* a command (see command.h); its cgroup entries follow its pipes */
-	INIT_SIGNAL,     /* an int, for a command */
-	INIT_KILL,       /* a command, with all its descendants */
-	INIT_SIGNAL_ALL, /* an int */
-	INIT_VEND,       /* a channel, on which to hand the gateway sockets for published ports */
-	INIT_FILE,       /* as CONTROL_FILE */
-	INIT_END,        /* everything but init */
-	/* From init, as it starts. The supervisor believes none of it blindly. */
-	INIT_ROOT,      /* the root, the store and the mount namespace */
-	INIT_HOST_PORT, /* listeners on the sandbox's loopback; the id is the port */
-	INIT_NETWORK,   /* the gateway's listeners */
-	INIT_FILTER,    /* where refused calls can be seen */
-	INIT_READY,
-	INIT_FAILED,       /* an sbx_error; init then ends */
-	INIT_TERMINAL,     /* the master side of a command's terminal */
-	INIT_SPAWN_FAILED, /* an sbx_error; INIT_EXITED follows */
-	INIT_EXITED,       /* an exit_report */
-	INIT_DONE,         /* with INIT_SIGNAL_ALL or INIT_END */
+#include "base/loop.h"
+#include "netfilter/link.h"
+#include "runtime/protocol/init.h"
+#include "runtime/protocol/spec.h"
+
+/* Far above any limit on locks that someone would set. */
+#define TAG_BASE ((rlim_t)1 << 40)
+
+struct child {
+	uint32_t id; /* 0 for a free slot */
+	pid_t pid;   /* 0 once it has been reaped */
+	uint64_t killed_at_us;
+	struct exit_report report;
 };
 
-enum {
-	MOST_COMMANDS = 128
+struct init {
+	const struct plan *plan;
+	int channel, loop;
+	uint64_t cookie; /* see FILTER_COOKIE_MARK */
+	struct rootfs root;
+	struct worker root_work;
+	int ruleset;
+	struct link link;
+	struct watch requests, deaths, sockets;
+	uint64_t unrouted;
+	size_t killing; /* how many commands are being hunted down */
+	struct child children[MAX_COMMANDS];
 };
 
-enum {
-	STATUS_TIMEOUT = 124,
-	STATUS_REFUSED,
-	STATUS_CANNOT_RUN,
-	STATUS_NOT_FOUND
-};
+/* confine.c */
+int init_confine(struct init *init, struct sbx_error *err);
 
-struct exit_report {
-	uint64_t cpu_us, peak_bytes;
-	uint64_t unrouted; /* tries to reach a network that the sandbox does not have */
-	int64_t wait_status;
-};
+/* spawn.c: returns the command's pid. */
+pid_t init_spawn(struct init *init, const struct message *request, struct sbx_error *err);
 
-/* Runs in the child of ns_fork. */
-_Noreturn void init_main(const struct plan *plan, int channel);
+/* files.c */
+void init_serve_file(const struct init *init, struct message *request);
+
+/* reap.c */
+void init_end_everything(struct init *init);
+void init_reap(struct init *init);
+void init_kill(struct init *init, struct child *child);
+void init_report_exit(struct init *init, struct child *child);
+struct child *init_find(struct init *init, uint32_t id);

@@ -4,7 +4,7 @@
  * A one-off command is everything in the sandbox. In a persistent one, a command's processes are
  * those that carry its tag, a hard RLIMIT_LOCKS that the filter lets nobody change.
  */
-#include "runtime/init/state.h"
+#include "runtime/init/init.h"
 
 #include <signal.h>
 #include <sys/ptrace.h>
@@ -14,12 +14,12 @@
 
 /* A process can be out of reach: stuck in the kernel, or dead and held by a tracer. */
 enum {
-	MOST_KILLING_US = 5000000
+	MAX_KILLING_US = 5000000
 };
 
 struct child *init_find(struct init *init, uint32_t id)
 {
-	for (struct child *child = init->children; child < init->children + MOST_COMMANDS; child++)
+	for (struct child *child = init->children; child < init->children + MAX_COMMANDS; child++)
 		if (child->id == id)
 			return child;
 	return NULL;
@@ -65,7 +65,7 @@ static void add_usage(struct exit_report *report, const struct rusage *usage)
 
 static struct child *leader(struct init *init, pid_t pid)
 {
-	for (struct child *child = init->children; child < init->children + MOST_COMMANDS; child++)
+	for (struct child *child = init->children; child < init->children + MAX_COMMANDS; child++)
 		if (child->pid == pid)
 			return child;
 	return NULL;
@@ -124,7 +124,7 @@ void init_end_everything(struct init *init)
 static void hunt(struct init *init)
 {
 	auto_dir proc = dir_open(AT_FDCWD, "/proc");
-	bool found[MOST_COMMANDS] = { false };
+	bool found[MAX_COMMANDS] = { false };
 
 	for (struct dirent *entry; proc && (entry = readdir(proc));) {
 		pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
@@ -140,11 +140,11 @@ static void hunt(struct init *init)
 			found[owner - init->children] = true;
 		}
 	}
-	for (size_t i = 0; i < MOST_COMMANDS; i++) {
+	for (size_t i = 0; i < MAX_COMMANDS; i++) {
 		struct child *child = &init->children[i];
 
 		if (child->killed_at_us && ((proc && !found[i] && !child->pid) ||
-					    clock_now_us() - child->killed_at_us > MOST_KILLING_US))
+					    clock_now_us() - child->killed_at_us > MAX_KILLING_US))
 			init_report_exit(init, child);
 	}
 }

@@ -1,5 +1,5 @@
 /* Starts a command. Runs in init, already confined; the child only narrows what it inherits. */
-#include "runtime/init/state.h"
+#include "runtime/init/init.h"
 
 #include <signal.h>
 #include <sys/syscall.h>
@@ -26,9 +26,9 @@ static int enter_cgroups(const struct launch *launch, struct sbx_error *err)
 	return 0;
 }
 
-static int set_limit(const struct launch *launch, int resource, rlim_t most)
+static int set_limit(const struct launch *launch, int resource, rlim_t max)
 {
-	struct rlimit limit = { most, most };
+	struct rlimit limit = { max, max };
 
 	return (int)syscall(SYS_prlimit64, 0, resource, &limit, NULL, 0, launch->init->cookie);
 }
@@ -38,7 +38,7 @@ static int set_limits(const struct launch *launch, struct sbx_error *err)
 	const struct plan *plan = launch->init->plan;
 
 	/* EPERM: the caller's own limit is lower already. */
-	if (plan->most_tasks && set_limit(launch, RLIMIT_NPROC, plan->most_tasks) < 0 &&
+	if (plan->max_processes && set_limit(launch, RLIMIT_NPROC, plan->max_processes) < 0 &&
 	    errno != EPERM)
 		return fail_errno(err, "limit the number of processes");
 	if (plan->purpose.persistent &&
@@ -73,14 +73,14 @@ static int attach_streams(const struct launch *launch, struct sbx_error *err)
 	return 0;
 }
 
-static int enter_folder(const struct launch *launch, struct sbx_error *err)
+static int enter_dir(const struct launch *launch, struct sbx_error *err)
 {
 	const char *start = launch->init->plan->cwd;
 
 	if (*launch->cwd != '/' && chdir(start) < 0)
-		return fail_errno(err, "enter the folder %s", start);
+		return fail_errno(err, "enter the directory %s", start);
 	if (*launch->cwd && chdir(launch->cwd) < 0)
-		return fail_errno(err, "enter the folder %s", launch->cwd);
+		return fail_errno(err, "enter the directory %s", launch->cwd);
 	return 0;
 }
 
@@ -93,7 +93,7 @@ static _Noreturn __attribute__((noinline)) void become_command(const struct laun
 
 	sigemptyset(&none);
 	if (enter_cgroups(launch, &err) == 0 && set_limits(launch, &err) == 0 &&
-	    attach_streams(launch, &err) == 0 && enter_folder(launch, &err) == 0) {
+	    attach_streams(launch, &err) == 0 && enter_dir(launch, &err) == 0) {
 		sigprocmask(SIG_SETMASK, &none, NULL);
 		execvp(launch->argv[0], (char *const *)launch->argv);
 		status = errno == ENOENT || errno == ENOTDIR ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;

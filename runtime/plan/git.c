@@ -11,7 +11,7 @@
 #include "base/text.h"
 
 enum {
-	MOST_MODULE_DEPTH = 12
+	MAX_MODULE_DEPTH = 12
 };
 
 struct findings {
@@ -19,19 +19,19 @@ struct findings {
 	const char *worktree, *name, *email;
 };
 
-static const char *join(struct view *view, const char *folder, const char *name)
+static const char *join(struct view *view, const char *dir, const char *name)
 {
-	return arena_printf(view->arena, "%s/%s", folder, name);
+	return arena_printf(view->arena, "%s/%s", dir, name);
 }
 
-static bool holds(struct view *view, const char *folder, const char *name)
+static bool holds(struct view *view, const char *dir, const char *name)
 {
-	const char *path = join(view, folder, name);
+	const char *path = join(view, dir, name);
 
 	return view_found(view, faccessat(AT_FDCWD, path, F_OK, AT_EACCESS), path);
 }
 
-static bool is_folder(struct view *view, const char *path)
+static bool is_dir(struct view *view, const char *path)
 {
 	struct stat status;
 
@@ -105,8 +105,8 @@ static bool leads_to(struct view *view, const char *path, const char *wanted)
 	       !strcmp(place.path, wanted);
 }
 
-/* The folder that holds the objects, config and hooks. Never taken from a `commondir` file. */
-static const char *common_folder(struct view *view, const char *gitdir)
+/* The directory that holds the objects, config and hooks. Never taken from a `commondir` file. */
+static const char *common_dir(struct view *view, const char *gitdir)
 {
 	const char *parent = parent_of(view, gitdir);
 
@@ -157,33 +157,33 @@ const char *git_grant(struct view *view)
 		return entry;
 
 	const char *gitdir = arena_copy(view->arena, place.path, strlen(place.path));
-	const char *common = common_folder(view, gitdir);
+	const char *common = common_dir(view, gitdir);
 
 	if (points_back(view, gitdir, common) && path_resolve(common, &repository) == 0) {
 		view_add_bind(view, &repository,
 			      (struct mount_op){ .writable = view->plan->rootfs.ops[0].writable &&
 							     !view->plan->cow,
 						 .owner = OWNER_MAP });
-		view_add_links(view, &place);
+		view_add_symlinks(view, &place);
 		strings_add(&view->plan->untrusted, common);
 	}
 	return gitdir;
 }
 
-static void protect_repository(struct view *view, const char *folder, int depth);
+static void protect_repository(struct view *view, const char *dir, int depth);
 
-static void protect_worktree(struct view *view, const char *folder, UNUSED int depth)
+static void protect_worktree(struct view *view, const char *dir, UNUSED int depth)
 {
-	view_seal_or_forbid(view, join(view, folder, "commondir"));
-	view_seal_or_forbid(view, join(view, folder, "config.worktree"));
+	view_seal_or_forbid(view, join(view, dir, "commondir"));
+	view_seal_or_forbid(view, join(view, dir, "config.worktree"));
 }
 
-static void each_folder(struct view *view, const char *parent,
-			void (*protect)(struct view *, const char *, int), int depth)
+static void each_dir(struct view *view, const char *parent,
+		     void (*protect)(struct view *, const char *, int), int depth)
 {
 	auto_dir dir = dir_open(AT_FDCWD, parent);
 
-	if (!view_found(view, dir ? 0 : -1, parent) || depth >= MOST_MODULE_DEPTH)
+	if (!view_found(view, dir ? 0 : -1, parent) || depth >= MAX_MODULE_DEPTH)
 		return;
 	for (struct dirent *entry; !view->failure.code && (entry = dir_next(dir));)
 		if (entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN)
@@ -206,53 +206,52 @@ static void protect_named(struct view *view, const char *gitdir, const char *com
 }
 
 /*
- * A submodule's name may hold slashes, so its repository may lie a few folders down. It is known by
- * its config, which a command can neither take away nor plant on the way there.
+ * A submodule's name may hold slashes, so its repository may lie a few directories down. It is
+ * known by its config, which a command can neither take away nor plant on the way there.
  */
-static void protect_module(struct view *view, const char *folder, int depth)
+static void protect_module(struct view *view, const char *dir, int depth)
 {
-	const char *config = join(view, folder, "config");
-	bool taken = holds(view, folder, "config");
+	const char *config = join(view, dir, "config");
+	bool taken = holds(view, dir, "config");
 
-	if (taken && !is_folder(view, config)) {
-		const char *worktree = worktree_of(view, folder);
+	if (taken && !is_dir(view, config)) {
+		const char *worktree = worktree_of(view, dir);
 
-		protect_repository(view, folder, depth);
-		protect_named(view, folder, folder, worktree ? worktree : folder);
+		protect_repository(view, dir, depth);
+		protect_named(view, dir, dir, worktree ? worktree : dir);
 		return;
 	}
 	if (!taken)
 		view_seal_or_forbid(view, config);
-	each_folder(view, folder, protect_module, depth);
+	each_dir(view, dir, protect_module, depth);
 }
 
-static void protect_repository(struct view *view, const char *folder, int depth)
+static void protect_repository(struct view *view, const char *dir, int depth)
 {
 	static const char *const controls[] = { "hooks", "config", "config.worktree" };
 
 	for (size_t i = 0; i < COUNT(controls); i++)
-		view_seal_or_forbid(view, join(view, folder, controls[i]));
+		view_seal_or_forbid(view, join(view, dir, controls[i]));
 	/* It would redirect all three, and git never puts one here: if there is one, it goes too.
 	 */
 	auto_resolved place;
 
-	if (view_found(view, path_resolve(folder, &place), folder) &&
-	    view_can_write(view, place.path))
+	if (view_found(view, path_resolve(dir, &place), dir) && view_can_write(view, place.path))
 		view_forbid(view, join(view, place.path, "commondir"));
-	each_folder(view, join(view, folder, "worktrees"), protect_worktree, depth);
-	each_folder(view, join(view, folder, "modules"), protect_module, depth);
+	each_dir(view, join(view, dir, "worktrees"), protect_worktree, depth);
+	each_dir(view, join(view, dir, "modules"), protect_module, depth);
 }
 
 void git_protect(struct view *view, const char *gitdir)
 {
 	const char *entry = join(view, view->plan->workspace, ".git");
-	const char *common = common_folder(view, gitdir);
+	const char *common = common_dir(view, gitdir);
 
 	if (!view->plan->rootfs.ops[0].writable)
 		return;
-	if (!is_folder(view, entry))
+	if (!is_dir(view, entry))
 		view_seal_or_forbid(view, entry);
-	if (!is_folder(view, common))
+	if (!is_dir(view, common))
 		return;
 	protect_repository(view, common, 0);
 	if (common != gitdir)

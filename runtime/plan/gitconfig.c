@@ -9,8 +9,8 @@
 #include "base/text.h"
 
 enum {
-	MOST_BYTES = 1 << 20,
-	MOST_FILES = 32
+	MAX_BYTES = 1 << 20,
+	MAX_FILES = 32
 };
 
 const char *git_expand_path(const struct git_reader *reader, const char *path, const char *base)
@@ -87,7 +87,7 @@ static char *read_header(char *at, struct section *section)
 
 static void read_file(struct git_reader *reader, const char *path, int *files_left)
 {
-	auto_free char *text = --*files_left < 0 ? NULL : file_read(AT_FDCWD, path, MOST_BYTES);
+	auto_free char *text = --*files_left < 0 ? NULL : file_read(AT_FDCWD, path, MAX_BYTES);
 	struct section section = { "", "" };
 	char name[96];
 
@@ -126,5 +126,5 @@ static void read_file(struct git_reader *reader, const char *path, int *files_le
 
 void git_read_config(struct git_reader *reader, const char *path)
 {
-	read_file(reader, path, &(int){ MOST_FILES });
+	read_file(reader, path, &(int){ MAX_FILES });
 }

@@ -3,12 +3,12 @@
 
 #include <fcntl.h>
 
-#include "runtime/store/store.h"
+#include "store/store.h"
 
 static int check_place(const char *path, struct sbx_error *err)
 {
 	if (!strcmp(path, "/"))
-		return fail(err, EINVAL, "/ cannot be shown as a whole; name folders in it");
+		return fail(err, EINVAL, "/ cannot be shown as a whole; name directories in it");
 	if (path_below(path, "/proc") || path_below(path, "/sys") ||
 	    (path_below(path, "/dev") && !path_below(path, "/dev/shm")))
 		return fail(err, EINVAL, "%s: the sandbox has its own /proc, /sys and /dev", path);
@@ -17,11 +17,11 @@ static int check_place(const char *path, struct sbx_error *err)
 
 /* It may be an automount point, which O_PATH alone passes over, and which nothing inside can set
  * off. */
-static int trigger_mount(struct resolved *folder)
+static int trigger_mount(struct resolved *dir)
 {
-	auto_fd fd = path_open_direct(AT_FDCWD, folder->path, O_PATH | O_DIRECTORY);
+	auto_fd fd = path_open_direct(AT_FDCWD, dir->path, O_PATH | O_DIRECTORY);
 
-	return fd < 0 ? -1 : fstat(fd, &folder->status);
+	return fd < 0 ? -1 : fstat(fd, &dir->status);
 }
 
 static int grant(struct view *view, const char *path, const char *at, struct mount_op op,
@@ -43,13 +43,13 @@ static int grant(struct view *view, const char *path, const char *at, struct mou
 	 * it. */
 	if (view->plan->maps_owners && op.writable && layout_holds_system(source.path))
 		return fail(err, EPERM,
-			    "%s holds system folders, which root cannot hand to a sandbox",
+			    "%s holds system directories, which root cannot hand to a sandbox",
 			    source.path);
 	if (op.writable || op.owner == OWNER_MAP || !layout_is_system(source.path))
 		op.owner = layout_holds_system(source.path) ? OWNER_AS_IS : OWNER_MAP;
 	view_add_bind(view, &source, op);
 	if (!op.target)
-		view_add_links(view, &source);
+		view_add_symlinks(view, &source);
 	return 0;
 }
 
@@ -73,11 +73,11 @@ int grant_workspace(struct view *view, struct sbx_error *err)
 	bool located = getcwd(current, sizeof(current));
 
 	if (!path && !located)
-		return fail_errno(err, "find the current folder");
+		return fail_errno(err, "find the current directory");
 	if (!path && (path_below(plan->home, current) || layout_holds_system(current)))
 		return fail(
 			err, EPERM,
-			"the current folder, %s, holds your home folder or the system; start in a project's folder, or name one with --workspace",
+			"the current directory, %s, holds your home directory or the system; start in a project's directory, or name one with --workspace",
 			current);
 	if (grant(view, path ? path : current, at,
 		  (struct mount_op){ .writable = mode != WORKSPACE_RO, .owner = OWNER_MAP },
@@ -87,7 +87,7 @@ int grant_workspace(struct view *view, struct sbx_error *err)
 	plan->workspace_at = plan->rootfs.ops[0].target;
 	plan->workspace_mode = plan->rootfs.ops[0].mode;
 	if (!S_ISDIR(plan->workspace_mode))
-		return fail(err, ENOTDIR, "%s is not a folder", plan->workspace);
+		return fail(err, ENOTDIR, "%s is not a directory", plan->workspace);
 	if (plan->cow && path_below(plan->store, plan->workspace))
 		return fail(
 			err, EINVAL,
@@ -96,7 +96,7 @@ int grant_workspace(struct view *view, struct sbx_error *err)
 	if (plan->cow) {
 		struct overlay *overlay = arena_alloc(view->arena, sizeof(*overlay));
 
-		*overlay = (struct overlay){ plan->folder, STORE_CHANGES, .tree = -1 };
+		*overlay = (struct overlay){ plan->dir, STORE_CHANGES, .tree = -1 };
 		plan->rootfs.ops[0].overlay = overlay;
 	}
 	if (located && !plan->purpose.persistent)

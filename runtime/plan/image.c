@@ -5,7 +5,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "runtime/store/store.h"
+#include "store/store.h"
 
 /* Until the sandbox's own record names the layers, this lock keeps `image rm` from them. */
 int image_read(struct plan *plan, struct sbx_error *err)
@@ -79,12 +79,12 @@ void image_add_root(struct view *view)
 {
 	struct plan *plan = view->plan;
 	const json_t *layers = json_object_get(plan->image, "layers");
-	const char *folder = json_text_in(plan->image, "folder", NULL);
+	const char *dir = json_text_in(plan->image, "folder", NULL);
 	struct overlay *overlay = arena_alloc(view->arena, sizeof(*overlay));
 	struct mount_op *root = arena_alloc(view->arena, sizeof(*root));
 	auto_buffer seen = { 0 };
 
-	*overlay = (struct overlay){ plan->folder, STORE_ROOT, .disposable = true, .tree = -1 };
+	*overlay = (struct overlay){ plan->dir, STORE_ROOT, .disposable = true, .tree = -1 };
 	/* Topmost first. The kernel refuses a layer twice, and the lower of the two adds nothing.
 	 */
 	for (size_t i = json_array_size(layers); i-- > 0;) {
@@ -107,12 +107,12 @@ void image_add_root(struct view *view)
 								 : OWNER_MAP };
 	plan->rootfs.image = root;
 	view_add(view, (struct mount_op){ MOUNT_PRIVATE, "/dev", .mode = 0755, .frozen = true });
-	if (folder && *folder == '/') {
-		char *clean = arena_printf(view->arena, "%s", folder);
+	if (dir && *dir == '/') {
+		char *clean = arena_printf(view->arena, "%s", dir);
 
 		path_clean(clean);
 		plan->cwd = clean;
 		if (clean[1] && !view_binds(view, view->granted, clean))
-			view_add(view, (struct mount_op){ MOUNT_FOLDER, clean });
+			view_add(view, (struct mount_op){ MOUNT_DIR, clean });
 	}
 }

@@ -6,13 +6,13 @@
 #include "base/text.h"
 #include "base/tree.h"
 #include "netfilter/link.h"
-#include "runtime/places.h"
-#include "runtime/store/store.h"
+#include "store/paths.h"
+#include "store/store.h"
 
 #define CGROUPS "/sys/fs/cgroup"
 #define CORES "/sys/devices/system/cpu"
 
-static const char *const system_folders[] = {
+static const char *const system_dirs[] = {
 	"/usr",
 	"/bin",
 	"/sbin",
@@ -40,11 +40,11 @@ static const struct mount_op fixtures[] = {
 	{ MOUNT_DEVICE, "/dev/tty", "/dev/tty" },
 	{ MOUNT_TERMINALS, "/dev/pts" },
 	{ MOUNT_QUEUES, "/dev/mqueue" },
-	{ MOUNT_LINK, "/dev/ptmx", "pts/ptmx" },
-	{ MOUNT_LINK, "/dev/fd", "/proc/self/fd" },
-	{ MOUNT_LINK, "/dev/stdin", "/proc/self/fd/0" },
-	{ MOUNT_LINK, "/dev/stdout", "/proc/self/fd/1" },
-	{ MOUNT_LINK, "/dev/stderr", "/proc/self/fd/2" },
+	{ MOUNT_SYMLINK, "/dev/ptmx", "pts/ptmx" },
+	{ MOUNT_SYMLINK, "/dev/fd", "/proc/self/fd" },
+	{ MOUNT_SYMLINK, "/dev/stdin", "/proc/self/fd/0" },
+	{ MOUNT_SYMLINK, "/dev/stdout", "/proc/self/fd/1" },
+	{ MOUNT_SYMLINK, "/dev/stderr", "/proc/self/fd/2" },
 	{ MOUNT_PRIVATE, "/dev/shm", .mode = 01777 },
 	{ MOUNT_PRIVATE, "/tmp", .mode = 01777 },
 	{ MOUNT_PRIVATE, "/var/tmp", .mode = 01777 },
@@ -61,16 +61,16 @@ static const char *const own_files[] = { "bin/sbx-run",
 
 bool layout_is_system(const char *path)
 {
-	for (size_t i = 0; i < COUNT(system_folders); i++)
-		if (path_below(path, system_folders[i]))
+	for (size_t i = 0; i < COUNT(system_dirs); i++)
+		if (path_below(path, system_dirs[i]))
 			return true;
 	return false;
 }
 
 bool layout_holds_system(const char *path)
 {
-	for (size_t i = 0; i < COUNT(system_folders); i++)
-		if (path_below(system_folders[i], path))
+	for (size_t i = 0; i < COUNT(system_dirs); i++)
+		if (path_below(system_dirs[i], path))
 			return true;
 	return false;
 }
@@ -93,17 +93,16 @@ static bool add_default(struct view *view, struct mount_op op)
 	return true;
 }
 
-static void add_system_folder(struct view *view, const char *path)
+static void add_system_dir(struct view *view, const char *path)
 {
-	auto_resolved folder;
+	auto_resolved dir;
 
-	if (trust_resolve(&view->plan->untrusted, path, &folder, &(struct sbx_error){ 0 }) < 0 ||
-	    !S_ISDIR(folder.status.st_mode) || !strcmp(folder.path, "/"))
+	if (trust_resolve(&view->plan->untrusted, path, &dir, &(struct sbx_error){ 0 }) < 0 ||
+	    !S_ISDIR(dir.status.st_mode) || !strcmp(dir.path, "/"))
 		return;
-	if (!view_binds(view, view->plan->rootfs.count, folder.path) &&
-	    !is_taken(view, folder.path))
-		view_add_bind(view, &folder, (struct mount_op){ .optional = true });
-	view_add_links(view, &folder);
+	if (!view_binds(view, view->plan->rootfs.count, dir.path) && !is_taken(view, dir.path))
+		view_add_bind(view, &dir, (struct mount_op){ .optional = true });
+	view_add_symlinks(view, &dir);
 }
 
 static void add_text(struct view *view, const char *path, const char *text)
@@ -146,21 +145,20 @@ static void show_memory_limit(struct view *view)
 	static const char *const others[] = { CGROUPS "/cpu", CGROUPS "/cpuacct",
 					      CGROUPS "/cpuset" };
 	const struct cgroup_plan *cgroup = &view->plan->cgroup;
-	const char *folder = cgroup_folder(cgroup, view->plan->id, CGROUP_MEMORY, view->arena);
+	const char *dir = cgroup_dir(cgroup, view->plan->id, CGROUP_MEMORY, view->arena);
 
-	if (folder)
-		show_cgroup(view, folder, cgroup->version == 2 ? CGROUPS : CGROUPS "/memory",
-			    S_IFDIR);
-	if (folder && cgroup->version == 2 && !cgroup->limits[CGROUP_CPU])
+	if (dir)
+		show_cgroup(view, dir, cgroup->version == 2 ? CGROUPS : CGROUPS "/memory", S_IFDIR);
+	if (dir && cgroup->version == 2 && !cgroup->limits[CGROUP_CPU])
 		add_text(view, CGROUPS "/cgroup.controllers",
 			 cgroup->limits[CGROUP_PIDS] ? "cpu memory pids\n" : "cpu memory\n");
-	for (size_t i = 0; folder && cgroup->version == 1 && i < COUNT(others); i++)
+	for (size_t i = 0; dir && cgroup->version == 1 && i < COUNT(others); i++)
 		show_cgroup(view, arena_printf(view->arena, "%s/notify_on_release", others[i]),
 			    others[i], S_IFREG);
 }
 
 /* The store is the caller's alone, so a privileged supervisor opens what is in it. */
-static void add_own_folder(struct view *view, const char *source, const char *target, bool writable)
+static void add_own_dir(struct view *view, const char *source, const char *target, bool writable)
 {
 	const struct plan *plan = view->plan;
 
@@ -170,18 +168,19 @@ static void add_own_folder(struct view *view, const char *source, const char *ta
 									 : OWNER_AS_IS });
 }
 
-/* Node looks for modules in each folder up to the root, for `import` as well as for `require`. */
+/* Node looks for modules in each directory up to the root, for `import` as well as for `require`.
+ */
 static void add_packages(struct view *view)
 {
 	const struct plan *plan = view->plan;
 
 	if (plan->purpose.stage)
-		add_own_folder(view, plan->purpose.stage, plan->purpose.stage_at, true);
+		add_own_dir(view, plan->purpose.stage, plan->purpose.stage_at, true);
 	if (!plan->packages)
 		return;
-	add_own_folder(view, arena_printf(view->arena, "%s/" STORE_PACKAGES, plan->folder),
-		       PACKAGES_AT, false);
-	add_default(view, (struct mount_op){ MOUNT_LINK, "/node_modules",
+	add_own_dir(view, arena_printf(view->arena, "%s/" STORE_PACKAGES, plan->dir), PACKAGES_AT,
+		    false);
+	add_default(view, (struct mount_op){ MOUNT_SYMLINK, "/node_modules",
 					     PACKAGES_AT "/node/node_modules" });
 }
 
@@ -200,8 +199,8 @@ static void add_git_identity(struct view *view, const char *gitdir, const char *
 
 static void add_host_view(struct view *view, const char *gitdir)
 {
-	for (size_t i = 0; i < COUNT(system_folders); i++)
-		add_system_folder(view, system_folders[i]);
+	for (size_t i = 0; i < COUNT(system_dirs); i++)
+		add_system_dir(view, system_dirs[i]);
 	if (add_default(view, (struct mount_op){ MOUNT_PRIVATE, view->plan->home, .mode = 0700 }))
 		add_git_identity(view, gitdir, view->plan->home);
 	plan_toolchains(view);
@@ -245,10 +244,11 @@ static int add_default_view(struct view *view, const char *gitdir, struct sbx_er
 	return 0;
 }
 
-static int cover_list(struct view *view, enum key key, enum mount_kind kind, struct sbx_error *err)
+static int overmount_list(struct view *view, enum key key, enum mount_kind kind,
+			  struct sbx_error *err)
 {
 	for_each_string(path, policy_list(view->plan->policy, key))
-		if (!view->failure.code && view_cover(view, path, kind, err) < 0)
+		if (!view->failure.code && view_overmount(view, path, kind, err) < 0)
 			return fail_in(err, "%s", policy_keys[key].name);
 	return 0;
 }
@@ -269,23 +269,23 @@ static bool is_granted(struct view *view, const char *path)
 	return false;
 }
 
-/* A state folder that would show is made now, so that the sandbox cannot make it first. */
+/* A state directory that would show is made now, so that the sandbox cannot make it first. */
 static int hide_state(struct view *view, struct sbx_error *err)
 {
-	auto_buffer folders = { 0 };
-	auto_free char *store = places_store();
+	auto_buffer dirs = { 0 };
+	auto_free char *store = paths_store();
 
-	places_list_state(&folders);
+	paths_list_state(&dirs);
 	if (store)
-		strings_add(&folders, store);
-	for_each_string(folder, &folders) {
-		if (!is_granted(view, folder))
+		strings_add(&dirs, store);
+	for_each_string(dir, &dirs) {
+		if (!is_granted(view, dir))
 			continue;
-		tree_make_folders(folder, 0700);
-		if (view_cover(view, folder, MOUNT_HIDE, err) < 0)
+		tree_make_dirs(dir, 0700);
+		if (view_overmount(view, dir, MOUNT_HIDE, err) < 0)
 			return -1;
 	}
-	return folders.failed ? fail_memory(err) : 0;
+	return dirs.failed ? fail_memory(err) : 0;
 }
 
 /* What decides the next run's confinement must be out of this one's reach. */
@@ -329,8 +329,8 @@ int plan_layout(struct view *view, struct sbx_error *err)
 		git_protect(view, gitdir);
 	view->withholding = false;
 	seal_own_files(view);
-	if (cover_list(view, KEY_PROTECT, MOUNT_SEAL, err) < 0 ||
-	    cover_list(view, KEY_HIDE, MOUNT_HIDE, err) < 0 || hide_state(view, err) < 0 ||
+	if (overmount_list(view, KEY_PROTECT, MOUNT_SEAL, err) < 0 ||
+	    overmount_list(view, KEY_HIDE, MOUNT_HIDE, err) < 0 || hide_state(view, err) < 0 ||
 	    plan_programs(view, err) < 0)
 		return -1;
 	add_packages(view); /* after the store that they come from has been hidden */

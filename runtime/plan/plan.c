@@ -7,9 +7,9 @@
 
 #include "base/fd.h"
 #include "base/text.h"
-#include "runtime/places.h"
 #include "runtime/plan/view.h"
-#include "runtime/store/store.h"
+#include "store/paths.h"
+#include "store/store.h"
 
 enum egress plan_egress(const struct policy *policy)
 {
@@ -100,7 +100,7 @@ static int plan_limits(struct plan *plan, struct sbx_error *err)
 		choose_cores(plan, limits[CGROUP_CPU]);
 	/* Init counts as one of the user's. */
 	if (!limits[CGROUP_PIDS] && policy_number(policy, KEY_PIDS))
-		plan->most_tasks = policy_number(policy, KEY_PIDS) + 1;
+		plan->max_processes = policy_number(policy, KEY_PIDS) + 1;
 	if (sysinfo(&host) < 0)
 		return fail_errno(err, "find the size of the host's memory");
 
@@ -245,7 +245,7 @@ static int plan_own_files(struct plan *plan, struct sbx_error *err)
 		return 0;
 	if (!(plan->store = store_locate(&plan->arena, err)))
 		return -1;
-	plan->folder = arena_printf(&plan->arena, "%s/sandboxes/%s", plan->store, plan->id);
+	plan->dir = arena_printf(&plan->arena, "%s/sandboxes/%s", plan->store, plan->id);
 	if (plan->purpose.parent &&
 	    !(plan->parent = store_read(AT_FDCWD,
 					arena_printf(&plan->arena, "%s/sandboxes/%s/" STORE_RECORD,
@@ -284,7 +284,7 @@ int plan_make(struct plan *plan, struct policy *policy, struct plan_purpose purp
 			       .enforced = CONTROL_NAMESPACES | CONTROL_SECCOMP };
 	if (plan->egress != EGRESS_DENY)
 		plan->enforced |= CONTROL_ALLOWLIST;
-	if (choose_id(plan, err) < 0 || places_prefix(prefix, err) < 0)
+	if (choose_id(plan, err) < 0 || paths_prefix(prefix, err) < 0)
 		return -1;
 	plan->prefix = arena_copy(&plan->arena, prefix, strlen(prefix));
 	if (plan_own_files(plan, err) < 0 || plan_landlock(plan, err) < 0 ||
@@ -292,14 +292,14 @@ int plan_make(struct plan *plan, struct policy *policy, struct plan_purpose purp
 		return -1;
 	plan->cgroup.owner = plan->ns.host_uid;
 	plan_environment(plan);
-	return plan->env.failed || plan->strays.failed ? fail_memory(err) : 0;
+	return plan->env.failed || plan->unexpected.failed ? fail_memory(err) : 0;
 }
 
 void plan_free(struct plan *plan)
 {
 	filter_free(&plan->filter);
 	buffer_free(&plan->env);
-	buffer_free(&plan->strays);
+	buffer_free(&plan->unexpected);
 	buffer_free(&plan->untrusted);
 	buffer_free(&plan->withheld);
 	json_decref(plan->image);
@@ -307,7 +307,7 @@ void plan_free(struct plan *plan)
 	if (plan->layers_lock > 0)
 		fd_close(&plan->layers_lock);
 	buffer_free(&plan->rootfs.programs);
-	buffer_free(&plan->rootfs.program_folders);
+	buffer_free(&plan->rootfs.program_dirs);
 	if (plan->audit > 0)
 		fd_close(&plan->audit);
 	arena_free(&plan->arena);

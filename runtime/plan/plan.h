@@ -6,12 +6,12 @@
 
 #include "base/arena.h"
 #include "base/path.h"
-#include "cgroups/cgroups.h"
+#include "cgroups/groups.h"
 #include "netfilter/rules.h"
 #include "ns/ns.h"
 #include "rootfs/rootfs.h"
-#include "runtime/control.h"
 #include "runtime/policy/policy.h"
+#include "runtime/protocol/control.h"
 #include "seccomp/filter.h"
 
 /* Bits of `enforced` and `unenforced`, in the order of control_names. */
@@ -33,7 +33,7 @@ enum control {
 struct plan_purpose {
 	bool persistent;
 	bool dry;                     /* it is only to be described */
-	const char *stage, *stage_at; /* for an installer: its one writable folder */
+	const char *stage, *stage_at; /* for an installer: its one writable directory */
 	const char *installs_for;     /* and the id of the sandbox that it serves */
 	const char *name, *parent; /* what it is called, and the id that it is a fork of; or NULL */
 };
@@ -58,21 +58,21 @@ struct plan {
 	mode_t workspace_mode;
 	const char *cwd;
 	const char *store,
-		*folder; /* if it keeps anything on disk: the store, and its folder there */
+		*dir; /* if it keeps anything on disk: the store, and its directory there */
 	struct json_t *image, *parent; /* their records in the store, or NULL */
 	const char *image_home;
 	int layers_lock; /* or 0 */
 	bool cow;
 	struct buffer withheld; /* paths in a cow workspace that `apply` leaves out */
-	bool packages;          /* it has a package folder */
+	bool packages;          /* it has a package directory */
 	int audit;              /* the log, or 0 */
 	struct buffer env;
 	struct buffer
-		untrusted;    /* host trees that a sandbox can write, or could in an earlier run */
-	struct buffer strays; /* host paths that are set aside if they come to exist */
+		untrusted; /* host trees that a sandbox can write, or could in an earlier run */
+	struct buffer unexpected; /* host paths that are set aside if they come to exist */
 
-	uint64_t most_tasks; /* RLIMIT_NPROC; 0 where a cgroup counts them, or nothing does */
-	cpu_set_t cores;     /* empty without a CPU limit */
+	uint64_t max_processes; /* RLIMIT_NPROC; 0 where a cgroup counts them, or nothing does */
+	cpu_set_t cores;        /* empty without a CPU limit */
 	unsigned enforced, unenforced;
 };
 

@@ -3,9 +3,10 @@
  *
  * A denied one is hidden, under each of its names, so that it can be neither run nor copied.
  *
- * With an allowlist, Landlock lets only those files be run, and of the folders that hold programs
- * lets only those be read. Writable mounts are noexec. The dynamic loader would run any program
- * that can be read elsewhere, so it is replaced by a copy that works only as an interpreter.
+ * With an allowlist, Landlock lets only those files be run, and of the directories that hold
+ * programs lets only those be read. Writable mounts are noexec. The dynamic loader would run any
+ * program that can be read elsewhere, so it is replaced by a copy that works only as an
+ * interpreter.
  */
 #include "runtime/plan/view.h"
 
@@ -16,13 +17,13 @@
 #include "base/text.h"
 #include "runtime/policy/languages.h"
 
-/* Beside PATH. They are in the layout's system folders and toolchains, where those exist. */
-static const char *const program_folders[] = {
+/* Beside PATH. They are in the layout's system directories and toolchains, where those exist. */
+static const char *const program_dirs[] = {
 	"/usr/bin", "/usr/sbin", "/bin", "/sbin", "/usr/local/bin", "/usr/local/sbin", "/usr/games",
 };
 
 /* Where launchers and shims keep the real thing. */
-static const char *const inner_folders[] = {
+static const char *const inner_dirs[] = {
 	"/usr/lib/git-core",
 	"/usr/libexec/git-core",
 	"/usr/lib/gcc/*/*",
@@ -44,7 +45,7 @@ static const char *const inner_folders[] = {
 };
 
 struct listed {
-	const char *folder, *name;
+	const char *dir, *name;
 	ino_t inode;
 };
 
@@ -55,9 +56,9 @@ struct pattern {
 
 struct search {
 	struct view *view;
-	struct buffer folders;  /* free of links; those with programs alone come first */
+	struct buffer dirs;     /* free of links; those with programs alone come first */
 	size_t outer_size;      /* how much of that list those take */
-	struct listed *entries; /* of all the folders, once something has needed them */
+	struct listed *entries; /* of all the directories, once something has needed them */
 	size_t entry_count;
 };
 
@@ -71,72 +72,72 @@ static bool is_shown(const struct view *view, const char *path)
 	return false;
 }
 
-static void add_folder(struct search *search, const char *path)
+static void add_dir(struct search *search, const char *path)
 {
-	auto_resolved folder;
+	auto_resolved dir;
 
-	if (view_found(search->view, path_resolve(path, &folder), path) &&
-	    S_ISDIR(folder.status.st_mode) && is_shown(search->view, folder.path) &&
-	    !strings_hold(&search->folders, folder.path))
-		strings_add(&search->folders, folder.path);
+	if (view_found(search->view, path_resolve(path, &dir), path) &&
+	    S_ISDIR(dir.status.st_mode) && is_shown(search->view, dir.path) &&
+	    !strings_hold(&search->dirs, dir.path))
+		strings_add(&search->dirs, dir.path);
 }
 
-static void find_folders(struct search *search)
+static void find_dirs(struct search *search)
 {
 	struct view *view = search->view;
 	const char *path = getenv("PATH");
 	char *entries = path ? arena_copy(view->arena, path, strlen(path)) : NULL;
 
-	for (size_t i = 0; i < COUNT(program_folders); i++)
-		add_folder(search, program_folders[i]);
+	for (size_t i = 0; i < COUNT(program_dirs); i++)
+		add_dir(search, program_dirs[i]);
 	for (char *entry; (entry = strsep(&entries, ":"));)
-		if (*entry == '/' && !strings_hold(&search->folders, entry))
-			add_folder(search, entry);
-	search->outer_size = search->folders.size;
-	for (size_t i = 0; i < COUNT(inner_folders); i++) {
-		const char *pattern = inner_folders[i];
+		if (*entry == '/' && !strings_hold(&search->dirs, entry))
+			add_dir(search, entry);
+	search->outer_size = search->dirs.size;
+	for (size_t i = 0; i < COUNT(inner_dirs); i++) {
+		const char *pattern = inner_dirs[i];
 		CLEANUP(globfree) glob_t found = { 0 };
 
 		if (*pattern == '~')
 			pattern = arena_printf(view->arena, "%s%s", view->plan->home, pattern + 1);
-		if (is_shown(view, pattern) || *inner_folders[i] == '~')
+		if (is_shown(view, pattern) || *inner_dirs[i] == '~')
 			glob(pattern, GLOB_NOSORT, NULL, &found);
 		for (size_t j = 0; j < found.gl_pathc; j++)
-			add_folder(search, found.gl_pathv[j]);
+			add_dir(search, found.gl_pathv[j]);
 	}
 }
 
-static void add_match(struct search *search, const char *folder, const char *name,
+static void add_match(struct search *search, const char *dir, const char *name,
 		      struct buffer *matches)
 {
 	char path[2 * PATH_MAX];
 	auto_resolved file;
 
 	file.links = (struct buffer){ 0 };
-	snprintf(path, sizeof(path), "%s/%s", folder, name);
+	snprintf(path, sizeof(path), "%s/%s", dir, name);
 	if (view_found(search->view, faccessat(AT_FDCWD, path, F_OK, AT_EACCESS), path) &&
 	    view_found(search->view, path_resolve(path, &file), path) && file.status.st_mode &&
-	    (!*folder || S_ISREG(file.status.st_mode)) && !strings_hold(matches, file.path))
+	    (!*dir || S_ISREG(file.status.st_mode)) && !strings_hold(matches, file.path))
 		strings_add(matches, file.path);
 }
 
-static void list_folders(struct search *search)
+static void list_dirs(struct search *search)
 {
 	struct arena *arena = search->view->arena;
 
 	if (search->entry_count)
 		return;
-	for_each_string(folder, &search->folders) {
-		auto_dir dir = dir_open(AT_FDCWD, folder);
+	for_each_string(dir, &search->dirs) {
+		auto_dir listing = dir_open(AT_FDCWD, dir);
 
-		if (!view_found(search->view, dir ? 0 : -1, folder) || !dir)
+		if (!view_found(search->view, listing ? 0 : -1, dir) || !listing)
 			continue;
-		for (struct dirent *entry; (entry = dir_next(dir));)
+		for (struct dirent *entry; (entry = dir_next(listing));)
 			*arena_push(arena, search->entries, search->entry_count) = (struct listed){
-				folder, arena_copy(arena, entry->d_name, strlen(entry->d_name)),
+				dir, arena_copy(arena, entry->d_name, strlen(entry->d_name)),
 				entry->d_ino
 			};
-		view_found(search->view, errno ? -1 : 0, folder);
+		view_found(search->view, errno ? -1 : 0, dir);
 	}
 }
 
@@ -169,7 +170,8 @@ static void add_pattern(struct buffer *patterns, const char *text)
 	buffer_add(patterns, &pattern, sizeof(pattern));
 }
 
-/* The real files that some names, patterns and paths stand for. Folders are read only if need be.
+/* The real files that some names, patterns and paths stand for. Directories are read only if need
+ * be.
  */
 static void find_programs(struct search *search, const struct buffer *wanted,
 			  struct buffer *matches)
@@ -186,16 +188,15 @@ static void find_programs(struct search *search, const struct buffer *wanted,
 	}
 	matches->failed |= patterns.failed;
 	if (!must_list) {
-		for_each_string(folder, &search->folders)
+		for_each_string(dir, &search->dirs)
 			for_each_item(struct pattern, name, &patterns)
-				add_match(search, folder, name->text, matches);
+				add_match(search, dir, name->text, matches);
 		return;
 	}
-	list_folders(search);
+	list_dirs(search);
 	for (size_t i = 0; i < search->entry_count; i++)
 		if (matches_any(&patterns, search->entries[i].name))
-			add_match(search, search->entries[i].folder, search->entries[i].name,
-				  matches);
+			add_match(search, search->entries[i].dir, search->entries[i].name, matches);
 }
 
 /* perl and perl5.36.0 are one file. */
@@ -209,17 +210,17 @@ static void add_hard_links(struct search *search, struct buffer *matches)
 		    S_ISREG(status.st_mode) && status.st_nlink > 1)
 			buffer_add(&inodes, &status, sizeof(status));
 	if (inodes.size)
-		list_folders(search);
+		list_dirs(search);
 	for_each_item(struct stat, known, &inodes)
 		for (size_t i = 0; i < search->entry_count; i++) {
 			const struct listed *entry = &search->entries[i];
 
 			if (known->st_ino == entry->inode &&
-			    stat(arena_printf(search->view->arena, "%s/%s", entry->folder,
+			    stat(arena_printf(search->view->arena, "%s/%s", entry->dir,
 					      entry->name),
 				 &status) == 0 &&
 			    status.st_dev == known->st_dev)
-				add_match(search, entry->folder, entry->name, matches);
+				add_match(search, entry->dir, entry->name, matches);
 		}
 }
 
@@ -250,7 +251,7 @@ static int deny_programs(struct search *search, struct sbx_error *err)
 	find_programs(search, &refused, &matches);
 	add_hard_links(search, &matches);
 	for_each_string(path, &matches)
-		if (view_cover(search->view, path, MOUNT_HIDE, err) < 0)
+		if (view_overmount(search->view, path, MOUNT_HIDE, err) < 0)
 			return fail_in(err, "programs.deny");
 	return refused.failed || matches.failed ? fail_memory(err) : 0;
 }
@@ -285,7 +286,7 @@ static int allow_programs(struct search *search, struct sbx_error *err)
 	struct view *view = search->view;
 	struct rootfs_plan *rootfs = &view->plan->rootfs;
 	const struct buffer *wanted = policy_list(view->plan->policy, KEY_PROGRAMS_ALLOW);
-	struct buffer outer = { search->folders.data, search->outer_size };
+	struct buffer outer = { search->dirs.data, search->outer_size };
 	auto_buffer matches = { 0 }, replaced = { 0 };
 
 	if (!rootfs->landlock_abi) {
@@ -300,18 +301,18 @@ static int allow_programs(struct search *search, struct sbx_error *err)
 				"programs.allow: %s must exist, and lie where no sandbox can write",
 				entry);
 	find_programs(search, wanted, &matches);
-	/* The system's own, for the programs in a folder that is allowed whole. */
+	/* The system's own, for the programs in a directory that is allowed whole. */
 	replace_loader(view, "/bin/sh", &replaced);
 	for_each_string(path, &matches) {
 		replace_loader(view, path, &replaced);
 		if (!trust_doubts(&view->plan->untrusted, path))
 			add_shown(view, path, &rootfs->programs);
 	}
-	for_each_string(folder, &outer)
-		add_shown(view, folder, &rootfs->program_folders);
+	for_each_string(dir, &outer)
+		add_shown(view, dir, &rootfs->program_dirs);
 	rootfs->lists_programs = true;
 	return matches.failed || replaced.failed || rootfs->programs.failed ||
-			       rootfs->program_folders.failed
+			       rootfs->program_dirs.failed
 		       ? fail_memory(err)
 		       : 0;
 }
@@ -332,15 +333,15 @@ int plan_programs(struct view *view, struct sbx_error *err)
 			"programs and languages cannot be limited in an image, whose programs the sandbox can rewrite");
 		return plan_do_without(view->plan, CONTROL_PROGRAMS, err);
 	}
-	find_folders(&search);
+	find_dirs(&search);
 
-	int status = search.folders.failed ? fail_memory(err)
+	int status = search.dirs.failed ? fail_memory(err)
 		     : (allows && allow_programs(&search, err) < 0) ||
 				     (denies && deny_programs(&search, err) < 0)
 			     ? -1
 			     : 0;
 
 	view->plan->enforced |= CONTROL_PROGRAMS & ~view->plan->unenforced;
-	buffer_free(&search.folders);
+	buffer_free(&search.dirs);
 	return status;
 }

@@ -1,4 +1,4 @@
-/* The tools that the caller has installed outside the system folders, shown read-only. */
+/* The tools that the caller has installed outside the system directories, shown read-only. */
 #include "runtime/plan/view.h"
 
 #include <fcntl.h>
@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 
-/* Relative to the home folder. Each holds programs, and none holds its manager's tokens. */
+/* Relative to the home directory. Each holds programs, and none holds its manager's tokens. */
 static const char *const install_trees[] = {
 	".nvm",
 	".volta",
@@ -38,8 +38,8 @@ static const char *const install_trees[] = {
 	".local/share/pnpm/global",
 };
 
-/* Never shown by way of PATH, nor is any folder above them. */
-static const char *const secret_places[] = {
+/* Never shown by way of PATH, nor is any directory above them. */
+static const char *const secret_paths[] = {
 	".ssh",
 	".gnupg",
 	".aws",
@@ -61,11 +61,11 @@ static bool is_secret(const struct view *view, const char *path)
 
 	if (path_below(home, path))
 		return true;
-	for (size_t i = 0; below && i < COUNT(secret_places); i++) {
-		const char *inside = text_after(below + 1, secret_places[i]);
-		const char *above = text_after(secret_places[i], below + 1);
+	for (size_t i = 0; below && i < COUNT(secret_paths); i++) {
+		const char *inside = text_after(below + 1, secret_paths[i]);
+		const char *above = text_after(secret_paths[i], below + 1);
 
-		/* Docker Desktop and others keep a bin folder beside their secrets. */
+		/* Docker Desktop and others keep a bin directory beside their secrets. */
 		if ((above && (!*above || *above == '/')) ||
 		    (inside && *inside == '/' && strcmp(inside, "/bin") != 0))
 			return true;
@@ -88,7 +88,7 @@ static bool is_shown(const struct view *view, const char *path)
 	const struct rootfs_plan *list = &view->plan->rootfs;
 	bool at_home = path_below(path, view->plan->home);
 
-	/* A home that lies in a system folder is private all the same. */
+	/* A home that lies in a system directory is private all the same. */
 	for (size_t i = 0; i < list->count; i++)
 		if (list->ops[i].kind == MOUNT_BIND && path_below(path, list->ops[i].target) &&
 		    (!at_home || i < view->granted ||
@@ -104,16 +104,16 @@ static void show(struct view *view, const struct resolved *tree)
 	if (!is_shown(view, tree->path) && !trust_doubts(&view->plan->untrusted, tree->path))
 		view_add_bind(view, tree,
 			      (struct mount_op){ .optional = true, .owner = OWNER_MAP_IF_ABLE });
-	view_add_links(view, tree);
+	view_add_symlinks(view, tree);
 }
 
-static void show_in(struct view *view, const char *folder, const char *name)
+static void show_in(struct view *view, const char *dir, const char *name)
 {
 	char path[2 * PATH_MAX];
 	struct sbx_error unused;
 	auto_resolved tree;
 
-	stpcpy(stpcpy(stpcpy(path, folder), "/"), name);
+	stpcpy(stpcpy(stpcpy(path, dir), "/"), name);
 	if (trust_resolve(&view->plan->untrusted, path, &tree, &unused) == 0)
 		show(view, &tree);
 }
@@ -125,23 +125,23 @@ static void show_path_entry(struct view *view, const char *entry)
 	static const char *const siblings[] = { "lib", "lib64", "libexec", "include",
 						"pyvenv.cfg" };
 	struct sbx_error unused;
-	auto_resolved folder;
+	auto_resolved dir;
 
-	if (trust_resolve(&view->plan->untrusted, entry, &folder, &unused) < 0 ||
-	    !S_ISDIR(folder.status.st_mode))
+	if (trust_resolve(&view->plan->untrusted, entry, &dir, &unused) < 0 ||
+	    !S_ISDIR(dir.status.st_mode))
 		return;
 
-	const char *name = strrchr(folder.path, '/') + 1;
-	bool fresh = !is_shown(view, folder.path);
+	const char *name = strrchr(dir.path, '/') + 1;
+	bool fresh = !is_shown(view, dir.path);
 
 	/* A link on PATH may be from a sandbox of another project: it must lead to programs. */
-	if (folder.links.size && !text_lists("bin sbin .bin shims", name, " "))
+	if (dir.links.size && !text_lists("bin sbin .bin shims", name, " "))
 		return;
-	show(view, &folder);
-	if (!fresh || strcmp(name, "bin") != 0 || !strcmp(dirname(folder.path), view->plan->home))
+	show(view, &dir);
+	if (!fresh || strcmp(name, "bin") != 0 || !strcmp(dirname(dir.path), view->plan->home))
 		return;
 	for (size_t i = 0; i < COUNT(siblings); i++)
-		show_in(view, folder.path, siblings[i]);
+		show_in(view, dir.path, siblings[i]);
 }
 
 void plan_toolchains(struct view *view)

@@ -4,7 +4,7 @@
 #include <fcntl.h>
 
 enum {
-	MOST_MOUNTS = 4096
+	MAX_MOUNTS = 4096
 };
 
 /* Whether a path is out of reach only because of a mode that a command could change back. */
@@ -32,7 +32,7 @@ bool view_found(struct view *view, int status, const char *path)
 	if (error == EACCES && could_be_opened(view, path))
 		error_set(
 			&view->failure, error,
-			"cannot look at %s, though a command could; `chmod u+rX` it and its folders",
+			"cannot look at %s, though a command could; `chmod u+rX` it and its directories",
 			path);
 	else if (error && error != ENOENT && error != ENOTDIR && error != ELOOP &&
 		 error != EACCES && error != ENAMETOOLONG)
@@ -45,11 +45,11 @@ void view_add(struct view *view, struct mount_op op)
 	struct rootfs_plan *list = &view->plan->rootfs;
 
 	op.tree = -1;
-	if (list->count < MOST_MOUNTS)
+	if (list->count < MAX_MOUNTS)
 		*arena_push(view->arena, list->ops, list->count) = op;
 	else
 		error_set(&view->failure, E2BIG, "the sandbox would need more than %d mounts",
-			  MOST_MOUNTS);
+			  MAX_MOUNTS);
 }
 
 static const char *keep(struct view *view, const char *text)
@@ -85,7 +85,7 @@ bool view_binds(const struct view *view, size_t count, const char *target)
 	return false;
 }
 
-static bool is_free_for_link(const struct view *view, const char *path)
+static bool is_free_for_symlink(const struct view *view, const char *path)
 {
 	const struct rootfs_plan *list = &view->plan->rootfs;
 
@@ -96,17 +96,17 @@ static bool is_free_for_link(const struct view *view, const char *path)
 	       !path_below(path, "/dev");
 }
 
-void view_add_links(struct view *view, const struct resolved *source)
+void view_add_symlinks(struct view *view, const struct resolved *source)
 {
 	char text[PATH_MAX];
 
 	for_each_string(link, &source->links) {
 		ssize_t size =
-			is_free_for_link(view, link) ? readlink(link, text, sizeof(text)) : -1;
+			is_free_for_symlink(view, link) ? readlink(link, text, sizeof(text)) : -1;
 
 		if (size > 0)
 			view_add(view,
-				 (struct mount_op){ MOUNT_LINK, keep(view, link),
+				 (struct mount_op){ MOUNT_SYMLINK, keep(view, link),
 						    arena_copy(view->arena, text, (size_t)size) });
 	}
 }
@@ -138,10 +138,10 @@ static bool withhold(struct view *view, const char *path)
 void view_forbid(struct view *view, const char *path)
 {
 	if (!withhold(view, path))
-		strings_add(&view->plan->strays, path);
+		strings_add(&view->plan->unexpected, path);
 }
 
-static void cover_everywhere(struct view *view, const char *path, enum mount_kind kind)
+static void overmount_everywhere(struct view *view, const char *path, enum mount_kind kind)
 {
 	const struct rootfs_plan *list = &view->plan->rootfs;
 
@@ -163,14 +163,15 @@ static void cover_everywhere(struct view *view, const char *path, enum mount_kin
 	}
 }
 
-static void cover_resolved(struct view *view, const struct resolved *place, enum mount_kind kind)
+static void overmount_resolved(struct view *view, const struct resolved *place,
+			       enum mount_kind kind)
 {
 	for_each_string(link, &place->links)
-		cover_everywhere(view, link, MOUNT_SEAL);
-	cover_everywhere(view, place->path, kind);
+		overmount_everywhere(view, link, MOUNT_SEAL);
+	overmount_everywhere(view, place->path, kind);
 }
 
-int view_cover(struct view *view, const char *path, enum mount_kind kind, struct sbx_error *err)
+int view_overmount(struct view *view, const char *path, enum mount_kind kind, struct sbx_error *err)
 {
 	auto_resolved place;
 
@@ -187,7 +188,7 @@ int view_cover(struct view *view, const char *path, enum mount_kind kind, struct
 	    path_below(view->plan->workspace, place.path))
 		return fail(err, EINVAL, "%s holds the workspace; hide paths in it or beside it",
 			    place.path);
-	cover_resolved(view, &place, kind);
+	overmount_resolved(view, &place, kind);
 	return 0;
 }
 
@@ -195,21 +196,21 @@ void view_seal_or_forbid(struct view *view, const char *path)
 {
 	auto_resolved place;
 
-	/* A loop of links, or a closed folder: sealing as far as it went keeps it that way. */
+	/* A loop of links, or a closed directory: sealing as far as it went keeps it that way. */
 	bool reached = view_found(view, path_resolve(path, &place), path);
 
 	if (reached && place.status.st_mode) {
-		cover_resolved(view, &place, MOUNT_SEAL);
+		overmount_resolved(view, &place, MOUNT_SEAL);
 		return;
 	}
 	for_each_string(link, &place.links)
-		cover_everywhere(view, link, MOUNT_SEAL);
+		overmount_everywhere(view, link, MOUNT_SEAL);
 	path_clean(place.path);
 	if (view_can_write(view, place.path)) {
 		view_forbid(view, place.path);
-		/* With its folder pinned, the path cannot be led elsewhere. */
+		/* With its directory pinned, the path cannot be led elsewhere. */
 		*strrchr(place.path, '/') = '\0';
-		cover_everywhere(view, place.path, MOUNT_PIN);
+		overmount_everywhere(view, place.path, MOUNT_PIN);
 	}
 }
 
@@ -234,13 +235,13 @@ static const struct mount_op *enclosing(const struct mount_op *first, const stru
 					bool solid)
 {
 	for (const struct mount_op *above = op; above-- > first;)
-		if (above->kind != MOUNT_FOLDER && path_below(op->target, above->target) &&
-		    !(solid && mount_is_cover(above)))
+		if (above->kind != MOUNT_DIR && path_below(op->target, above->target) &&
+		    !(solid && mount_is_overmount(above)))
 			return above;
 	return NULL;
 }
 
-/* A mount point cannot be moved, but a folder above it can, which would free its old path. */
+/* A mount point cannot be moved, but a directory above it can, which would free its old path. */
 static void pin_parents(struct view *view)
 {
 	const struct rootfs_plan *list = &view->plan->rootfs;
@@ -258,7 +259,7 @@ static void pin_parents(struct view *view)
 		     *slash && (slash = strchr(slash + 1, '/'));) {
 			size_t length = (size_t)(slash - target);
 
-			/* The op before this one has pinned the folders that they share. */
+			/* The op before this one has pinned the directories that they share. */
 			if (strncmp(list->ops[i - 1].target, target, length + 1) != 0)
 				view_add(view,
 					 (struct mount_op){ MOUNT_PIN,
@@ -276,15 +277,16 @@ static bool is_needless(const struct mount_op *op, const struct mount_op *above,
 
 	if (above && above->kind == MOUNT_HIDE)
 		return true;
-	return mount_is_cover(op) &&
+	return mount_is_overmount(op) &&
 	       ((same && op->kind == MOUNT_PIN) || (next && !strcmp(next->target, op->target)));
 }
 
 static int place(struct mount_op *op, const struct mount_op *above, struct sbx_error *err)
 {
-	if (above && (above->kind == MOUNT_LINK || above->kind == MOUNT_FILE))
-		return fail(err, EINVAL, "cannot mount on %s: in the sandbox, %s is not a folder",
-			    op->target, above->target);
+	if (above && (above->kind == MOUNT_SYMLINK || above->kind == MOUNT_FILE))
+		return fail(err, EINVAL,
+			    "cannot mount on %s: in the sandbox, %s is not a directory", op->target,
+			    above->target);
 	op->make_target = !above || above->kind == MOUNT_PRIVATE || above->kind == MOUNT_PROC;
 	return 0;
 }

@@ -9,7 +9,7 @@ struct view {
 	struct arena *arena;
 	size_t granted; /* the first mounts, which the policy asked for */
 	const char *passwd,
-		*group;   /* stand-ins for the host's files, or NULL where those will do */
+		*group;   /* placeholders for the host's files, or NULL where those will do */
 	bool withholding; /* in a cow workspace, what would be sealed is only kept from `apply` */
 	struct sbx_error failure; /* the first, from steps that otherwise just go on */
 };
@@ -75,10 +75,11 @@ void view_add_bind(struct view *view, const struct resolved *source, struct moun
 bool view_binds(const struct view *view, size_t count, const char *target);
 
 /* Makes the links that led to a bind lead there inside too. */
-void view_add_links(struct view *view, const struct resolved *source);
+void view_add_symlinks(struct view *view, const struct resolved *source);
 
 /* Puts a cover on a host path wherever it shows, and seals the links that lead to it. */
-int view_cover(struct view *view, const char *path, enum mount_kind kind, struct sbx_error *err);
+int view_overmount(struct view *view, const char *path, enum mount_kind kind,
+		   struct sbx_error *err);
 
 /* Seals a host path if it exists, and otherwise has it set aside should it appear. */
 void view_seal_or_forbid(struct view *view, const char *path);
@@ -89,5 +90,5 @@ void view_forbid(struct view *view, const char *path);
 /* Whether a sandbox could write at this host path. */
 bool view_can_write(const struct view *view, const char *path);
 
-/* Pins the folders above each mount, and puts the list in order. */
+/* Pins the directories above each mount, and puts the list in order. */
 int view_finish(struct view *view, struct sbx_error *err);

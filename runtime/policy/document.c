@@ -2,9 +2,9 @@
 #include "runtime/policy/document.h"
 
 enum {
-	MOST_DEPTH = 16,
-	MOST_ANCHORS = 256,
-	MOST_SPENT = 32 << 20,
+	MAX_DEPTH = 16,
+	MAX_ANCHORS = 256,
+	MAX_SPENT = 32 << 20,
 	NODE_COST = 32
 };
 
@@ -59,9 +59,9 @@ static const char *count_event(const yaml_event_t *event, struct tally *tally)
 		event->type == YAML_SEQUENCE_END_EVENT || event->type == YAML_MAPPING_END_EVENT;
 	tally->anchors += event->type == YAML_SCALAR_EVENT && event->data.scalar.anchor;
 	tally->documents += event->type == YAML_DOCUMENT_START_EVENT;
-	if (tally->depth > MOST_DEPTH)
+	if (tally->depth > MAX_DEPTH)
 		return "nested more than 16 deep";
-	if (tally->anchors > MOST_ANCHORS)
+	if (tally->anchors > MAX_ANCHORS)
 		return "more than 256 anchors";
 	/* A closing "---" opens a second document, but an empty one. */
 	if (tally->documents > 1 &&
@@ -129,7 +129,7 @@ bool node_is_null(const yaml_node_t *node)
 static int spend(struct document *document, size_t cost, struct sbx_error *err)
 {
 	document->spent += cost;
-	if (document->spent > MOST_SPENT)
+	if (document->spent > MAX_SPENT)
 		return fail(err, E2BIG, "its aliases, merges and `extends` expand too far");
 	return 0;
 }
@@ -175,10 +175,10 @@ static int gather(struct document *document, const yaml_node_t *mapping, struct 
 	const yaml_node_t *merge = NULL, *item;
 	size_t rank = all->size;
 
-	if (mapping->type != YAML_MAPPING_NODE || depth > MOST_DEPTH) {
+	if (mapping->type != YAML_MAPPING_NODE || depth > MAX_DEPTH) {
 		error_set(err, EINVAL, "%s",
-			  depth > MOST_DEPTH ? "merges go more than 16 deep"
-					     : "expected keys with values, as in `key: value`");
+			  depth > MAX_DEPTH ? "merges go more than 16 deep"
+					    : "expected keys with values, as in `key: value`");
 		return document_blame(document, mapping, err);
 	}
 	if (spend(document, NODE_COST, err) < 0)
@@ -201,7 +201,7 @@ static int gather(struct document *document, const yaml_node_t *mapping, struct 
 	return all->failed ? fail_memory(err) : 0;
 }
 
-static int compare_places(const void *left, const void *right)
+static int compare_paths(const void *left, const void *right)
 {
 	const struct pair *a = left, *b = right;
 
@@ -215,7 +215,7 @@ static int compare_ranked(const void *left, const void *right)
 
 	if (!order)
 		order = (a->mapping > b->mapping) - (a->mapping < b->mapping);
-	return order ? order : compare_places(&a->pair, &b->pair);
+	return order ? order : compare_paths(&a->pair, &b->pair);
 }
 
 int document_pairs(struct document *document, const yaml_node_t *mapping, struct buffer *pairs,
@@ -245,6 +245,6 @@ int document_pairs(struct document *document, const yaml_node_t *mapping, struct
 	}
 	if (pairs->size)
 		qsort(pairs->data, pairs->size / sizeof(struct pair), sizeof(struct pair),
-		      compare_places);
+		      compare_paths);
 	return pairs->failed ? fail_memory(err) : 0;
 }

@@ -6,7 +6,7 @@
 #include "base/buffer.h"
 
 enum {
-	DOCUMENT_MOST_BYTES = 1 << 20
+	DOCUMENT_MAX_BYTES = 1 << 20
 };
 
 struct document {

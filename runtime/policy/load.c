@@ -8,8 +8,8 @@
 #include "runtime/policy/document.h"
 
 enum {
-	MOST_PROFILES = 256,
-	MOST_EXTENDS = 16
+	MAX_PROFILES = 256,
+	MAX_EXTENDS = 16
 };
 
 struct reader {
@@ -36,7 +36,7 @@ static int blame(const struct reader *reader, enum key key, const yaml_node_t *n
 	return document_blame(reader->document, node, err);
 }
 
-/* In a path's place, a bare ~ is the home folder and not YAML's null. */
+/* In a path's place, a bare ~ is the home directory and not YAML's null. */
 static bool is_unset(enum key key, const yaml_node_t *node)
 {
 	bool path = policy_keys[key].type == VALUE_PATH || policy_keys[key].type == VALUE_BIND;
@@ -229,7 +229,7 @@ static int read_profile(struct reader *reader, const yaml_node_t *node, int dept
 
 	const yaml_node_t *extends = find_value(&pairs, "extends"), *parent;
 
-	if (extends && depth >= MOST_EXTENDS) {
+	if (extends && depth >= MAX_EXTENDS) {
 		error_set(err, ELOOP, "`extends` goes round in a cycle, or more than 16 deep");
 		return document_blame(reader->document, extends, err);
 	}
@@ -257,7 +257,7 @@ static int check_profiles(const struct reader *reader, const struct buffer *top,
 			  pair->name);
 		return document_blame(reader->document, pair->key, err);
 	}
-	if (reader->profiles.size > MOST_PROFILES * sizeof(struct pair))
+	if (reader->profiles.size > MAX_PROFILES * sizeof(struct pair))
 		return fail(err, E2BIG, "%s: more than 256 profiles", reader->document->name);
 	for_each_item(struct pair, pair, &reader->profiles) {
 		auto_policy scratch = { 0 };
@@ -307,7 +307,7 @@ static int read_file(struct reader *reader, const char *wanted, struct sbx_error
 static int parse_file(struct document *document, int fd, struct sbx_error *err)
 {
 	size_t size;
-	auto_free char *text = fd_read_all(fd, DOCUMENT_MOST_BYTES, &size);
+	auto_free char *text = fd_read_all(fd, DOCUMENT_MAX_BYTES, &size);
 
 	if (!text && errno == EFBIG)
 		return fail(err, EFBIG, "%s: a policy file may hold at most 1 MiB", document->name);
@@ -370,7 +370,7 @@ int policy_set_yaml(struct policy *policy, const char *name, const char *yaml,
 	auto_document document = { 0 };
 	struct reader reader = { &document, .policy = policy };
 
-	if (strlen(yaml) > DOCUMENT_MOST_BYTES)
+	if (strlen(yaml) > DOCUMENT_MAX_BYTES)
 		return fail(err, E2BIG, "%s: a value may hold at most 1 MiB", name);
 	if (document_parse(&document, yaml, strlen(yaml), err) < 0)
 		return fail_in(err, "%s", name);

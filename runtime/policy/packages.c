@@ -74,7 +74,7 @@ static bool is_node_spec(const char *spec)
 	}
 	const char *range = spec + name_length(spec);
 
-	/* To npm, a range that starts with a dot is a folder. */
+	/* To npm, a range that starts with a dot is a directory. */
 	return range > spec && (!*range || (*range++ == '@' && *range && *range != '.' &&
 					    !range[strspn(range, NAME "<>=^~*+|")]));
 }

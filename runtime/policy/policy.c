@@ -41,7 +41,7 @@ static size_t nearness(const char *name, const struct key_row *row, int *shown)
 
 int policy_find_key(const char *name, struct sbx_error *err)
 {
-	size_t least = SIZE_MAX;
+	size_t min = SIZE_MAX;
 	int nearest = 0, nearest_shown = 0, shown;
 
 	for (int key = 0; key < KEY_COUNT; key++)
@@ -50,8 +50,8 @@ int policy_find_key(const char *name, struct sbx_error *err)
 	for (int key = 0; key < KEY_COUNT; key++) {
 		size_t distance = nearness(name, &policy_keys[key], &shown);
 
-		if (distance < least) {
-			least = distance;
+		if (distance < min) {
+			min = distance;
 			nearest = key;
 			nearest_shown = shown;
 		}
@@ -103,12 +103,12 @@ static int to_number(const struct key_row *row, const char *text, uint64_t *numb
 		return -1;
 	if (*number == 0)
 		return fail(err, EINVAL, "it must be above zero; for no limit, write none");
-	if (*number < row->least && row->type == VALUE_BYTES)
+	if (*number < row->min && row->type == VALUE_BYTES)
 		return fail(err, EINVAL, "'%s' is below the least, %s; a bare number is bytes",
-			    text, text_of_bytes(row->least).text);
-	if (*number < row->least || (row->most && *number > row->most))
+			    text, text_of_bytes(row->min).text);
+	if (*number < row->min || (row->max && *number > row->max))
 		return fail(err, EINVAL, "'%s' is too %s", text,
-			    *number < row->least ? "small" : "large");
+			    *number < row->min ? "small" : "large");
 	return 0;
 }
 
@@ -120,12 +120,12 @@ static int add_path(struct buffer *list, const char *text, const char *base, str
 	if (*text == '~') {
 		base = getenv("HOME");
 		if (text[1] && text[1] != '/')
-			return fail(err, EINVAL, "'%s': only ~ and ~/ name a home folder", text);
+			return fail(err, EINVAL, "'%s': only ~ and ~/ name a home directory", text);
 		if (!base || *base != '/')
 			return fail(err, EINVAL, "'%s': HOME is not set", text);
 		text += text[1] ? 2 : 1;
 	} else if (*text != '/' && !base && !(base = current = getcwd(NULL, 0))) {
-		return fail_errno(err, "find the current folder");
+		return fail_errno(err, "find the current directory");
 	}
 	if (*text != '/')
 		buffer_printf(list, "%s/", base);
@@ -142,8 +142,8 @@ static int check_hidden(const char *text, const char *base, struct sbx_error *er
 	snprintf(path, sizeof(path), "%s/%s", base, text);
 	if (lstat(path, &status) == 0)
 		return 0;
-	return fail(err, ENOENT, "%s does not exist; a relative path starts at the policy's folder",
-		    path);
+	return fail(err, ENOENT,
+		    "%s does not exist; a relative path starts at the policy's directory", path);
 }
 
 int policy_add_bind(struct policy *policy, enum key key, const char *path, const char *at,

@@ -91,7 +91,7 @@ struct key_row {
 	enum value_shape shape;
 	const char *form;     /* of the flag's argument; for a choice, the choices */
 	const char *fallback; /* the default, as a value */
-	uint64_t least, most;
+	uint64_t min, max;
 	int (*check)(const char *text, struct sbx_error *err);
 	const char *help;
 	bool updatable; /* in a running sandbox */
@@ -121,7 +121,8 @@ void policy_free(struct policy *policy);
 /* The key with this name, or -1 and an error that names the nearest. */
 int policy_find_key(const char *name, struct sbx_error *err);
 
-/* Sets a key, or adds to a list. Relative paths start at `base`, or with NULL the current folder.
+/* Sets a key, or adds to a list. Relative paths start at `base`, or with NULL the current
+ * directory.
  */
 int policy_add(struct policy *policy, enum key key, const char *text, const char *base,
 	       struct sbx_error *err);
@@ -137,7 +138,8 @@ int policy_load(struct policy *policy, const char *path, const char *profile,
 int policy_set_yaml(struct policy *policy, const char *name, const char *yaml,
 		    struct sbx_error *err);
 
-/* Where the user's own file is looked for, for the caller to free. NULL without a home folder. */
+/* Where the user's own file is looked for, for the caller to free. NULL without a home directory.
+ */
 char *policy_default_path(void);
 
 /* A new JSON object of the keys that have a value. */

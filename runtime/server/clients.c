@@ -4,10 +4,10 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 
-#include "runtime/include/sbx.h"
+#include "sbx.h"
 
 enum {
-	MOST_CLIENTS = 512
+	MAX_CLIENTS = 512
 };
 
 /* It may cross with the result, and then finds nothing to act on. */
@@ -27,23 +27,23 @@ static const struct request_row {
 	request_handler *handle;
 	bool notice;   /* it has no answer, and may come while one is awaited */
 	bool activity; /* it keeps the sandbox from being idle */
-} requests[CONTROL_END - CONTROL_DONE] = {
-	[CONTROL_HELLO - CONTROL_DONE] = { manage_hello },
-	[CONTROL_EXEC - CONTROL_DONE] = { jobs_exec, .activity = true },
-	[CONTROL_DETACH - CONTROL_DONE] = { jobs_detach, .activity = true },
-	[CONTROL_CODE - CONTROL_DONE] = { contexts_run, .activity = true },
-	[CONTROL_INSTALL - CONTROL_DONE] = { install_start, .activity = true },
-	[CONTROL_WAIT - CONTROL_DONE] = { jobs_wait },
-	[CONTROL_READ - CONTROL_DONE] = { jobs_read },
-	[CONTROL_SIGNAL - CONTROL_DONE] = { jobs_signal },
-	[CONTROL_INSPECT - CONTROL_DONE] = { manage_inspect },
-	[CONTROL_POLICY - CONTROL_DONE] = { manage_policy },
-	[CONTROL_UPDATE - CONTROL_DONE] = { manage_update, .activity = true },
-	[CONTROL_PAUSE - CONTROL_DONE] = { manage_pause, .activity = true },
-	[CONTROL_KILL - CONTROL_DONE] = { manage_kill },
-	[CONTROL_NUDGE - CONTROL_DONE] = { nudge, .notice = true },
-	[CONTROL_DISCARD - CONTROL_DONE] = { jobs_discard, .notice = true },
-	[CONTROL_FILE - CONTROL_DONE] = { manage_file, .notice = true, .activity = true },
+} requests[REQUEST_END - REPLY_DONE] = {
+	[REQUEST_HELLO - REPLY_DONE] = { manage_hello },
+	[REQUEST_EXEC - REPLY_DONE] = { jobs_exec, .activity = true },
+	[REQUEST_DETACH - REPLY_DONE] = { jobs_detach, .activity = true },
+	[REQUEST_CODE - REPLY_DONE] = { contexts_run, .activity = true },
+	[REQUEST_INSTALL - REPLY_DONE] = { install_start, .activity = true },
+	[REQUEST_WAIT - REPLY_DONE] = { jobs_wait },
+	[REQUEST_READ - REPLY_DONE] = { jobs_read },
+	[REQUEST_SIGNAL - REPLY_DONE] = { jobs_signal },
+	[REQUEST_INSPECT - REPLY_DONE] = { manage_inspect },
+	[REQUEST_POLICY - REPLY_DONE] = { manage_policy },
+	[REQUEST_UPDATE - REPLY_DONE] = { manage_update, .activity = true },
+	[REQUEST_PAUSE - REPLY_DONE] = { manage_pause, .activity = true },
+	[REQUEST_KILL - REPLY_DONE] = { manage_kill },
+	[REQUEST_SIGNAL_OWN - REPLY_DONE] = { nudge, .notice = true },
+	[REQUEST_DISCARD - REPLY_DONE] = { jobs_discard, .notice = true },
+	[REQUEST_FILE - REPLY_DONE] = { manage_file, .notice = true, .activity = true },
 };
 
 void client_send(struct client *client, const struct message *answer)
@@ -57,7 +57,7 @@ void client_send_result(struct client *client, const struct result *result)
 	auto_buffer packed = { 0 };
 
 	result_pack(result, &packed);
-	client_answer(client, CONTROL_RESULT, .data = packed.data, packed.size);
+	client_answer(client, REPLY_RESULT, .data = packed.data, packed.size);
 }
 
 void client_engage(struct client *client, struct engagement *engagement)
@@ -77,7 +77,7 @@ void engagement_end(struct engagement *engagement, const struct result *result)
 
 int client_refuse(struct client *client, enum reason reason, const char *target)
 {
-	auto_result result = { .summary = { ENDED_ERROR, STATUS_CANNOT_RUN } };
+	auto_result result = { .summary = { SBX_ENDED_ERROR, STATUS_CANNOT_RUN } };
 
 	sandbox_begin_result(&client->server->sandbox, &result);
 	sandbox_deny_to(&client->server->sandbox, &result, reason, target, "", 1);
@@ -96,11 +96,11 @@ int client_defer(struct client *client, struct message *request)
 
 static void handle(struct client *client, struct message *request)
 {
-	const struct request_row *row = &requests[request->type - CONTROL_DONE];
+	const struct request_row *row = &requests[request->type - REPLY_DONE];
 	struct sbx_error err;
 
 	if (row->handle(client, request, &err) < 0)
-		client_answer(client, CONTROL_FAILED, WITH_BODY(err));
+		client_answer(client, REPLY_FAILED, WITH_BODY(err));
 	if (row->activity)
 		manage_note_activity(client->server);
 }
@@ -141,13 +141,13 @@ static const struct request_row *find_row(const struct client *client, uint32_t 
 					  struct sbx_error *err)
 {
 	const struct request_row *row =
-		type >= CONTROL_DONE && type < CONTROL_END ? &requests[type - CONTROL_DONE] : NULL;
+		type >= REPLY_DONE && type < REQUEST_END ? &requests[type - REPLY_DONE] : NULL;
 
-	if (type >> 16 != CONTROL_VERSION)
+	if (type >> 16 != PROTOCOL_VERSION)
 		error_set(
 			err, SBX_ERROR_VERSION,
 			"this sandbox speaks version %d of the control protocol, and this client version %u; use the sbx that made it, or end process %d",
-			CONTROL_VERSION, type >> 16, getpid());
+			PROTOCOL_VERSION, type >> 16, getpid());
 	else if (!row || !row->handle ||
 		 ((client->engaged || client->awaited || client->deferred.type) && !row->notice))
 		error_set(err, EBADMSG, "the sandbox received a request that makes no sense here");
@@ -175,14 +175,13 @@ static void hear(struct watch *watch)
 		return;
 	}
 	if (status != 0)
-		client_answer(client, CONTROL_FAILED, WITH_BODY(err));
+		client_answer(client, REPLY_FAILED, WITH_BODY(err));
 	drop(client);
 }
 
 int clients_add(struct server *server, int fd, struct sbx_error *err)
 {
-	struct client *client =
-		server->client_count < MOST_CLIENTS ? malloc(sizeof(*client)) : NULL;
+	struct client *client = server->client_count < MAX_CLIENTS ? malloc(sizeof(*client)) : NULL;
 
 	if (!client)
 		return fail(err, EAGAIN, "the sandbox has %zu connections, the most that it can",
@@ -204,7 +203,7 @@ static void turn_away(int listener)
 
 	error_set_errno(&err, "accept a connection to the sandbox");
 	close(STDIN_FILENO);
-	channel_post(accept4(listener, NULL, NULL, SOCK_NONBLOCK), CONTROL_FAILED, WITH_BODY(err));
+	channel_post(accept4(listener, NULL, NULL, SOCK_NONBLOCK), REPLY_FAILED, WITH_BODY(err));
 	dup2(STDOUT_FILENO, STDIN_FILENO);
 }
 
@@ -225,7 +224,7 @@ void clients_accept(struct watch *listener)
 	else if (clients_add(server, fd, &err) == 0)
 		fd_take(&fd);
 	if (fd >= 0)
-		channel_post(fd, CONTROL_FAILED, WITH_BODY(err));
+		channel_post(fd, REPLY_FAILED, WITH_BODY(err));
 }
 
 void clients_close(struct server *server)

@@ -10,7 +10,7 @@
 
 #include "base/fd.h"
 #include "base/process.h"
-#include "runtime/include/sbx.h"
+#include "sbx.h"
 
 static void end_with_creator(struct watch *watch)
 {
@@ -64,11 +64,11 @@ static int open_up(struct server *server, const struct message *request,
 		return -1;
 	if (request->id & CREATE_DETACHED)
 		watch_close(&server->creator);
-	if (chdir("/") < 0 || fcntl(CONTROL_CHANNEL, F_SETFL, O_NONBLOCK) < 0 ||
+	if (chdir("/") < 0 || fcntl(HELPER_CHANNEL, F_SETFL, O_NONBLOCK) < 0 ||
 	    (server->creator.fd >= 0 && watch_set(&server->creator, EPOLLIN) < 0) ||
 	    signals_watch(&server->signals, (const int[]){ SIGTERM, SIGINT, SIGHUP, 0 }) < 0)
 		return fail_errno(err, "set up the supervisor");
-	if (clients_add(server, CONTROL_CHANNEL, err) < 0)
+	if (clients_add(server, HELPER_CHANNEL, err) < 0)
 		return -1;
 	server->sandbox.registered = true;
 	return manage_hello(TAILQ_FIRST(&server->clients), NULL, err);
@@ -90,7 +90,7 @@ static void close_down(struct server *server)
 				     ? NULL
 				     : json_string_value(json_object_get(server->record, "name")));
 	watch_close(&server->listener);
-	channel_post(server->killer, CONTROL_DONE);
+	channel_post(server->killer, REPLY_DONE);
 	clients_close(server);
 	jobs_close(server);
 	contexts_close(server);
@@ -106,7 +106,7 @@ static int serve(struct server *server, const struct message *request, struct sb
 	    plan_make(&server->plan, &server->policy, purpose, err) < 0)
 		return -1;
 
-	/* From here on the policy is read by clients, whose current folder is another. */
+	/* From here on the policy is read by clients, whose current directory is another. */
 	if (server->plan.workspace &&
 	    policy_add(&server->policy, KEY_WORKSPACE_PATH, server->plan.workspace, NULL, err) < 0)
 		return -1;
@@ -125,23 +125,23 @@ static int obey(struct server *server, struct sbx_error *err)
 {
 	auto_message request = { 0 };
 
-	if (channel_receive(CONTROL_CHANNEL, &request) <= 0) {
+	if (channel_receive(HELPER_CHANNEL, &request) <= 0) {
 		fputs("sbx-supervisor: this is a part of sbx, and is not run by hand\n", stderr);
 		return fail(err, EBADF, "no request came");
 	}
-	if (request.type == CONTROL_CREATE)
+	if (request.type == REQUEST_CREATE)
 		return serve(server, &request, err);
-	if (request.type != CONTROL_PROBE)
+	if (request.type != REQUEST_PROBE)
 		return fail(
 			err, SBX_ERROR_VERSION,
 			"sbx-supervisor speaks version %d of the control protocol, and this library version %u; install both from one release",
-			CONTROL_VERSION, request.type >> 16);
+			PROTOCOL_VERSION, request.type >> 16);
 
 	auto_free char *facts = probe_host();
 
 	if (!facts)
 		return fail_memory(err);
-	channel_post(CONTROL_CHANNEL, CONTROL_DONE, .data = facts, strlen(facts));
+	channel_post(HELPER_CHANNEL, REPLY_DONE, .data = facts, strlen(facts));
 	return 0;
 }
 
@@ -170,7 +170,7 @@ int main(void)
 	int status = loop < 0 ? fail_errno(&err, "start the supervisor") : obey(&server, &err);
 
 	if (status < 0)
-		channel_post(CONTROL_CHANNEL, CONTROL_FAILED, WITH_BODY(err));
+		channel_post(HELPER_CHANNEL, REPLY_FAILED, WITH_BODY(err));
 	plan_free(&server.plan);
 	policy_free(&server.policy);
 	/* Init is taking its mounts down. Nobody is waiting for us, so leave no zombie behind. */

@@ -8,8 +8,8 @@
 #include "base/text.h"
 
 enum {
-	MOST_LABELS = 64,
-	MOST_LABEL_BYTES = 1024
+	MAX_LABELS = 64,
+	MAX_LABEL_BYTES = 1024
 };
 
 static void expire(struct server *server, enum key key, const char *how)
@@ -55,8 +55,8 @@ static json_t *read_labels(const struct buffer *labels, struct sbx_error *err)
 	for_each_string(label, labels) {
 		const char *equals = strchrnul(label, '=');
 
-		if (equals == label || strlen(label) > MOST_LABEL_BYTES ||
-		    json_object_size(object) == MOST_LABELS ||
+		if (equals == label || strlen(label) > MAX_LABEL_BYTES ||
+		    json_object_size(object) == MAX_LABELS ||
 		    json_object_setn_new(object, label, (size_t)(equals - label),
 					 json_string(equals + (*equals != '\0'))) < 0) {
 			error_set(
@@ -95,7 +95,7 @@ void manage_note_exit(struct server *server, int status)
 	server->exited = true;
 	if (server->lock < 0 || server->sandbox.lost)
 		return;
-	talk_post(&server->sandbox, INIT_SIGNAL_ALL, WITH_BODY((int){ SIGKILL }));
+	init_channel_post(&server->sandbox, INIT_SIGNAL_ALL, WITH_BODY((int){ SIGKILL }));
 	json_object_set_new(server->record, "status", json_integer(status));
 	write_record(server, &(struct sbx_error){ 0 });
 }
@@ -139,7 +139,7 @@ int manage_hello(struct client *client, UNUSED struct message *request,
 	struct control_hello hello = { policy_number(&client->server->policy, KEY_OUTPUT) };
 
 	memcpy(hello.id, client->server->sandbox.id, SANDBOX_ID_LENGTH);
-	client_answer(client, CONTROL_DONE, WITH_BODY(hello));
+	client_answer(client, REPLY_DONE, WITH_BODY(hello));
 	return 0;
 }
 
@@ -173,7 +173,7 @@ int manage_inspect(struct client *client, UNUSED struct message *request, struct
 
 	if (!text)
 		return fail_memory(err);
-	client_answer(client, CONTROL_DONE, .data = text, strlen(text));
+	client_answer(client, REPLY_DONE, .data = text, strlen(text));
 	return 0;
 }
 
@@ -187,7 +187,7 @@ int manage_policy(struct client *client, UNUSED struct message *request, struct 
 	policy_pack(&shown, &packed);
 	if (packed.failed)
 		return fail_memory(err);
-	client_answer(client, CONTROL_DONE, client->server->revision, packed.data, packed.size);
+	client_answer(client, REPLY_DONE, client->server->revision, packed.data, packed.size);
 	return 0;
 }
 
@@ -253,7 +253,7 @@ int manage_update(struct client *client, struct message *request, struct sbx_err
 	/* Once the gateway has answered, the old rules' connections are closed. */
 	egress_send_rules(&server->sandbox);
 	egress_collect(&server->sandbox, REPORT_NOW);
-	client_answer(client, CONTROL_DONE);
+	client_answer(client, REPLY_DONE);
 	return 0;
 }
 
@@ -262,7 +262,7 @@ int manage_pause(struct client *client, struct message *request, struct sbx_erro
 	if (sandbox_pause(&client->server->sandbox, request->id, err) < 0 ||
 	    write_record(client->server, err) < 0)
 		return -1;
-	client_answer(client, CONTROL_DONE);
+	client_answer(client, REPLY_DONE);
 	return 0;
 }
 
@@ -281,6 +281,6 @@ int manage_file(struct client *client, struct message *request, UNUSED struct sb
 	struct message forwarded = *request;
 
 	forwarded.type = INIT_FILE;
-	talk_send(&client->server->sandbox, &forwarded);
+	init_channel_send(&client->server->sandbox, &forwarded);
 	return 0;
 }

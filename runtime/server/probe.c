@@ -8,7 +8,7 @@ static const struct trial {
 } trials[] = {
 	{ "sandbox", KEY_STRICT, "false" }, /* namespaces and seccomp */
 	{ "landlock", KEY_STRICT, "true" },
-	{ "workspace", KEY_WORKSPACE_MODE, "ro" }, /* the current folder; for root, idmapped */
+	{ "workspace", KEY_WORKSPACE_MODE, "ro" }, /* the current directory; for root, idmapped */
 	{ "cow", KEY_WORKSPACE_MODE, "cow" },      /* the store, and an overlay */
 	{ "memory", KEY_MEMORY, "64M" },
 	{ "cpus", KEY_CPUS, "1" },

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/relay.h"
-#include "runtime/state.h"
 #include "runtime/supervisor/sandbox.h"
+#include "store/registry.h"
 
 /* Work that one client waits for, and that ends if the client goes. */
 struct engagement {
@@ -93,7 +93,8 @@ typedef int request_handler(struct client *client, struct message *request, stru
 
 /* jobs.c */
 request_handler jobs_exec, jobs_detach, jobs_wait, jobs_read, jobs_signal, jobs_discard;
-/* Starts these words, with the folder, variables and timeout of a request, and keeps the output. */
+/* Starts these words, with the directory, variables and timeout of a request, and keeps the output.
+ */
 struct job *jobs_start_own(struct server *server, const struct message *request,
 			   const char *const *argv, int channel, struct sbx_error *err);
 void job_reset_output(struct job *job);
@@ -105,9 +106,9 @@ request_handler contexts_run;
 void context_ended(struct job *job);
 void contexts_close(struct server *server);
 
-/* outputs.c: the files in a folder of the sandbox, and which of them have changed since. */
-void outputs_note(const struct server *server, const char *folder, struct buffer *before);
-json_t *outputs_since(const struct server *server, const char *folder, const struct buffer *before);
+/* outputs.c: the files in a directory of the sandbox, and which of them have changed since. */
+void outputs_note(const struct server *server, const char *dir, struct buffer *before);
+json_t *outputs_since(const struct server *server, const char *dir, const struct buffer *before);
 
 /* install.c */
 request_handler install_start;

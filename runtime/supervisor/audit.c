@@ -13,7 +13,7 @@
 enum {
 	DENIAL_BURST = 1000,
 	DENIAL_PERIOD_US = 10000000,
-	MOST_ARGUMENT_BYTES = 16 << 10
+	MAX_ARGUMENT_BYTES = 16 << 10
 };
 
 static int append(const char *text, size_t size, void *line)
@@ -82,7 +82,7 @@ int audit_command(struct sandbox *sandbox, const char *event, uint32_t task,
 	const struct command_header *header = request->data;
 	struct buffer strings = message_strings(request, sizeof(*header));
 	const char *cwd = strings_next(&strings, NULL), *word = cwd;
-	size_t room = MOST_ARGUMENT_BYTES;
+	size_t room = MAX_ARGUMENT_BYTES;
 
 	if (!audit_is_on(sandbox))
 		return 0;

@@ -139,8 +139,8 @@ static _Noreturn void become_gateway(int program, int channel)
 static int spawn_gateway(struct sandbox *sandbox)
 {
 	struct egress_state *egress = &sandbox->egress;
-	struct timeval patience = { .tv_sec = ANSWER_MS / 1000 };
-	int ends[2], vending[2];
+	struct timeval deadline = { .tv_sec = ANSWER_MS / 1000 };
+	int ends[2], sockets[2];
 
 	if (channel_pair(ends) < 0)
 		return -1;
@@ -150,15 +150,15 @@ static int spawn_gateway(struct sandbox *sandbox)
 		become_gateway(egress->program, ends[1]);
 	fd_close(&ends[1]);
 	if (egress->pid < 0 || watch_set(&egress->channel, EPOLLIN) < 0 ||
-	    setsockopt(ends[0], SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) < 0 ||
-	    channel_pair(vending) < 0)
+	    setsockopt(ends[0], SOL_SOCKET, SO_SNDTIMEO, &deadline, sizeof(deadline)) < 0 ||
+	    channel_pair(sockets) < 0)
 		return -1;
 	/* Should any of these fail, the gateway has ended, and that will be heard. */
 	channel_post(ends[0], GATEWAY_START, .data = egress->start.data, egress->start.size);
-	channel_post(ends[0], GATEWAY_SOCKETS, .fds = { vending[0] }, 1);
-	talk_post(sandbox, INIT_VEND, .fds = { vending[1] }, 1);
-	fd_close(&vending[0]);
-	fd_close(&vending[1]);
+	channel_post(ends[0], GATEWAY_SOCKETS, .fds = { sockets[0] }, 1);
+	init_channel_post(sandbox, INIT_OPEN_SOCKETS, .fds = { sockets[1] }, 1);
+	fd_close(&sockets[0]);
+	fd_close(&sockets[1]);
 	return 0;
 }
 
@@ -214,7 +214,7 @@ void egress_collect(struct sandbox *sandbox, enum report_time when)
 	struct egress_state *egress = &sandbox->egress;
 
 	/* The command may have written and gone before its knock was noticed. */
-	if (when != REPORT_NOW && !egress->pid && ports_are_knocked(sandbox))
+	if (when != REPORT_NOW && !egress->pid && ports_have_traffic(sandbox))
 		egress_wake(sandbox);
 	if (egress->pid <= 0)
 		return;

@@ -11,21 +11,21 @@
 
 #include "netfilter/link.h"
 
-static void answer_knock(struct watch *knock)
+static void notice_traffic(struct watch *probe)
 {
-	egress_wake(CONTAINER_OF(knock, struct port, knock)->sandbox);
+	egress_wake(CONTAINER_OF(probe, struct port, probe)->sandbox);
 }
 
 /* Without a gateway the socket is just closed, which refuses whoever comes. */
 static void hand_over(struct port *port)
 {
 	/* While a namespace is torn down it drops packets. One that is kept refuses them. */
-	if (port->knock.fd >= 0 && port->listener.kind == LISTEN_DNS)
-		port->sandbox->egress.outer = ioctl(port->knock.fd, SIOCGSKNS);
-	if (port->knock.fd >= 0)
+	if (port->probe.fd >= 0 && port->listener.kind == LISTEN_DNS)
+		port->sandbox->egress.outer = ioctl(port->probe.fd, SIOCGSKNS);
+	if (port->probe.fd >= 0)
 		channel_post(port->sandbox->egress.channel.fd, GATEWAY_LISTEN,
-			     WITH_BODY(port->listener), .fds = { port->knock.fd }, 1);
-	watch_close(&port->knock);
+			     WITH_BODY(port->listener), .fds = { port->probe.fd }, 1);
+	watch_close(&port->probe);
 }
 
 int ports_add(struct sandbox *sandbox, struct gateway_listener listener, int *socket,
@@ -37,18 +37,18 @@ int ports_add(struct sandbox *sandbox, struct gateway_listener listener, int *so
 		return fail_memory(err);
 	*port = (struct port){ .sandbox = sandbox,
 			       .listener = listener,
-			       .knock = watch_of(sandbox->loop, fd_take(socket), answer_knock) };
+			       .probe = watch_of(sandbox->loop, fd_take(socket), notice_traffic) };
 	LIST_INSERT_HEAD(&sandbox->egress.ports, port, siblings);
 	if (sandbox->egress.pid)
 		hand_over(port);
-	else if (watch_set(&port->knock, EPOLLIN) < 0)
+	else if (watch_set(&port->probe, EPOLLIN) < 0)
 		return fail_errno(err, "watch a listener");
 	return 0;
 }
 
 static void remove_port(struct port *port)
 {
-	watch_close(&port->knock);
+	watch_close(&port->probe);
 	LIST_REMOVE(port, siblings);
 	free(port);
 }
@@ -148,12 +148,12 @@ int ports_publish(struct sandbox *sandbox, struct sbx_error *err)
 	return 0;
 }
 
-bool ports_are_knocked(const struct sandbox *sandbox)
+bool ports_have_traffic(const struct sandbox *sandbox)
 {
 	const struct port *port;
 
 	LIST_FOREACH(port, &sandbox->egress.ports, siblings)
-		if (poll(&(struct pollfd){ port->knock.fd, POLLIN, 0 }, 1, 0) > 0)
+		if (poll(&(struct pollfd){ port->probe.fd, POLLIN, 0 }, 1, 0) > 0)
 			return true;
 	return false;
 }

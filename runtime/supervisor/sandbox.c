@@ -50,11 +50,11 @@ static int open_trees(const struct plan *plan, struct mount_op *op, struct idmap
 	if (!op->overlay || !plan->ns.privileged)
 		return 0;
 
-	struct mount_op folder = { MOUNT_BIND, .source = op->overlay->folder, .writable = true,
-				   .owner = op->owner };
+	struct mount_op dir = { MOUNT_BIND, .source = op->overlay->dir, .writable = true,
+				.owner = op->owner };
 
-	op->overlay->tree = op->owner == OWNER_AS_IS ? rootfs_open_tree(&folder, -1, err)
-						     : open_as_owner(plan, folder, last, err);
+	op->overlay->tree = op->owner == OWNER_AS_IS ? rootfs_open_tree(&dir, -1, err)
+						     : open_as_owner(plan, dir, last, err);
 	return op->overlay->tree < 0 ? -1 : 0;
 }
 
@@ -69,7 +69,7 @@ static int open_owned_trees(struct plan *plan, struct sbx_error *err)
 	fd_close(&last.namespace);
 	/* If a mount beneath the workspace could not be idmapped, --user would not help. */
 	if (status < 0)
-		folder_refuse_mounts(plan, err);
+		dir_refuse_mounts(plan, err);
 	return status;
 }
 
@@ -128,9 +128,9 @@ static int await_init(struct sandbox *sandbox, struct sbx_error *err)
 	for (int awaited = 1 + listens + plan->purpose.persistent; awaited > 0;) {
 		auto_message message = { 0 };
 
-		if (talk_receive(sandbox, &message, err) < 0)
+		if (init_channel_receive(sandbox, &message, err) < 0)
 			return -1;
-		if ((message.type == INIT_ROOT ? covers_watch(sandbox, &message, err)
+		if ((message.type == INIT_ROOT ? overmounts_watch(sandbox, &message, err)
 					       : take_listeners(sandbox, &message, err)) < 0)
 			return -1;
 		awaited -= message.type == INIT_ROOT || message.type == INIT_NETWORK ||
@@ -148,22 +148,22 @@ int sandbox_start(struct sandbox *sandbox, struct plan *plan, int loop, struct s
 
 		.cgroup = cgroup_none(),
 
-		.folder = -1,
+		.dir = -1,
 		.memory.fd = -1,
 		.memory_again.fd = -1,
-		.covers = { { -1, -1 }, -1, .notices.fd = -1 },
+		.overmounts = { { -1, -1 }, -1, .notices.fd = -1 },
 		.egress = { .program = -1, .outer = -1, .channel.fd = -1 },
 		.total.summary = { .enforced = plan->enforced, .unenforced = plan->unenforced },
 	};
-	talk_open(sandbox);
-	if (folder_create(sandbox, err) < 0 || open_owned_trees(plan, err) < 0 ||
+	init_channel_open(sandbox);
+	if (dir_create(sandbox, err) < 0 || open_owned_trees(plan, err) < 0 ||
 	    cgroup_create(&plan->cgroup, plan->id, &sandbox->cgroup, err) < 0 ||
-	    fork_init(sandbox, err) < 0 || folder_record(sandbox, err) < 0 ||
+	    fork_init(sandbox, err) < 0 || dir_record(sandbox, err) < 0 ||
 	    tasks_watch_memory(sandbox, err) < 0 || egress_prepare(sandbox, err) < 0 ||
 	    ports_publish(sandbox, err) < 0)
 		return -1;
 	cgroup_sweep(&sandbox->cgroup);
-	if (await_init(sandbox, err) < 0 || talk_listen(sandbox, err) < 0)
+	if (await_init(sandbox, err) < 0 || init_channel_listen(sandbox, err) < 0)
 		return -1;
 	return audit_start(sandbox, err);
 }
@@ -230,8 +230,8 @@ int sandbox_pause(struct sandbox *sandbox, bool paused, struct sbx_error *err)
 	int number = paused ? SIGSTOP : SIGCONT;
 
 	if (sandbox->paused != paused && !cgroup_freeze(&sandbox->cgroup, paused) &&
-	    !talk_until_done(sandbox, &(struct message){ INIT_SIGNAL_ALL, WITH_BODY(number) },
-			     10000))
+	    !init_channel_ask(sandbox, &(struct message){ INIT_SIGNAL_ALL, WITH_BODY(number) },
+			      10000))
 		return fail(err, EPIPE, "the sandbox's init does not answer");
 	sandbox->paused = paused;
 	return 0;
@@ -253,25 +253,25 @@ void sandbox_stop(struct sandbox *sandbox, const char *reason)
 	egress_stop(sandbox);
 	/* Once init is alone, it need not be waited for, unless its cgroup is to be removed. */
 	if (!emptied && sandbox->channel.events && !holds_cgroup &&
-	    talk_until_done(sandbox, &(struct message){ INIT_END }, 200))
+	    init_channel_ask(sandbox, &(struct message){ INIT_END }, 200))
 		sandbox->init = 0;
 	/* Let go of the mounts first, so that it is init that pays for taking them down. */
-	covers_close(&sandbox->covers);
+	overmounts_close(&sandbox->overmounts);
 	if (!emptied || holds_cgroup) {
 		struct sbx_error why = { ECANCELED, "the sandbox was ended" };
 
 		if (reason && *reason)
 			error_set(&why, ECANCELED, "the sandbox has expired: %s", reason);
 		sandbox_lose(sandbox, &why);
-		covers_set_strays_aside(sandbox);
+		overmounts_move_unexpected(sandbox);
 	}
-	talk_close(sandbox);
+	init_channel_close(sandbox);
 	watch_close(&sandbox->memory);
 	watch_close(&sandbox->memory_again);
 	for_each_item(struct cgroup, spent, &sandbox->spent_cgroups)
 		cgroup_close(spent);
 	remove_cgroup(&sandbox->cgroup);
-	folder_close(sandbox, sandbox->last_task || sandbox->registered);
+	dir_release(sandbox, sandbox->last_task || sandbox->registered);
 	audit_end(sandbox);
 	buffer_free(&sandbox->spent_cgroups);
 	result_free(&sandbox->total);

@@ -7,10 +7,10 @@
 #include <sys/queue.h>
 
 #include "base/loop.h"
-#include "runtime/command.h"
-#include "runtime/control.h"
-#include "runtime/init/init.h"
-#include "runtime/result.h"
+#include "runtime/protocol/control.h"
+#include "runtime/protocol/init.h"
+#include "runtime/protocol/result.h"
+#include "runtime/protocol/spec.h"
 
 struct task {
 	LIST_ENTRY(task) siblings;
@@ -19,7 +19,7 @@ struct task {
 	struct cgroup cgroup;
 	struct watch clock;
 	uint64_t started_us, timeout_ms, refused_forks_before;
-	enum ending killed_for; /* ENDED_EXIT until it is killed */
+	enum sbx_ending killed_for; /* SBX_ENDED_EXIT until it is killed */
 	char program[DESTINATION_ROOM];
 	struct result result;
 	/* Set by whoever starts it. After `ended`, the task is the starter's again. */
@@ -27,10 +27,10 @@ struct task {
 	void (*ended)(struct task *task);
 };
 
-struct covers {
+struct overmounts {
 	struct rootfs root;
-	int mounts;            /* the mount namespace */
-	struct buffer folders; /* the descriptors of those that are watched */
+	int mounts;         /* the mount namespace */
+	struct buffer dirs; /* the descriptors of those that are watched */
 	struct watch notices;
 };
 
@@ -38,7 +38,7 @@ struct port {
 	LIST_ENTRY(port) siblings;
 	struct sandbox *sandbox;
 	struct gateway_listener listener;
-	struct watch knock; /* holds the socket until the gateway has it */
+	struct watch probe; /* holds the socket until the gateway has it */
 };
 
 struct egress_state {
@@ -63,13 +63,13 @@ struct sandbox {
 	struct buffer spent_cgroups; /* of commands that ended but left jobs running */
 	struct watch memory, memory_again;
 	int memory_checks_left;
-	struct covers covers;
+	struct overmounts overmounts;
 	struct egress_state egress;
 	LIST_HEAD(, task) tasks;
 	size_t task_count;
 	uint32_t last_task;
 	struct watch refusals; /* of the filter */
-	int folder;            /* in the store */
+	int dir;               /* in the store */
 	bool registered;       /* its id has been given out */
 	bool audited;
 	uint64_t audit_full_us, audit_dropped;
@@ -100,14 +100,14 @@ void sandbox_begin_result(const struct sandbox *sandbox, struct result *result);
 void sandbox_doom(struct sandbox *sandbox, const struct sbx_error *why);
 
 /* talk.c */
-void talk_open(struct sandbox *sandbox);
-int talk_listen(struct sandbox *sandbox, struct sbx_error *err); /* once init has started */
-int talk_receive(struct sandbox *sandbox, struct message *message, struct sbx_error *err);
-int talk_send(struct sandbox *sandbox, const struct message *message); /* sets errno */
-#define talk_post(sandbox, ...) talk_send(sandbox, &(struct message){ __VA_ARGS__ })
+void init_channel_open(struct sandbox *sandbox);
+int init_channel_listen(struct sandbox *sandbox, struct sbx_error *err); /* once init has started */
+int init_channel_receive(struct sandbox *sandbox, struct message *message, struct sbx_error *err);
+int init_channel_send(struct sandbox *sandbox, const struct message *message); /* sets errno */
+#define init_channel_post(sandbox, ...) init_channel_send(sandbox, &(struct message){ __VA_ARGS__ })
 /* Sends a request, and goes on hearing init until it says INIT_DONE. */
-bool talk_until_done(struct sandbox *sandbox, const struct message *request, int patience_ms);
-void talk_close(struct sandbox *sandbox);
+bool init_channel_ask(struct sandbox *sandbox, const struct message *request, int wait_ms);
+void init_channel_close(struct sandbox *sandbox);
 
 /* audit.c */
 static inline bool audit_is_on(const struct sandbox *sandbox)
@@ -122,32 +122,32 @@ int audit_command(struct sandbox *sandbox, const char *event, uint32_t task,
 void audit_denial(struct sandbox *sandbox, const struct denial *denial);
 void audit_end(struct sandbox *sandbox);
 
-/* folder.c: what a sandbox keeps in the store. */
-int folder_create(struct sandbox *sandbox, struct sbx_error *err);
-int folder_refuse_mounts(const struct plan *plan, struct sbx_error *err);
-int folder_record(struct sandbox *sandbox, struct sbx_error *err);
-bool folder_has_changes(const struct sandbox *sandbox);
-void folder_close(struct sandbox *sandbox, bool started);
+/* directory.c: what a sandbox keeps in the store. */
+int dir_create(struct sandbox *sandbox, struct sbx_error *err);
+int dir_refuse_mounts(const struct plan *plan, struct sbx_error *err);
+int dir_record(struct sandbox *sandbox, struct sbx_error *err);
+bool dir_has_changes(const struct sandbox *sandbox);
+void dir_release(struct sandbox *sandbox, bool started);
 
 /* task.c. The request's pipes stay the caller's to close. */
 int task_start(struct sandbox *sandbox, struct task *task, const struct message *request,
 	       struct sbx_error *err);
 void task_signal(struct task *task, int number);
-void task_kill(struct task *task, enum ending why);
+void task_kill(struct task *task, enum sbx_ending why);
 void task_hear(struct sandbox *sandbox, struct message *message);
 void task_abandon(struct task *task, const struct sbx_error *why);
 int tasks_watch_memory(struct sandbox *sandbox, struct sbx_error *err);
 
 /* covers.c */
-int covers_watch(struct sandbox *sandbox, struct message *root, struct sbx_error *err);
-void covers_set_strays_aside(struct sandbox *sandbox);
-void covers_close(struct covers *covers);
+int overmounts_watch(struct sandbox *sandbox, struct message *root, struct sbx_error *err);
+void overmounts_move_unexpected(struct sandbox *sandbox);
+void overmounts_close(struct overmounts *overmounts);
 
 /* ports.c: the listeners that the gateway serves. */
 int ports_add(struct sandbox *sandbox, struct gateway_listener listener, int *socket,
 	      struct sbx_error *err);
 int ports_publish(struct sandbox *sandbox, struct sbx_error *err);
-bool ports_are_knocked(const struct sandbox *sandbox);
+bool ports_have_traffic(const struct sandbox *sandbox);
 void ports_hand_over(struct sandbox *sandbox);
 void ports_close(struct sandbox *sandbox);
 

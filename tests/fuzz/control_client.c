@@ -1,5 +1,5 @@
 /* The library's reading of a supervisor. The first byte picks a call, and packets answer it. */
-#include "runtime/client/client.h"
+#include "libsbx/client.h"
 #include "tests/fuzz/packets.h"
 
 struct peer {
@@ -18,13 +18,13 @@ static void *answer_requests(void *context)
 		more = channel_receive(peer->connection, &request) > 0 &&
 		       packets_next(&peer->packets, &packet);
 		if (more)
-			packet_send(request.type == CONTROL_FILE ? request.fds[0]
+			packet_send(request.type == REQUEST_FILE ? request.fds[0]
 								 : peer->connection,
-				    CONTROL_DONE, &packet, packet.extras & 16);
+				    REPLY_DONE, &packet, packet.extras & 16);
 		/* A command may wait for a second answer. */
-		if (more && request.type == CONTROL_EXEC) {
+		if (more && request.type == REQUEST_EXEC) {
 			if (packets_next(&peer->packets, &packet))
-				packet_send(peer->connection, CONTROL_DONE, &packet, false);
+				packet_send(peer->connection, REPLY_DONE, &packet, false);
 			more = false;
 		}
 	}

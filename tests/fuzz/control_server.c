@@ -3,7 +3,7 @@
 
 enum {
 	CLIENTS = 2,
-	MOST_PACKETS = 16
+	MAX_PACKETS = 16
 };
 
 /* A command with an odd id ends at once, and any other when it is signalled. */
@@ -43,9 +43,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		make_pair(SOCK_SEQPACKET, &clients[i], &theirs);
 		assert(clients_add(&server, theirs, &err) == 0);
 	}
-	for (int i = 0; i < MOST_PACKETS && !server.ending && packets_next(&packets, &packet);
-	     i++) {
-		packet_send(clients[packet.extras >> 4 & 1], CONTROL_DONE, &packet, false);
+	for (int i = 0; i < MAX_PACKETS && !server.ending && packets_next(&packets, &packet); i++) {
+		packet_send(clients[packet.extras >> 4 & 1], REPLY_DONE, &packet, false);
 		while (!server.ending && loop_step(server.loop, 0) > 0)
 			play_init(&server.sandbox, init);
 		for (int client = 0; client < CLIENTS; client++)

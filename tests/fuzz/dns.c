@@ -7,7 +7,7 @@
 static void check_answer(const uint8_t *query, const struct question *question, int code)
 {
 	static const unsigned char longest[NS_MAXCDNAME] = { 1 };
-	unsigned char answer[DNS_MOST_BYTES];
+	unsigned char answer[DNS_MAX_BYTES];
 	bool found = code == ns_r_noerror;
 	size_t size = dns_write_answer(query, question, code, found ? longest : NULL,
 				       sizeof(longest), answer);

@@ -1,6 +1,7 @@
 /*
  * The readers of small files, and the helpers for text and paths. The first byte picks one. Each is
- * compiled in here with a stand-in for file_read, by which every file holds the rest of the input.
+ * compiled in here with a placeholder for file_read, by which every file holds the rest of the
+ * input.
  */
 #include <elf.h>
 #include <termios.h>
@@ -13,15 +14,15 @@ static const char *input;
 static size_t input_size;
 
 /* NOLINTBEGIN(bugprone-suspicious-include) */
-#define file_read(folder, path, most) ((void)(path), strdup(input))
+#define file_read(dir, path, max) ((void)(path), strdup(input))
 #include "cgroups/probe.c"
 #include "netfilter/link.c"
 #include "ns/ranges.c"
+#include "runtime/packages/indexes.c"
 #include "runtime/plan/account.c"
 #include "runtime/plan/git.c"
-#include "runtime/server/indexes.c"
 #define cgroup_remove_stale(path) assert(path)
-#include "runtime/state.c"
+#include "store/registry.c"
 #define tcgetattr(fd, modes) (*(modes) = (struct termios){ .c_lflag = ISIG, .c_cc[VSUSP] = 'z' }, 0)
 #define tcgetsid(fd) ((void)(fd), 1)
 #define tcgetpgrp(fd) 1
@@ -33,17 +34,17 @@ static size_t input_size;
 /* A copy of a loader names "/" as its own, unless it named one already. */
 static void read_elf(UNUSED struct view *view)
 {
-	auto_fd folder = open(private_folder, O_PATH | O_CLOEXEC);
+	auto_fd dir = open(private_dir, O_PATH | O_CLOEXEC);
 	char original[64], copy[64], loader[PATH_MAX] = "";
 
-	snprintf(original, sizeof(original), "%s/original", private_folder);
-	snprintf(copy, sizeof(copy), "%s/copy", private_folder);
+	snprintf(original, sizeof(original), "%s/original", private_dir);
+	snprintf(copy, sizeof(copy), "%s/copy", private_dir);
 
 	auto_fd saved = open(original, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
 
 	assert(fd_write_all(saved, input, input_size) == 0);
 	assert(loader_of(original, loader) < 0 || !*loader || *loader == '/');
-	if (loader_copy(original, folder, "copy") == 0 &&
+	if (loader_copy(original, dir, "copy") == 0 &&
 	    !memmem(input, input_size, &(uint32_t){ PT_INTERP }, 4) &&
 	    ((const Elf64_Ehdr *)input)->e_phoff >= sizeof(Elf64_Ehdr))
 		assert(loader_of(copy, loader) == 0 && !strcmp(loader, "/"));
@@ -122,31 +123,31 @@ static void check_path(struct view *view)
 	assert(!strstr(closed, "/../") && !rest == !text_after(closed, "/a/"));
 }
 
-/* The lines are a path in the private folder, and what two links there say. Nothing is read. */
+/* The lines are a path in the private directory, and what two links there say. Nothing is read. */
 static void follow_links(struct view *view)
 {
 	char *rest = arena_printf(view->arena, "%s\n\n", input);
-	const char *path = arena_printf(view->arena, "%s/%s", private_folder, strsep(&rest, "\n"));
-	auto_fd folder = open(private_folder, O_PATH | O_CLOEXEC);
+	const char *path = arena_printf(view->arena, "%s/%s", private_dir, strsep(&rest, "\n"));
+	auto_fd dir = open(private_dir, O_PATH | O_CLOEXEC);
 	auto_resolved resolved = { 0 };
 	char real[PATH_MAX];
 
-	symlinkat(strsep(&rest, "\n"), folder, "a");
-	symlinkat(strsep(&rest, "\n"), folder, "b");
+	symlinkat(strsep(&rest, "\n"), dir, "a");
+	symlinkat(strsep(&rest, "\n"), dir, "b");
 	if (path_resolve(path, &resolved) == 0) {
 		assert(*resolved.path == '/' && !strstr(resolved.path, "/../"));
 		/* libc is the judge, except of links that depend on which descriptors are open. */
 		if (!strstr(input, "proc") && !strstr(input, "dev") && realpath(path, real))
 			assert(!strcmp(real, resolved.path) && resolved.status.st_mode);
 	}
-	unlinkat(folder, "a", 0);
-	unlinkat(folder, "b", 0);
+	unlinkat(dir, "a", 0);
+	unlinkat(dir, "b", 0);
 }
 
 /* A record counts while it is locked. After that it is cleared away, whatever it holds. */
 static void read_state(UNUSED struct view *view)
 {
-	auto_fd state = open(private_folder, O_RDONLY | O_CLOEXEC);
+	auto_fd state = open(private_dir, O_RDONLY | O_CLOEXEC);
 	auto_fd lock = openat(state, "a.json", O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 
 	assert(fd_write_all(lock, input, input_size) == 0 && flock(lock, LOCK_EX) == 0);

@@ -1,6 +1,6 @@
 /*
- * The reader of git's configuration. It is compiled in here with a stand-in for file_read, so that
- * no include leads to a file of the host's: every file named "config" holds the input.
+ * The reader of git's configuration. It is compiled in here with a placeholder for file_read, so
+ * that no include leads to a file of the host's: every file named "config" holds the input.
  */
 #include "base/fd.h"
 #include "tests/fuzz/fuzz.h"
@@ -8,7 +8,7 @@
 static const uint8_t *input;
 static size_t input_size, reads;
 
-static char *read_input(UNUSED int folder, const char *path, UNUSED size_t most)
+static char *read_input(UNUSED int dir, const char *path, UNUSED size_t max)
 {
 	errno = ENOENT;
 	reads++;
@@ -43,7 +43,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	input_size = size;
 	reads = 0;
 	git_read_config(&reader, "/home/a/work/.git/config");
-	assert(reads <= MOST_FILES);
+	assert(reads <= MAX_FILES);
 	arena_free(&plan.arena);
 	return 0;
 }

@@ -3,7 +3,7 @@
 #include "tests/fuzz/findings.h"
 
 enum {
-	MOST_BYTES = INSPECT_MOST_BYTES / 8 /* so that a record for each byte still fits */
+	MAX_BYTES = INSPECT_MAX_BYTES / 8 /* so that a record for each byte still fits */
 };
 
 static struct verdict judge_in_records(const uint8_t *data, size_t size, size_t step)
@@ -23,7 +23,7 @@ static struct verdict judge_in_records(const uint8_t *data, size_t size, size_t 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	judge_as_it_grows(data, size);
-	if (size <= 5 || size > MOST_BYTES)
+	if (size <= 5 || size > MAX_BYTES)
 		return 0;
 
 	/* Less a record's header, so that the same seeds serve both ways. */

@@ -1,7 +1,7 @@
 /*
  * What sbx-store reads. The first byte picks a reader, and the rest has "||" between its parts:
  *
- *   'O', 'D'  an OCI layout, or a folder from `docker save`. Each part is a blob, in which '@'
+ *   'O', 'D'  an OCI layout, or a directory from `docker save`. Each part is a blob, in which '@'
  *             stands for the digest of the one before, and the last is also the index
  *   'U'       an image's user, its /etc/passwd and its /etc/group
  *   'L'       what three links say, in two layers, the first of them /etc/passwd
@@ -9,7 +9,8 @@
  *   'R'       an image's record, and the user that a policy asks for
  *   other     a name, of an image or of a file
  *
- * libarchive reads the tar format itself. What would write an entry has a stand-in that checks it.
+ * libarchive reads the tar format itself. What would write an entry has a placeholder that checks
+ * it.
  */
 #include <archive.h>
 #include <archive_entry.h>
@@ -27,7 +28,7 @@ static int check_entry(struct archive_entry *entry)
 	return ARCHIVE_OK;
 }
 
-static int check_folder(const char *path)
+static int check_dir(const char *path)
 {
 	assert(*path == '/' && !strstr(path, "/../") && strcmp(strrchr(path, '/'), "/..") != 0);
 	return 0;
@@ -40,29 +41,29 @@ static int check_whiteout(const char *name)
 }
 
 #define archive_read_extract2(from, entry, to) ((void)(to), check_entry(entry))
-#define tree_make_folders(path, mode) check_folder(path)
-#define path_open_direct(folder, path, flags) ((folder) == AT_FDCWD ? fd_of_memory("", 0) : -1)
-#define mknodat(folder, name, mode, device) check_whiteout(name)
+#define tree_make_dirs(path, mode) check_dir(path)
+#define path_open_direct(dir, path, flags) ((dir) == AT_FDCWD ? fd_of_memory("", 0) : -1)
+#define mknodat(dir, name, mode, device) check_whiteout(name)
 #define fsetxattr(...) 0
 #include "base/fd.h"
 /* NOLINTBEGIN(bugprone-suspicious-include) */
 #include "runtime/plan/plan.c"
-#include "tools/sbx-store/patch.c"
-#include "tools/sbx-store/unpack.c"
+#include "store/changes/patch.c"
+#include "store/images/unpack.c"
 /* NOLINTEND(bugprone-suspicious-include) */
 
-static void put_file(int folder, const char *name, const char *text)
+static void put_file(int dir, const char *name, const char *text)
 {
-	assert(file_create(folder, name, text, 0600) == 0 || errno == EEXIST);
+	assert(file_create(dir, name, text, 0600) == 0 || errno == EEXIST);
 }
 
 /* Returns the last. */
-static const char *put_blobs(int folder, char *parts, struct arena *arena)
+static const char *put_blobs(int dir, char *parts, struct arena *arena)
 {
 	char digest[DIGEST_ROOM] = "";
 	const char *blob = "";
 
-	assert(mkdirat(folder, "blobs", 0700) == 0 && mkdirat(folder, "blobs/sha256", 0700) == 0);
+	assert(mkdirat(dir, "blobs", 0700) == 0 && mkdirat(dir, "blobs/sha256", 0700) == 0);
 	for (int count = 0; *parts && count < 8; count++) {
 		auto_buffer text = { 0 };
 		struct sha256_ctx hash;
@@ -76,23 +77,23 @@ static const char *put_blobs(int folder, char *parts, struct arena *arena)
 		sha256_init(&hash);
 		sha256_update(&hash, text.size, (const uint8_t *)blob);
 		digest_finish(&hash, digest);
-		put_file(folder, arena_printf(arena, "blobs/sha256/%s", digest), blob);
+		put_file(dir, arena_printf(arena, "blobs/sha256/%s", digest), blob);
 	}
 	return blob;
 }
 
-/* A layer's digest becomes the name of a folder in the store. */
-static void read_manifests(int folder, const char *index, char *parts, struct arena *arena)
+/* A layer's digest becomes the name of a directory in the store. */
+static void read_manifests(int dir, const char *index, char *parts, struct arena *arena)
 {
 	struct source source = { 0 };
 	struct sbx_error err = { 0 };
 
-	put_file(folder, index, put_blobs(folder, parts, arena));
-	if (succeeded(source_read(folder, "latest", &source, arena, &err), &err)) {
+	put_file(dir, index, put_blobs(dir, parts, arena));
+	if (succeeded(source_read(dir, "latest", &source, arena, &err), &err)) {
 		assert(source.count && source.count <= 128);
 		for (struct source_layer *at = source.layers; at < source.layers + source.count;
 		     at++) {
-			auto_fd layer = source_open(folder, at->path, &err);
+			auto_fd layer = source_open(dir, at->path, &err);
 
 			assert(digest_is_sound(at->digest) && (layer < 0 || *at->path != '/'));
 		}
@@ -122,18 +123,18 @@ static void read_user(char *parts, struct arena *arena)
 }
 
 /* Wherever the links point, only the image's own file is read. */
-static void follow_links(int folder, char *parts)
+static void follow_links(int dir, char *parts)
 {
-	assert(mkdirat(folder, "0", 0700) == 0 && mkdirat(folder, "1", 0700) == 0 &&
-	       mkdirat(folder, "1/etc", 0700) == 0);
-	put_file(folder, "f", "outside");
-	put_file(folder, "0/f", "inside");
-	symlinkat(next_part(&parts), folder, "1/etc/passwd");
-	symlinkat(next_part(&parts), folder, "1/a");
-	symlinkat(next_part(&parts), folder, "0/b");
+	assert(mkdirat(dir, "0", 0700) == 0 && mkdirat(dir, "1", 0700) == 0 &&
+	       mkdirat(dir, "1/etc", 0700) == 0);
+	put_file(dir, "f", "outside");
+	put_file(dir, "0/f", "inside");
+	symlinkat(next_part(&parts), dir, "1/etc/passwd");
+	symlinkat(next_part(&parts), dir, "1/a");
+	symlinkat(next_part(&parts), dir, "0/b");
 
-	auto_fd lower = openat(folder, "0", O_RDONLY | O_CLOEXEC);
-	auto_fd upper = openat(folder, "1", O_RDONLY | O_CLOEXEC);
+	auto_fd lower = openat(dir, "0", O_RDONLY | O_CLOEXEC);
+	auto_fd upper = openat(dir, "1", O_RDONLY | O_CLOEXEC);
 	auto_file file = source_open_table((int[]){ lower, upper }, 2, "etc/passwd");
 	char text[16];
 
@@ -155,21 +156,19 @@ static void read_entry(char *parts)
 	archive_entry_free(entry);
 }
 
-/* Much of a record is the image's own words, such as the folder to start in. */
-static void read_record(int folder, char *parts)
+/* Much of a record is the image's own words, such as the directory to start in. */
+static void read_record(int dir, char *parts)
 {
 	auto_policy policy = { 0 };
-	struct plan plan = {
-		.policy = &policy, .store = "/store", .folder = "/store/a", .cwd = "/"
-	};
+	struct plan plan = { .policy = &policy, .store = "/store", .dir = "/store/a", .cwd = "/" };
 	struct sbx_error err = { 0 };
 
-	put_file(folder, "record", next_part(&parts));
+	put_file(dir, "record", next_part(&parts));
 	policy_add(&policy, KEY_IMAGE_USER, parts, NULL, &err);
-	plan.image = store_read(folder, "record", &err);
+	plan.image = store_read(dir, "record", &err);
 	if (succeeded(plan.image ? image_plan_account(&plan, &err) : -1, &err)) {
 		image_add_root(&(struct view){ &plan, &plan.arena });
-		check_folder(plan.cwd);
+		check_dir(plan.cwd);
 		add_image_variables(&plan);
 		for_each_string(entry, &plan.env)
 			assert(*entry && strchr(entry + 1, '='));
@@ -204,22 +203,21 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	CLEANUP(arena_free) struct arena arena = { 0 };
 	auto_free char *parts = strndup((const char *)data + 1, size - 1);
-	auto_fd top = open(private_folder, O_RDONLY | O_CLOEXEC);
-	auto_fd folder = strchr("ODLR", *data) && mkdirat(top, "a", 0700) == 0
-				 ? openat(top, "a", O_RDONLY | O_CLOEXEC)
-				 : -1;
+	auto_fd top = open(private_dir, O_RDONLY | O_CLOEXEC);
+	auto_fd dir = strchr("ODLR", *data) && mkdirat(top, "a", 0700) == 0
+			      ? openat(top, "a", O_RDONLY | O_CLOEXEC)
+			      : -1;
 
 	if (*data == 'O' || *data == 'D')
-		read_manifests(folder, *data == 'O' ? "index.json" : "manifest.json", parts,
-			       &arena);
+		read_manifests(dir, *data == 'O' ? "index.json" : "manifest.json", parts, &arena);
 	else if (*data == 'U')
 		read_user(parts, &arena);
 	else if (*data == 'L')
-		follow_links(folder, parts);
+		follow_links(dir, parts);
 	else if (*data == 'E')
 		read_entry(parts);
 	else if (*data == 'R')
-		read_record(folder, parts);
+		read_record(dir, parts);
 	else
 		read_name(parts, &arena);
 	assert(tree_remove(top, "a") == 0);

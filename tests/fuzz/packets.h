@@ -2,7 +2,7 @@
  * What the targets that send messages share. An input is packets with "||" between them.
  * Each starts with three bytes, and the rest is its body:
  *
- *   a type    from '0', counted from the first of its protocol; 'F' for CONTROL_FAILED; 'R' for a
+ *   a type    from '0', counted from the first of its protocol; 'F' for REPLY_FAILED; 'R' for a
  * raw packet, whose body is all that is sent an id     a digit, or any other byte extras    the low
  * three bits are a count of descriptors; the next pads the body, so that it travels in a memory
  * file; the next two are for the target to use
@@ -14,7 +14,7 @@
 #include <sys/socket.h>
 
 #include "base/channel.h"
-#include "runtime/control.h"
+#include "runtime/protocol/control.h"
 #include "tests/fuzz/fuzz.h"
 
 struct packets {
@@ -70,7 +70,7 @@ static inline void packet_send(int channel, uint32_t first_type, const struct pa
 		return;
 	}
 	assert(body);
-	message.type = packet->type == 'F' ? CONTROL_FAILED : first_type + packet->type - '0';
+	message.type = packet->type == 'F' ? REPLY_FAILED : first_type + packet->type - '0';
 	message.data = memcpy(body, packet->body, packet->size);
 	message.size = packet->size + padding;
 	while (message.fd_count < (packet->extras & 7U))

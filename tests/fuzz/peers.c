@@ -15,14 +15,14 @@
 #include "netfilter/gateway/control.c"
 
 #define plan_read_helper(plan, name, err) strdup("a driver")
-#include "runtime/server/contexts.c"
+#include "runtime/code/contexts.c"
 
 #define hear hear_egress
 #include "runtime/supervisor/egress.c"
 /* NOLINTEND(bugprone-suspicious-include) */
 
 enum {
-	MOST_PACKETS = 16
+	MAX_PACKETS = 16
 };
 
 /* Only a 2xx opens the tunnel, and what follows the answer is left for the client, whole. */
@@ -134,21 +134,20 @@ static void hear_peers(struct packets packets)
 
 	server.plan.audit = log;
 	server.plan.enforced = CONTROL_PROGRAMS;
-	talk_open(sandbox);
+	init_channel_open(sandbox);
 	sandbox->channel.fd = fd_take(&to_init);
-	assert(talk_listen(sandbox, &err) == 0);
+	assert(init_channel_listen(sandbox, &err) == 0);
 	/* Its pid stays 0, so that losing it kills nothing. */
 	sandbox->egress.channel = watch_of(server.loop, -1, hear_gateway);
 	make_pair(SOCK_SEQPACKET, &gateway, &sandbox->egress.channel.fd);
 	assert(watch_set(&sandbox->egress.channel, EPOLLIN) == 0);
 
 	auto_fd coder =
-		start_task(&server, CONTROL_CODE, (const char *[]){ "python", "", "1", NULL });
+		start_task(&server, REQUEST_CODE, (const char *[]){ "python", "", "1", NULL });
 	auto_fd driver = take_driver_channel(init);
-	auto_fd runner = start_task(&server, CONTROL_EXEC, (const char *[]){ "true", NULL });
+	auto_fd runner = start_task(&server, REQUEST_EXEC, (const char *[]){ "true", NULL });
 
-	for (int i = 0; i < MOST_PACKETS && !sandbox->lost && packets_next(&packets, &packet);
-	     i++) {
+	for (int i = 0; i < MAX_PACKETS && !sandbox->lost && packets_next(&packets, &packet); i++) {
 		if (packet.extras & 32)
 			send(driver, packet.body, packet.size, MSG_DONTWAIT | MSG_NOSIGNAL);
 		else if (packet.extras & 16)
@@ -162,7 +161,7 @@ static void hear_peers(struct packets packets)
 	check_answers(runner);
 	check_audit(log);
 	egress_stop(sandbox);
-	talk_close(sandbox);
+	init_channel_close(sandbox);
 	contexts_close(&server);
 	close_server(&server);
 }

@@ -27,13 +27,13 @@ static inline void check_answers(int connection)
 
 		if (channel_receive(connection, &answer) <= 0)
 			return;
-		if (answer.type == CONTROL_FAILED)
+		if (answer.type == REPLY_FAILED)
 			assert(answer.size == sizeof(struct sbx_error) &&
 			       message_body(&answer, struct sbx_error)->code);
-		else if (answer.type == CONTROL_RESULT)
+		else if (answer.type == REPLY_RESULT)
 			check_result(&answer);
 		else
-			assert(answer.type == CONTROL_DONE || answer.type == CONTROL_TERMINAL);
+			assert(answer.type == REPLY_DONE || answer.type == REPLY_TERMINAL);
 	}
 }
 
@@ -60,7 +60,7 @@ static inline int open_server(struct server *server)
 			     .loop = loop,
 			     .id = "0123456789ab",
 			     .cgroup = cgroup_none(),
-			     .covers = { { -1, -1 }, -1, .notices.fd = -1 },
+			     .overmounts = { { -1, -1 }, -1, .notices.fd = -1 },
 			     .egress = { .program = -1, .outer = -1, .channel.fd = -1 } },
 		.loop = loop,
 		.lock = -1,

@@ -21,7 +21,7 @@
 #undef policy_load
 
 #define sbx_sandbox_create(policy, name, labels, flags, err) connection_new_handle(err)
-#include "runtime/toolbox/sessions.c"
+#include "libsbx/toolbox/sessions.c"
 
 #define sandbox_list(labels, err)                                                             \
 	json_pack("[{ss ss ss s{ss}}]", "id", "0123456789ab", "name", "a", "state", "paused", \

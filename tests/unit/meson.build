@@ -12,7 +12,7 @@ unit_sources = [
 ]
 
 test('unit', executable('unit', unit_sources,
-  include_directories: top, link_with: [gateway, layers],
+  include_directories: top, link_with: all,
   dependencies: [dependency('criterion', include_type: 'system'), gateway_libraries, start_libraries],
   link_args: '-Wl,--no-gc-sections', # Criterion finds tests by their section
   c_args: ['-Wno-conversion', '-Wno-sign-conversion', '-Wno-shadow', '-Wno-missing-prototypes',

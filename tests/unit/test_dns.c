@@ -36,7 +36,7 @@ Test(dns, each_kind_of_query_gets_its_code)
 	};
 
 	for (size_t i = 0; i < COUNT(rows); i++) {
-		unsigned char answer[DNS_MOST_BYTES];
+		unsigned char answer[DNS_MAX_BYTES];
 		struct question question;
 		int code = dns_read_question(rows[i].query, rows[i].size, &question);
 		ns_msg message;
@@ -73,7 +73,7 @@ Test(dns, a_pointer_that_ends_in_a_zero_is_still_a_pointer)
 
 Test(dns, an_answer_repeats_the_question_in_its_own_case)
 {
-	unsigned char answer[DNS_MOST_BYTES];
+	unsigned char answer[DNS_MAX_BYTES];
 	struct question question;
 	ns_msg message;
 	ns_rr record;

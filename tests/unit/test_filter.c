@@ -18,7 +18,7 @@
 
 enum {
 	ALLOWED = 0,
-	MOST_NUMBER = 2048
+	MAX_NUMBER = 2048
 };
 
 static bool holds(const struct sock_filter *op, uint32_t value)
@@ -71,11 +71,11 @@ static const struct filter *const plain = &filter_stock[0], *const no_setid = &f
 Test(filter, every_number_matches_the_golden_table)
 {
 	auto_file table = fopen("syscalls.golden", "re");
-	int expected[MOST_NUMBER], rows = 0;
+	int expected[MAX_NUMBER], rows = 0;
 	char name[64], word[16];
 
 	cr_assert_not_null(table);
-	for (int number = 0; number < MOST_NUMBER; number++)
+	for (int number = 0; number < MAX_NUMBER; number++)
 		expected[number] = ENOSYS;
 	for (; fscanf(table, "%63s %15s", name, word) == 2; rows++) {
 		int number = filter_number(name);
@@ -85,7 +85,7 @@ Test(filter, every_number_matches_the_golden_table)
 			expected[number] = strcmp(word, "allow") ? EPERM : ALLOWED;
 	}
 	cr_assert_gt(rows, 300);
-	for (int number = 0; number < MOST_NUMBER; number++) {
+	for (int number = 0; number < MAX_NUMBER; number++) {
 		struct seccomp_data call = { number, seccomp_arch_native() };
 
 		call.args[0] = number == filter_number("socket") ? AF_UNIX : 0;
@@ -98,7 +98,7 @@ Test(filter, every_number_matches_the_golden_table)
 
 Test(filter, other_abis_get_nothing)
 {
-	for (int number = 0; number < MOST_NUMBER; number++) {
+	for (int number = 0; number < MAX_NUMBER; number++) {
 		cr_expect_eq(verdict(plain, (struct seccomp_data){ number, SCMP_ARCH_X86 }),
 			     ENOSYS);
 		cr_expect_eq(verdict(plain, (struct seccomp_data){ number, SCMP_ARCH_ARM }),

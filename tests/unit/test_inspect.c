@@ -102,17 +102,17 @@ Test(inspect, no_other_record_may_come_before_or_within_a_hello)
 	static const struct {
 		const char *bytes;
 		size_t size;
-	} strays[] = { { BYTES("\x15\3\1\0\2\1\x5a") },
-		       { BYTES("\x14\3\1\0\1\1") },
-		       { BYTES("\x16\3\1\0\0") } };
+	} unexpected[] = { { BYTES("\x15\3\1\0\2\1\x5a") },
+			   { BYTES("\x14\3\1\0\1\1") },
+			   { BYTES("\x16\3\1\0\0") } };
 	auto_buffer whole = hello(BYTES(SERVER_NAME), 10);
 
-	for (size_t i = 0; i < COUNT(strays); i++)
+	for (size_t i = 0; i < COUNT(unexpected); i++)
 		for (size_t at = 0; at <= 15; at += 15) {
 			auto_buffer input = { 0 };
 
 			buffer_add(&input, whole.data, at);
-			buffer_add(&input, strays[i].bytes, strays[i].size);
+			buffer_add(&input, unexpected[i].bytes, unexpected[i].size);
 			buffer_add(&input, whole.data + at, whole.size - at);
 			expect_verdict(input.data, input.size, "malformed");
 		}
@@ -178,8 +178,8 @@ Test(inspect, a_head_may_fill_the_room_but_no_more)
 	for (int over = 0; over <= 1; over++) {
 		auto_buffer input = { 0 };
 
-		buffer_printf(&input, form, INSPECT_MOST_BYTES - (int)strlen(form) + 4 + over, 0);
-		cr_assert_eq(input.size, (size_t)INSPECT_MOST_BYTES + over);
+		buffer_printf(&input, form, INSPECT_MAX_BYTES - (int)strlen(form) + 4 + over, 0);
+		cr_assert_eq(input.size, (size_t)INSPECT_MAX_BYTES + over);
 		cr_expect_str_eq(verdict(input.data, input.size).text,
 				 over ? "malformed" : "a.test");
 	}

@@ -29,16 +29,16 @@ Test(path, below_goes_by_whole_names)
 
 Test(path, resolving_names_each_link_on_the_way)
 {
-	char folder[] = "/tmp/sbx-unit-XXXXXX", path[64];
+	char dir[] = "/tmp/sbx-unit-XXXXXX", path[64];
 	auto_resolved found;
 
-	cr_assert(mkdtemp(folder) && chdir(folder) == 0);
+	cr_assert(mkdtemp(dir) && chdir(dir) == 0);
 	cr_assert(symlink("second/x", "first") == 0 && symlink("/usr", "second") == 0);
-	snprintf(path, sizeof(path), "%s/first", folder);
+	snprintf(path, sizeof(path), "%s/first", dir);
 	cr_expect_eq(path_resolve(path, &found), 0);
 	cr_expect_str_eq(found.path, "/usr/x");
 	cr_expect_eq(found.status.st_mode, 0);
 	cr_expect_eq(strings_count(&found.links), 2);
 	cr_expect(strings_hold(&found.links, path));
-	cr_assert(unlink("first") == 0 && unlink("second") == 0 && rmdir(folder) == 0);
+	cr_assert(unlink("first") == 0 && unlink("second") == 0 && rmdir(dir) == 0);
 }

@@ -49,14 +49,14 @@ Test(proxy, a_malformed_url_is_refused_and_not_repeated)
 
 Test(proxy, credentials_are_kept_whole_or_refused)
 {
-	char url[PROXY_MOST_CREDENTIALS + 16];
+	char url[PROXY_MAX_CREDENTIALS + 16];
 	struct sbx_error err;
 	struct proxy proxy;
 
-	snprintf(url, sizeof(url), "%0*d@p.test", PROXY_MOST_CREDENTIALS - 1, 0);
+	snprintf(url, sizeof(url), "%0*d@p.test", PROXY_MAX_CREDENTIALS - 1, 0);
 	cr_assert_eq(proxy_parse(url, &proxy, &err), 0);
-	cr_expect_eq(strlen(proxy.credentials), PROXY_MOST_CREDENTIALS);
-	snprintf(url, sizeof(url), "%0*d@p.test", PROXY_MOST_CREDENTIALS, 0);
+	cr_expect_eq(strlen(proxy.credentials), PROXY_MAX_CREDENTIALS);
+	snprintf(url, sizeof(url), "%0*d@p.test", PROXY_MAX_CREDENTIALS, 0);
 	cr_expect_eq(proxy_parse(url, &proxy, &err), -1);
 }
 

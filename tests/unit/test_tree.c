@@ -45,16 +45,16 @@ static struct stat status_of(const char *path)
 
 static void make_chain(int depth, mode_t mode)
 {
-	int folder = open("tree", O_RDONLY);
+	int dir = open("tree", O_RDONLY);
 
 	while (depth-- > 0) {
-		auto_fd parent = folder;
+		auto_fd parent = dir;
 
 		cr_assert(mkdirat(parent, "d", 0700) == 0);
-		folder = openat(parent, "d", O_RDONLY);
+		dir = openat(parent, "d", O_RDONLY);
 		cr_assert(symlinkat(scratch, parent, "out") == 0 && fchmod(parent, mode) == 0);
 	}
-	close(folder);
+	close(dir);
 }
 
 Test(tree, links_that_lead_out_are_not_followed)
@@ -63,10 +63,10 @@ Test(tree, links_that_lead_out_are_not_followed)
 
 	cr_assert(mkdir("outside", 0700) == 0);
 	make_file("outside/file", 0400);
-	cr_assert(chmod("outside", 0500) == 0 && symlink("../outside", "tree/folder") == 0);
+	cr_assert(chmod("outside", 0500) == 0 && symlink("../outside", "tree/directory") == 0);
 	cr_assert(symlink("../outside/file", "tree/file") == 0 && symlink("outside", "top") == 0);
 	cr_assert_eq(tree_copy(AT_FDCWD, "tree", AT_FDCWD, "copy"), 0);
-	cr_expect(readlink("copy/folder", text, sizeof(text) - 1) > 0);
+	cr_expect(readlink("copy/directory", text, sizeof(text) - 1) > 0);
 	cr_expect_str_eq(text, "../outside");
 	cr_expect(tree_remove(AT_FDCWD, "tree") == 0 && tree_remove(AT_FDCWD, "top") == 0);
 	cr_expect(!status_of("tree").st_mode && !status_of("top").st_mode);
@@ -138,10 +138,10 @@ Test(tree, a_copy_keeps_modes_times_hard_links_and_holes)
 /* On a tmpfs, since ext4 has only one block for a file's attributes. */
 Test(tree, a_copy_keeps_many_and_large_attributes)
 {
-	char folder[] = "/dev/shm/sbx-unit-XXXXXX", name[256], value[5000] = "";
+	char dir[] = "/dev/shm/sbx-unit-XXXXXX", name[256], value[5000] = "";
 	bool able = true;
 
-	cr_assert(mkdtemp(folder) && chdir(folder) == 0 && mkdir("tree", 0700) == 0);
+	cr_assert(mkdtemp(dir) && chdir(dir) == 0 && mkdir("tree", 0700) == 0);
 	for (int i = 0; i < 20; i++) {
 		snprintf(name, sizeof(name), "user.%0240d", i);
 		able = able && setxattr("tree", name, value, sizeof(value), 0) == 0;
@@ -149,7 +149,7 @@ Test(tree, a_copy_keeps_many_and_large_attributes)
 	cr_expect_eq(tree_copy(AT_FDCWD, "tree", AT_FDCWD, "copy"), 0);
 	cr_expect(!able || getxattr("copy", name, NULL, 0) == sizeof(value));
 	cr_expect_eq(listxattr("copy", NULL, 0), listxattr("tree", NULL, 0));
-	tree_remove(AT_FDCWD, folder);
+	tree_remove(AT_FDCWD, dir);
 	if (!able)
 		cr_skip_test("a tmpfs has user attributes only from Linux 6.6");
 }
@@ -169,7 +169,7 @@ static int error_of_copy_without(int call)
 	return WEXITSTATUS(process_reap(child));
 }
 
-Test(tree, a_copy_fails_if_a_folder_cannot_be_listed)
+Test(tree, a_copy_fails_if_a_dir_cannot_be_listed)
 {
 	make_file("tree/file", 0600);
 	cr_expect_eq(error_of_copy_without(SCMP_SYS(getdents64)), EIO);
@@ -189,10 +189,10 @@ Test(tree, a_copy_fails_if_an_attribute_cannot_be_read)
 	cr_expect_eq(error_of_copy_without(SCMP_SYS(fgetxattr)), EIO);
 }
 
-Test(tree, folders_are_made_with_their_parents)
+Test(tree, dirs_are_made_with_their_parents)
 {
 	make_file("file", 0600);
-	cr_expect(tree_make_folders("a/b/c", 0700) == 0 && tree_make_folders("a/b", 0700) == 0);
+	cr_expect(tree_make_dirs("a/b/c", 0700) == 0 && tree_make_dirs("a/b", 0700) == 0);
 	cr_expect_eq(status_of("a/b/c").st_mode, S_IFDIR | 0700);
-	cr_expect(tree_make_folders("file/a", 0700) < 0 && errno == ENOTDIR);
+	cr_expect(tree_make_dirs("file/a", 0700) < 0 && errno == ENOTDIR);
 }

@@ -4,7 +4,7 @@
 #include <signal.h>
 
 #include "base/fd.h"
-#include "runtime/init/init.h"
+#include "runtime/protocol/init.h"
 
 enum {
 	STALLED_MS = 1000
@@ -106,7 +106,7 @@ int console_request(struct console *console, uint64_t timeout_ms, const char *cw
 void console_finish(struct console *console, const struct result *result)
 {
 	console->ended = true;
-	console->timed_out = result->summary.ended == ENDED_TIMEOUT;
+	console->timed_out = result->summary.ended == SBX_ENDED_TIMEOUT;
 	streams_finish(&console->streams);
 	terminal_finish(&console->terminal);
 }

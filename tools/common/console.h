@@ -1,8 +1,8 @@
 /* Runs a command as if it were this process: with its streams, its terminal and its signals. */
 #pragma once
 
-#include "runtime/client/streams.h"
-#include "runtime/result.h"
+#include "libsbx/streams.h"
+#include "runtime/protocol/result.h"
 #include "tools/common/terminal.h"
 
 struct console {

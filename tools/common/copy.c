@@ -1,6 +1,6 @@
 /*
  * `cp`, as cp -r does it: links are copied as links. On the host nothing below the destination is
- * followed, since the names come from the sandbox and the folder may be its workspace.
+ * followed, since the names come from the sandbox and the directory may be its workspace.
  */
 #include <libgen.h>
 #include <sys/stat.h>
@@ -11,23 +11,23 @@
 #include "tools/common/verbs.h"
 
 enum {
-	MOST_DEPTH = 256
+	MAX_DEPTH = 256
 };
 
 struct copy {
 	struct sbx_sandbox *sandbox;
 	struct sbx_error *err;
-	int folder;       /* on the host */
+	int dir;          /* on the host */
 	const char *path; /* in the sandbox */
 	int depth;
 	struct file_batch *batch; /* on the way in */
 };
 
-static char *join(const char *folder, const char *name)
+static char *join(const char *dir, const char *name)
 {
 	struct buffer path = { 0 };
 
-	buffer_printf(&path, "%s/%s", folder, name);
+	buffer_printf(&path, "%s/%s", dir, name);
 	if (path.failed)
 		abort();
 	return path.data;
@@ -50,21 +50,22 @@ static int resolve(struct call *call, const char *path, struct resolved *out)
 
 static int refuse_odd(const struct copy *copy, const char *path)
 {
-	if (copy->depth >= MOST_DEPTH)
-		return fail(copy->err, ELOOP, "%s is more than %d folders deep", path, MOST_DEPTH);
-	return fail(copy->err, EINVAL, "%s is not a regular file, a folder or a link", path);
+	if (copy->depth >= MAX_DEPTH)
+		return fail(copy->err, ELOOP, "%s is more than %d directories deep", path,
+			    MAX_DEPTH);
+	return fail(copy->err, EINVAL, "%s is not a regular file, a directory or a link", path);
 }
 
 static int send_entry(const struct copy *copy, const char *name, bool top);
 
-static int send_folder(const struct copy *copy, int *fd, mode_t mode)
+static int send_dir(const struct copy *copy, int *fd, mode_t mode)
 {
 	auto_dir dir = fdopendir(*fd);
 
 	if (!dir)
 		return fail_memory(copy->err);
 	fd_take(fd);
-	if (batch_make_folder(copy->batch, copy->path, mode | S_IRWXU, copy->err) < 0)
+	if (batch_make_dir(copy->batch, copy->path, mode | S_IRWXU, copy->err) < 0)
 		return -1;
 	for (struct dirent *entry; (entry = dir_next(dir));) {
 		auto_free char *path = join(copy->path, entry->d_name);
@@ -82,18 +83,18 @@ static int send_entry(const struct copy *copy, const char *name, bool top)
 {
 	auto_fd fd = is_device(name)
 			     ? open(name, O_RDONLY | O_NOCTTY | O_CLOEXEC)
-			     : path_open_direct(copy->folder, name,
+			     : path_open_direct(copy->dir, name,
 						O_RDONLY | O_NOCTTY | (top ? 0 : O_NONBLOCK));
 	char link[PATH_MAX] = "";
 	struct stat status;
 
 	if (fd < 0 && errno == ELOOP && !top &&
-	    readlinkat(copy->folder, name, link, sizeof(link) - 1) > 0)
-		return batch_make_link(copy->batch, copy->path, link, copy->err);
+	    readlinkat(copy->dir, name, link, sizeof(link) - 1) > 0)
+		return batch_make_symlink(copy->batch, copy->path, link, copy->err);
 	if (fd < 0 || fstat(fd, &status) < 0)
 		return fail_errno(copy->err, "read %s", name);
-	if (S_ISDIR(status.st_mode) && copy->depth < MOST_DEPTH)
-		return send_folder(copy, &fd, status.st_mode & 0777);
+	if (S_ISDIR(status.st_mode) && copy->depth < MAX_DEPTH)
+		return send_dir(copy, &fd, status.st_mode & 0777);
 	if (!S_ISREG(status.st_mode) && !top)
 		return refuse_odd(copy, name);
 	return batch_upload(copy->batch, copy->path, fd,
@@ -112,25 +113,25 @@ static int fetch_contents(const struct copy *copy, const struct sbx_entry *entry
 static int fetch_file(const struct copy *copy, const struct sbx_entry *entry, int file,
 		      const char *name)
 {
-	char draft[32];
+	char temp[32];
 	int status;
 
-	snprintf(draft, sizeof(draft), ".sbx-cp-%d", getpid());
+	snprintf(temp, sizeof(temp), ".sbx-cp-%d", getpid());
 	if (entry->link) {
-		status = symlinkat(entry->link, copy->folder, draft) < 0
+		status = symlinkat(entry->link, copy->dir, temp) < 0
 				 ? fail_errno(copy->err, "write %s", name)
 				 : 0;
 	} else {
-		auto_fd fd = openat(copy->folder, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+		auto_fd fd = openat(copy->dir, temp, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
 				    entry->mode & 0777);
 
 		status = fd < 0 ? fail_errno(copy->err, "write %s", name)
 				: fetch_contents(copy, entry, file, fd);
 	}
-	if (status == 0 && renameat(copy->folder, draft, copy->folder, name) < 0)
+	if (status == 0 && renameat(copy->dir, temp, copy->dir, name) < 0)
 		status = fail_errno(copy->err, "write %s", name);
 	if (status < 0)
-		unlinkat(copy->folder, draft, 0);
+		unlinkat(copy->dir, temp, 0);
 	return status;
 }
 
@@ -142,17 +143,17 @@ static int fetch_entry(const struct copy *copy, const struct sbx_entry *entry, i
 {
 	if (S_ISREG(entry->mode) || entry->link)
 		return fetch_file(copy, entry, file, name);
-	if (!S_ISDIR(entry->mode) || copy->depth >= MOST_DEPTH)
+	if (!S_ISDIR(entry->mode) || copy->depth >= MAX_DEPTH)
 		return refuse_odd(copy, copy->path);
-	mkdirat(copy->folder, name, (entry->mode & 0777) | S_IRWXU);
+	mkdirat(copy->dir, name, (entry->mode & 0777) | S_IRWXU);
 
-	auto_fd folder = openat(copy->folder, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	auto_fd dir = openat(copy->dir, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 
-	if (folder < 0)
-		return fail_errno(copy->err, "make the folder %s", name);
+	if (dir < 0)
+		return fail_errno(copy->err, "make the directory %s", name);
 	return file_list_opened(
 		copy->sandbox, copy->path, fetch_listed,
-		&(struct copy){ copy->sandbox, copy->err, folder, copy->path, copy->depth + 1 },
+		&(struct copy){ copy->sandbox, copy->err, dir, copy->path, copy->depth + 1 },
 		copy->err);
 }
 
@@ -165,7 +166,8 @@ static int fetch_listed(const struct sbx_entry *entry, int file, void *context)
 	return fetch_entry(&copy, entry, file, entry->name);
 }
 
-/* The name under which a source goes into a folder. For "folder/." that is the folder itself. */
+/* The name under which a source goes into a directory. For "directory/." that is the directory
+ * itself. */
 static const char *last_name(char *path)
 {
 	const char *name = basename(path);
@@ -173,7 +175,7 @@ static const char *last_name(char *path)
 	return strcmp(name, "..") != 0 && strcmp(name, "/") != 0 ? name : ".";
 }
 
-static bool is_folder(struct sbx_sandbox *sandbox, const char *path)
+static bool is_dir(struct sbx_sandbox *sandbox, const char *path)
 {
 	auto_free char *inside = join(path, ".");
 
@@ -192,7 +194,7 @@ int copy_in(struct call *call, const char *source, const char *destination)
 
 	if (!strcmp(source, "-"))
 		return sbx_file_upload(call->sandbox, destination, STDIN_FILENO, 0, &call->err);
-	if (destination[strlen(destination) - 1] == '/' || is_folder(call->sandbox, destination))
+	if (destination[strlen(destination) - 1] == '/' || is_dir(call->sandbox, destination))
 		copy.path = within;
 	if (!is_device(source) && resolve(call, source, &place) < 0)
 		return -1;
@@ -221,20 +223,20 @@ int copy_out(struct call *call, const char *source, const char *destination)
 	    resolve(call, destination, &place) < 0)
 		return -1;
 	if (S_ISLNK(entry.mode))
-		entry.mode = is_folder(call->sandbox, source) ? S_IFDIR | 0755 : S_IFREG | 0644;
+		entry.mode = is_dir(call->sandbox, source) ? S_IFDIR | 0755 : S_IFREG | 0644;
 
 	auto_free char *whole = join(place.path, "");
 
 	if (!S_ISDIR(place.status.st_mode))
 		name = strrchr(place.path, '/') + 1;
 
-	auto_fd folder =
+	auto_fd dir =
 		path_open_direct(AT_FDCWD, S_ISDIR(place.status.st_mode) ? whole : dirname(whole),
 				 O_PATH | O_DIRECTORY);
 
-	if (folder < 0)
+	if (dir < 0)
 		return fail_errno(&call->err, "write %s", destination);
-	return fetch_entry(&(struct copy){ call->sandbox, &call->err, folder, source }, &entry, -1,
+	return fetch_entry(&(struct copy){ call->sandbox, &call->err, dir, source }, &entry, -1,
 			   name);
 }
 

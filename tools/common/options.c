@@ -4,21 +4,21 @@
 #include <getopt.h>
 
 #include "base/text.h"
-#include "runtime/include/sbx.h"
+#include "sbx.h"
 
 enum {
-	MOST_OPTIONS = KEY_COUNT + 32,
+	MAX_OPTIONS = KEY_COUNT + 32,
 	FIRST_LONG = 256,
 	HELP_COLUMN = 32
 };
 
 struct parser {
 	const struct usage *usage;
-	struct tool_option rows[MOST_OPTIONS];
-	int keys[MOST_OPTIONS]; /* the policy key of each row, KEY_COUNT for --set, or -1 */
+	struct tool_option rows[MAX_OPTIONS];
+	int keys[MAX_OPTIONS]; /* the policy key of each row, KEY_COUNT for --set, or -1 */
 	int count;
-	struct option longs[MOST_OPTIONS + 1];
-	char letters[2 * MOST_OPTIONS + 3];
+	struct option longs[MAX_OPTIONS + 1];
+	char letters[2 * MAX_OPTIONS + 3];
 	const char *file, *profile, *help, *version;
 	struct buffer
 		changes; /* to the policy, held until its file is read: pairs of key and text */

@@ -21,8 +21,8 @@ struct remote {
 
 static void forward_signal(struct console *console, int number)
 {
-	channel_post(CONTAINER_OF(console, struct remote, console)->connection.fd, CONTROL_NUDGE,
-		     WITH_BODY(number));
+	channel_post(CONTAINER_OF(console, struct remote, console)->connection.fd,
+		     REQUEST_SIGNAL_OWN, WITH_BODY(number));
 }
 
 static void pause_command(struct console *console, bool paused)
@@ -37,7 +37,7 @@ static void hear(struct watch *watch)
 	struct sbx_error err;
 	int status = connection_receive(remote->sandbox, watch->fd, &answer, &err);
 
-	if (status == 0 && answer.type == CONTROL_TERMINAL && answer.fd_count) {
+	if (status == 0 && answer.type == REPLY_TERMINAL && answer.fd_count) {
 		terminal_attach(&remote->console.terminal, fd_take(&answer.fds[0]));
 		return;
 	}
@@ -55,7 +55,7 @@ static int converse(struct remote *remote, const struct remote_command *command,
 	if (console_request(&remote->console, command->timeout_ms, command->cwd, command->argv,
 			    command->env, &request, err) < 0)
 		return -1;
-	request.type = CONTROL_EXEC;
+	request.type = REQUEST_EXEC;
 	request.id = command->role;
 	if ((remote->connection.fd = connection_send(remote->sandbox, &request, err)) < 0)
 		return -1;

@@ -1,7 +1,7 @@
 /* Commands in a sandbox that another process supervises, for the tools that stand in for them. */
 #pragma once
 
-#include "runtime/client/client.h"
+#include "libsbx/client.h"
 #include "tools/common/console.h"
 
 struct remote_command {

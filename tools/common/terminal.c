@@ -11,11 +11,11 @@
 
 #include "base/fd.h"
 #include "base/process.h"
-#include "runtime/client/streams.h"
+#include "libsbx/streams.h"
 
 enum {
 	TICK_MS = 100,
-	MOST_BUFFERED_BYTES = 128 << 10
+	MAX_BUFFERED_BYTES = 128 << 10
 };
 
 #define FOLLOWED (ICANON | ECHO | ISIG)
@@ -249,7 +249,7 @@ void terminal_finish(struct terminal *terminal)
 	watch_close(&terminal->keys);
 	watch_close(&terminal->tick);
 	if (!terminal->output.done)
-		relay_drain(&terminal->output, MOST_BUFFERED_BYTES);
+		relay_drain(&terminal->output, MAX_BUFFERED_BYTES);
 }
 
 void terminal_close(struct terminal *terminal)

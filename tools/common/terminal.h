@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/relay.h"
-#include "runtime/command.h"
+#include "runtime/protocol/spec.h"
 
 enum terminal_wish {
 	TERMINAL_IF_ANY,

@@ -5,7 +5,7 @@
 
 #include "base/fd.h"
 #include "base/text.h"
-#include "runtime/init/init.h"
+#include "runtime/protocol/init.h"
 
 int call_parse(struct call *call, struct usage usage)
 {
@@ -22,8 +22,7 @@ int call_parse(struct call *call, struct usage usage)
 	if (first < 0)
 		return -1;
 	call->operands = call->argv + first;
-	if (call->argc - first < verb->least ||
-	    (verb->most >= 0 && call->argc - first > verb->most))
+	if (call->argc - first < verb->min || (verb->max >= 0 && call->argc - first > verb->max))
 		return fail(&call->err, EINVAL, "usage: %s", synopsis);
 	return 0;
 }

@@ -1,7 +1,7 @@
 /* Programs that are a table of verbs. */
 #pragma once
 
-#include "runtime/client/client.h"
+#include "libsbx/client.h"
 #include "tools/common/options.h"
 
 /* One use of a verb. Its arguments start with the verb itself. */
@@ -21,7 +21,7 @@ typedef int verb_handler(struct call *call);
 
 struct verb {
 	const char *name, *form, *summary;
-	int least, most; /* operands; -1 for any number */
+	int min, max; /* operands; -1 for any number */
 	verb_handler *handle;
 };
 

@@ -66,7 +66,7 @@ int ctl_code(struct call *call)
 		call->operands[1 + (call->operands[2] && !strcmp(call->operands[1], "--"))];
 	size_t size = 0;
 	auto_free char *piped =
-		strcmp(code, "-") ? NULL : fd_read_all(STDIN_FILENO, COMMAND_MOST_BYTES, &size);
+		strcmp(code, "-") ? NULL : fd_read_all(STDIN_FILENO, COMMAND_MAX_BYTES, &size);
 
 	if (call->operands[2] && code != call->operands[2])
 		return fail(&call->err, EINVAL,

@@ -1,7 +1,7 @@
 /* `doctor`: what this host can enforce, and the fix for a host whose AppArmor is in the way. */
 #include <ctype.h>
 
-#include "runtime/places.h"
+#include "store/paths.h"
 #include "tools/sbx-ctl/ctl.h"
 
 /* AppArmor knows programs by path, so each installed tree has a profile, and a name, of its own. */
@@ -9,7 +9,7 @@ static int print_profile(struct sbx_error *err)
 {
 	char prefix[PATH_MAX];
 
-	if (places_prefix(prefix, err) < 0)
+	if (paths_prefix(prefix, err) < 0)
 		return -1;
 	for (const char *at = prefix; *at; at++)
 		if (iscntrl((unsigned char)*at) || strchr("\"\\*?[]{}^", *at))

@@ -5,7 +5,7 @@
 #include "tools/sbx-ctl/ctl.h"
 
 enum {
-	MOST_RESULT_BYTES = 64 << 20
+	MAX_RESULT_BYTES = 64 << 20
 };
 
 /* For each rule that can help: whether it lists the denial's target or its detail, or is a limit.
@@ -94,7 +94,7 @@ static void take_denial(struct policy *policy, json_t *seen, const json_t *denia
 static int take_result(struct policy *policy, json_t *seen, const char *path, struct sbx_error *err)
 {
 	auto_fd file = strcmp(path, "-") ? open(path, O_RDONLY | O_CLOEXEC) : dup(STDIN_FILENO);
-	auto_free char *text = file < 0 ? NULL : fd_read_all(file, MOST_RESULT_BYTES, NULL);
+	auto_free char *text = file < 0 ? NULL : fd_read_all(file, MAX_RESULT_BYTES, NULL);
 	json_error_t problem;
 	json_auto_t *result = text ? json_loads(text, JSON_ALLOW_NUL, &problem) : NULL;
 	const json_t *denial, *denials = json_object_get(result, "denials");

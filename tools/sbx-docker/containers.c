@@ -44,33 +44,33 @@ json_t *container_find(struct call *call, const char *wanted)
 }
 
 /* A detached command's failure to start would come too late for `run` to report. */
-bool container_lacks(struct sbx_sandbox *sandbox, const char *program, const char *folder,
+bool container_lacks(struct sbx_sandbox *sandbox, const char *program, const char *dir,
 		     const struct buffer *env)
 {
-	auto_buffer places = { 0 };
+	auto_buffer paths = { 0 };
 	struct sbx_error err;
 
-	buffer_printf(&places, "/usr/bin:/bin:/usr/local/bin:/usr/sbin:/sbin:/usr/local/sbin:%s",
+	buffer_printf(&paths, "/usr/bin:/bin:/usr/local/bin:/usr/sbin:/sbin:/usr/local/sbin:%s",
 		      getenv("PATH") ? getenv("PATH") : "/bin");
 	for_each_string(entry, env)
 		if (text_after(entry, "PATH="))
-			buffer_printf(&places, ":%s", text_after(entry, "PATH="));
+			buffer_printf(&paths, ":%s", text_after(entry, "PATH="));
 
 	char root[] = "/", here[] = "";
-	char *rest = *program == '/' ? root : strchr(program, '/') ? here : places.data;
+	char *rest = *program == '/' ? root : strchr(program, '/') ? here : paths.data;
 
 	for (const char *place; (place = strsep(&rest, ":"));) {
 		auto_buffer path = { 0 };
 
 		if (*place != '/')
-			buffer_printf(&path, "%s/", *folder ? folder : ".");
+			buffer_printf(&path, "%s/", *dir ? dir : ".");
 		buffer_printf(&path, "%s/%s", place, program);
 		if (path.failed ||
 		    sbx_file_stat(sandbox, path.data, &(struct sbx_entry){ 0 }, &err) == 0 ||
 		    (err.code != ENOENT && err.code != ENOTDIR))
 			return false;
 	}
-	return !places.failed;
+	return !paths.failed;
 }
 
 static bool has_exited(const json_t *record)
@@ -105,26 +105,26 @@ static int unless_gone(const struct call *call, int status)
 	return status < 0 && call->err.code != SBX_ERROR_UNKNOWN ? -1 : 0;
 }
 
-static int signal_main(struct call *call, int number, int patience_ms)
+static int signal_main(struct call *call, int number, int wait_ms)
 {
 	struct sbx_command *follower = sbx_task_follow(call->sandbox, MAIN_TASK, &call->err);
 	int status = follower ? sbx_task_signal(call->sandbox, MAIN_TASK, number, &call->err) : -1;
 
 	if (status == 0 &&
-	    poll(&(struct pollfd){ sbx_command_fd(follower), POLLIN, 0 }, 1, patience_ms) == 0)
+	    poll(&(struct pollfd){ sbx_command_fd(follower), POLLIN, 0 }, 1, wait_ms) == 0)
 		status = 1;
 	sbx_command_free(follower);
 	return status > 0 ? status : unless_gone(call, status);
 }
 
-static int stop(struct call *call, const json_t *record, const void *patience_ms)
+static int stop(struct call *call, const json_t *record, const void *wait_ms)
 {
 	if (has_exited(record))
 		return 0;
 	if (unless_gone(call, sbx_sandbox_resume(call->sandbox, &call->err)) < 0)
 		return -1;
 
-	int status = signal_main(call, SIGTERM, *(const int *)patience_ms);
+	int status = signal_main(call, SIGTERM, *(const int *)wait_ms);
 
 	return status > 0 ? signal_main(call, SIGKILL, -1) : status;
 }

@@ -4,7 +4,7 @@
 #include <fcntl.h>
 
 #include "base/text.h"
-#include "runtime/store/store.h"
+#include "store/store.h"
 
 static const json_t *value_at(const json_t *value, const char *path, size_t size)
 {
@@ -111,7 +111,7 @@ static json_t *describe_container(struct call *call)
 			 !strcmp(state, "paused"), "ExitCode",
 			 json_integer_value(json_object_get(facts, "status")), "Config", "Image",
 			 json_object_get(labels, LABEL_IMAGE), "WorkingDir",
-			 json_object_get(labels, LABEL_FOLDER), "Labels", labels, "NetworkSettings",
+			 json_object_get(labels, LABEL_DIR), "Labels", labels, "NetworkSettings",
 			 "Ports", ports);
 }
 

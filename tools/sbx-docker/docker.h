@@ -9,7 +9,7 @@
 #include "tools/common/verbs.h"
 
 #define LABEL_IMAGE "docker.image"
-#define LABEL_FOLDER "docker.workdir"
+#define LABEL_DIR "docker.workdir"
 #define HOST_IMAGE "host"
 
 enum {
@@ -30,8 +30,9 @@ int docker_check_platform(const char *platform, struct sbx_error *err);
 /* containers.c: finds one by name or id, sets the call's sandbox, and returns its record. */
 json_t *container_find(struct call *call, const char *wanted);
 void container_print_id(const char *id);
-/* Whether a program is surely not there, from that folder and by any PATH among the variables. */
-bool container_lacks(struct sbx_sandbox *sandbox, const char *program, const char *folder,
+/* Whether a program is surely not there, from that directory and by any PATH among the variables.
+ */
+bool container_lacks(struct sbx_sandbox *sandbox, const char *program, const char *dir,
 		     const struct buffer *env);
 
 /* describe.c: a new reference to an image's record, or NULL with ENOENT. */

@@ -28,7 +28,7 @@ void setup_free(struct setup *setup)
 	{ "interactive", 'i', NULL, "pass standard input", &(flags).interactive },    \
 	{ "tty", 't', NULL, "give it a terminal", &(flags).tty },                     \
 	{ "env", 'e', "NAME[=VALUE]", "set a variable", .values = &(flags).env },     \
-	{ "workdir", 'w', "DIR", "where it starts", &(flags).folder },                \
+	{ "workdir", 'w', "DIR", "where it starts", &(flags).dir },                \
 	{ "user", 'u', "UID[:GID]", "whom it runs as", &(flags).user }
 /* clang-format on */
 
@@ -203,32 +203,32 @@ static int add_variable(struct setup *setup, const char *text, struct sbx_error 
 	return set(&setup->policy, KEY_ENV, "--env", text, err);
 }
 
-static bool is_in_volume(const struct policy *policy, const char *folder)
+static bool is_in_volume(const struct policy *policy, const char *dir)
 {
 	for (enum key key = KEY_READ; key <= KEY_WRITE; key++)
 		for_each_string(source, policy_list(policy, key)) {
 			source = strings_next(policy_list(policy, key), source);
-			if (*source && path_below(folder, source))
+			if (*source && path_below(dir, source))
 				return true;
 		}
 	return false;
 }
 
-/* The host's system folders are read-only, so there a folder to work in is a scratch workspace. */
+/* The host's system directories are read-only, so there a directory to work in is a scratch
+ * workspace. */
 static int choose_root(struct policy *policy, const struct flags *flags, const char *image,
 		       struct sbx_error *err)
 {
 	bool host = !strcmp(image, HOST_IMAGE);
-	const char *folder = flags->folder;
-	bool scratch =
-		host && (!folder || !(is_in_volume(policy, folder) || !strcmp(folder, "/") ||
-				      path_below(folder, "/usr") || path_below(folder, "/etc") ||
-				      !strcmp(folder, "/tmp")));
+	const char *dir = flags->dir;
+	bool scratch = host && (!dir || !(is_in_volume(policy, dir) || !strcmp(dir, "/") ||
+					  path_below(dir, "/usr") || path_below(dir, "/etc") ||
+					  !strcmp(dir, "/tmp")));
 
 	policy_unset(policy, KEY_IMAGE);
 	policy_unset(policy, KEY_WORKSPACE_AT);
 	if (set(policy, KEY_WORKSPACE_MODE, "", scratch ? "scratch" : "none", err) < 0 ||
-	    set(policy, KEY_WORKSPACE_AT, "--workdir", scratch ? folder : NULL, err) < 0 ||
+	    set(policy, KEY_WORKSPACE_AT, "--workdir", scratch ? dir : NULL, err) < 0 ||
 	    set(policy, KEY_IMAGE, "the image", host ? NULL : image, err) < 0)
 		return -1;
 	return set(policy, host ? KEY_USER : KEY_IMAGE_USER, "--user", flags->user, err);

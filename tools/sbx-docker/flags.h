@@ -6,7 +6,7 @@
 #include "tools/sbx-docker/docker.h"
 
 struct flags {
-	const char *detach, *interactive, *tty, *folder, *user;
+	const char *detach, *interactive, *tty, *dir, *user;
 	const char *remove, *name, *entrypoint, *hostname, *network, *platform, *pull, *read_only;
 	const char *memory, *cpus, *pids, *init, *refused[4];
 	struct buffer env, volumes, ports, labels, ulimits;

@@ -3,7 +3,7 @@
 
 #include "base/fd.h"
 #include "base/tree.h"
-#include "runtime/init/init.h"
+#include "runtime/protocol/init.h"
 
 static json_t *get_image(const char *name, const char *pull, struct sbx_error *err)
 {
@@ -81,7 +81,7 @@ static int prepare(struct setup *setup, const struct flags *flags, const char *i
 				"write SOFT[:HARD], within the caller's own hard limit");
 	for_each_string(source, &setup->sources)
 		if (access(source, F_OK) < 0 && errno == ENOENT)
-			tree_make_folders(source, 0755);
+			tree_make_dirs(source, 0755);
 	return 0;
 }
 
@@ -90,8 +90,8 @@ static int create(struct call *call, struct flags *flags, const char *image, str
 {
 	CLEANUP(setup_free) struct setup setup = { 0 };
 
-	buffer_printf(&flags->labels, LABEL_IMAGE "=%s%c" LABEL_FOLDER "=%s%c", image, 0,
-		      flags->folder ? flags->folder : "", 0);
+	buffer_printf(&flags->labels, LABEL_IMAGE "=%s%c" LABEL_DIR "=%s%c", image, 0,
+		      flags->dir ? flags->dir : "", 0);
 
 	auto_free const char **labels = strings_vector(&flags->labels);
 
@@ -108,7 +108,7 @@ static int create(struct call *call, struct flags *flags, const char *image, str
 			flags->name);
 	if (!call->sandbox)
 		return -1;
-	return flags->folder ? sbx_file_make_folder(call->sandbox, flags->folder, &call->err) : 0;
+	return flags->dir ? sbx_file_make_folder(call->sandbox, flags->dir, &call->err) : 0;
 }
 
 int docker_run(struct call *call)
@@ -133,7 +133,7 @@ int docker_run(struct call *call)
 		return fail(&call->err, EINVAL, "Error response from daemon: no command specified");
 
 	auto_free const char **argv = strings_vector(&words);
-	struct remote_command command = { argv, .cwd = flags.folder,
+	struct remote_command command = { argv, .cwd = flags.dir,
 					  .timeout_ms = flags.detach ? COMMAND_NO_TIMEOUT : 0,
 					  .role = flags.remove ? ROLE_LAST : ROLE_MAIN };
 	int status = create(call, &flags, call->operands[0], &env);
@@ -143,8 +143,7 @@ int docker_run(struct call *call)
 	bool missing =
 		status == 0 && flags.detach &&
 		container_lacks(call->sandbox, argv[0],
-				flags.folder ? flags.folder : json_text_in(image, "folder", ""),
-				&env);
+				flags.dir ? flags.dir : json_text_in(image, "folder", ""), &env);
 
 	if (status == 0 && !missing)
 		status = start(call, &flags, &command);
@@ -172,8 +171,8 @@ int docker_exec(struct call *call)
 	json_auto_t *record = container_find(call, call->operands[0]);
 	auto_free const char **env = strings_vector(&flags.env);
 	const char *state = json_text_in(record, "state", "");
-	const char *folder =
-		json_string_value(json_object_get(json_object_get(record, "labels"), LABEL_FOLDER));
+	const char *dir =
+		json_string_value(json_object_get(json_object_get(record, "labels"), LABEL_DIR));
 
 	if (!record)
 		return -1;
@@ -183,5 +182,5 @@ int docker_exec(struct call *call)
 						    : "paused, unpause the container before exec");
 	return start(call, &flags,
 		     &(struct remote_command){ (const char *const *)call->operands + 1, env,
-					       flags.folder ? flags.folder : folder });
+					       flags.dir ? flags.dir : dir });
 }

@@ -6,9 +6,9 @@
 /* clang-format off */
 static const struct verb verbs[] = {
 	{ "diff", "[OPTIONS] ID", "Show the changes of a cow workspace", 1, 1, store_diff },
-	{ "apply", "[OPTIONS] ID [PATH...]", "End the sandbox, and make its changes in the real folder", 1, -1, store_apply },
+	{ "apply", "[OPTIONS] ID [PATH...]", "End the sandbox, and make its changes in the real directory", 1, -1, store_apply },
 	{ "discard", "ID...", "End the sandbox, and throw its changes away", 1, -1, store_discard },
-	{ "image import", "[OPTIONS] NAME SOURCE", "Import an OCI layout, a docker save archive, a tarball or a folder", 2, 2, image_import },
+	{ "image import", "[OPTIONS] NAME SOURCE", "Import an OCI layout, a docker save archive, a tarball or a directory", 2, 2, image_import },
 	{ "image pull", "[OPTIONS] REFERENCE [NAME]", "Fetch an image from a registry, with skopeo", 1, 2, image_pull },
 	{ "image ls", "[OPTIONS]", "List images", 0, 0, image_list },
 	{ "image rm", "NAME...", "Remove images; layers that are in use stay", 1, -1, image_remove },
@@ -21,7 +21,7 @@ static int serve_library(void)
 	auto_message request = { 0 };
 	struct call call = { 0 };
 
-	if (channel_receive(CONTROL_CHANNEL, &request) <= 0) {
+	if (channel_receive(HELPER_CHANNEL, &request) <= 0) {
 		fputs("sbx-store: this is a part of sbx; use sbx-ctl\n", stderr);
 		return 1;
 	}
@@ -32,13 +32,13 @@ static int serve_library(void)
 
 	call.argc = (int)strings_count(&words);
 	call.argv = (char **)argv;
-	if (argv && request.type == CONTROL_STORE && request.fd_count &&
+	if (argv && request.type == REQUEST_STORE && request.fd_count &&
 	    dup2(request.fds[0], STDOUT_FILENO) >= 0)
 		status = verbs_run(verbs, &call);
 	if (status < 0)
-		channel_post(CONTROL_CHANNEL, CONTROL_FAILED, WITH_BODY(call.err));
+		channel_post(HELPER_CHANNEL, REPLY_FAILED, WITH_BODY(call.err));
 	else
-		channel_post(CONTROL_CHANNEL, CONTROL_DONE);
+		channel_post(HELPER_CHANNEL, REPLY_DONE);
 	return 0;
 }
 

@@ -81,7 +81,7 @@ int changes_seize(struct changes *changes, struct sbx_error *err)
 
 	sbx_sandbox_free(sandbox);
 	/* A listing, or an apply that has just been killed, may hold it for a moment more. */
-	for (int waited_ms = 0; status == 0 && flock(changes->folder, LOCK_EX | LOCK_NB) < 0;
+	for (int waited_ms = 0; status == 0 && flock(changes->dir, LOCK_EX | LOCK_NB) < 0;
 	     waited_ms++) {
 		if (waited_ms == 2000)
 			return fail(
@@ -103,7 +103,7 @@ int store_discard(struct call *call)
 		/* A record that is damaged can still be thrown away. */
 		if ((changes_open(&changes, *id, &call->err) < 0 && call->err.code != EBADMSG) ||
 		    changes_seize(&changes, &call->err) < 0 ||
-		    store_release(changes.store, changes.id.text, &changes.folder, &call->err) < 0)
+		    store_release(changes.store, changes.id.text, &changes.dir, &call->err) < 0)
 			return -1;
 	}
 	return 0;

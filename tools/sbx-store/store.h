@@ -6,7 +6,7 @@
 
 #include <sys/stat.h>
 
-#include "runtime/store/store.h"
+#include "store/store.h"
 #include "tools/common/verbs.h"
 
 verb_handler store_diff, store_apply, store_discard;
@@ -15,13 +15,13 @@ verb_handler image_import, image_pull, image_list, image_remove;
 /* A record that a later sbx wrote is neither replaced nor removed. */
 int image_check_format(const char *store, const char *file, struct sbx_error *err);
 
-/* One path where the sandbox's view differs from the host's folder as it is now. */
+/* One path where the sandbox's view differs from the host's directory as it is now. */
 struct change {
 	const char *path;          /* from the workspace */
 	struct stat before, after; /* a mode of 0 where there is nothing */
 	const char *same_as; /* an earlier path that is a hard link to the same file, or NULL */
 	bool withheld;       /* the host would run it, or it decides a later run's policy */
-	bool in_replaced;    /* a folder above it stands in for the host's whole folder */
+	bool in_replaced;    /* a directory above it stands in for the host's whole directory */
 	bool chosen;
 };
 
@@ -30,11 +30,11 @@ struct changes {
 	struct sandbox_id id;
 	const char *store, *workspace;
 	json_t *record;
-	int folder, upper, host;
+	int dir, upper, host;
 	struct change *all; /* in an order in which they can be made */
 	size_t count;
 	void *links;
-	char draft[32]; /* the name of a file that apply is writing */
+	char temp[32]; /* the name of a file that apply is writing */
 };
 
 /* changes.c. However the first goes, changes_close is due. */
@@ -48,7 +48,7 @@ const char *change_kind(const struct change *change);
 json_t *change_describe(const struct change *change);
 
 /* A file's bytes, or what a link says, for the caller to free. */
-char *changes_read(int top, const char *path, const struct stat *status, size_t most, size_t *size,
+char *changes_read(int top, const char *path, const struct stat *status, size_t max, size_t *size,
 		   struct sbx_error *err);
 
 /* patch.c */
@@ -61,9 +61,9 @@ enum {
 
 struct unpacking {
 	int source;  /* a tar archive, perhaps compressed */
-	int target;  /* an empty folder */
+	int target;  /* an empty directory */
 	bool ranged; /* owners are kept; otherwise all is the caller's */
-	uint64_t most_bytes;
+	uint64_t max_bytes;
 	const char *label; /* for progress */
 	bool has_digest;   /* which will show a cut, so it may be empty or lack its last padding */
 	/* What it found. */
@@ -81,9 +81,9 @@ static inline bool digest_is_sound(const char *hex)
 	return hex && strlen(hex) == DIGEST_ROOM - 1 && !hex[strspn(hex, "0123456789abcdef")];
 }
 
-/* source.c: what an OCI layout or a `docker save` folder says of its image. */
+/* source.c: what an OCI layout or a `docker save` directory says of its image. */
 enum {
-	MOST_LAYERS = 128
+	MAX_LAYERS = 128
 };
 
 struct source_layer {
@@ -98,10 +98,10 @@ struct source {
 	size_t count;
 };
 
-bool source_is_image(int folder);
-int source_read(int folder, const char *tag, struct source *source, struct arena *arena,
+bool source_is_image(int dir);
+int source_read(int dir, const char *tag, struct source *source, struct arena *arena,
 		struct sbx_error *err);
-int source_open(int folder, const char *path, struct sbx_error *err);
+int source_open(int dir, const char *path, struct sbx_error *err);
 
 /* A small file as a sandbox would see it, or NULL. The layers are unpacked, and lowest first. */
 FILE *source_open_table(const int *layers, size_t count, const char *path);

@@ -1,1 +1,0 @@
-cgroups = static_library('cgroups', 'groups.c', 'probe.c', 'scope.c', include_directories: top)

@@ -1,0 +1,187 @@
+/* The library's connections to supervisors. Runs in a host that may have any number of threads. */
+#include "libsbx/client.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+
+#include "base/process.h"
+
+/* The host's descriptors, signal handling and session all stay behind. Returns an errno value. */
+static int spawn(const char *path, int connection, pid_t *pid)
+{
+	CLEANUP(posix_spawn_file_actions_destroy) posix_spawn_file_actions_t actions;
+	CLEANUP(posix_spawnattr_destroy) posix_spawnattr_t attributes;
+	sigset_t none, all;
+	int error;
+
+	sigemptyset(&none);
+	sigfillset(&all);
+	posix_spawn_file_actions_init(&actions);
+	posix_spawnattr_init(&attributes);
+	posix_spawnattr_setsigmask(&attributes, &none);
+	posix_spawnattr_setsigdefault(&attributes, &all);
+	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK |
+						      POSIX_SPAWN_SETSIGDEF);
+	if ((error = posix_spawn_file_actions_adddup2(&actions, connection, HELPER_CHANNEL)) ||
+	    (error = posix_spawn_file_actions_addclosefrom_np(&actions, HELPER_CHANNEL + 1)) ||
+	    (error = posix_spawn_file_actions_addopen(&actions, 0, "/dev/null", O_RDWR, 0)) ||
+	    (error = posix_spawn_file_actions_adddup2(&actions, 0, 1)) ||
+	    (error = posix_spawn_file_actions_adddup2(&actions, 0, 2)))
+		return error;
+	return posix_spawn(pid, path, &actions, &attributes,
+			   (char *[]){ strrchr(path, '/') + 1, NULL }, environ);
+}
+
+int connection_start_helper(const char *name, const struct message *request, struct message *answer,
+			    struct sbx_error *err)
+{
+	char path[PATH_MAX];
+	int ends[2];
+	pid_t pid;
+
+	if (client_find_helper(name, path, err) < 0)
+		return -1;
+	if (channel_pair(ends) < 0)
+		return fail_errno(err, "make a channel");
+
+	auto_fd ours = ends[0];
+	auto_fd theirs = ends[1];
+
+	if (channel_send(ours, request) < 0 || (errno = spawn(path, theirs, &pid)))
+		return fail_errno(err, "start %s", path);
+	fd_close(&theirs);
+	/* A supervisor forks and leaves at once. Later, a host that reaps for itself could have
+	 * reused its id. */
+	process_reap(pid);
+	return connection_receive(NULL, ours, answer, err) < 0 ? -1 : fd_take(&ours);
+}
+
+struct sbx_sandbox *connection_new_handle(struct sbx_error *err)
+{
+	struct sbx_sandbox *sandbox = malloc(sizeof(*sandbox));
+
+	if (!sandbox)
+		return fail_null(fail_memory(err));
+	*sandbox = (struct sbx_sandbox){ .state = -1,
+					 .user = getpid(),
+					 .mutex = PTHREAD_MUTEX_INITIALIZER };
+	return sandbox;
+}
+
+struct sbx_sandbox *connection_find(const char *wanted, struct sbx_error *err)
+{
+	struct sbx_sandbox *sandbox = connection_new_handle(err);
+
+	if (!sandbox)
+		return NULL;
+	sandbox->persistent = true;
+	if ((sandbox->state = state_open(err)) < 0 ||
+	    state_find(sandbox->state, wanted, &sandbox->id, err) < 0) {
+		sbx_sandbox_free(sandbox);
+		return NULL;
+	}
+	return sandbox;
+}
+
+/* After a fork, parent and child would read each other's answers. */
+static bool may_keep_connections(const struct sbx_sandbox *sandbox)
+{
+	return sandbox->user == getpid();
+}
+
+static int take_idle(struct sbx_sandbox *sandbox)
+{
+	int connection = -1;
+
+	if (!may_keep_connections(sandbox))
+		return -1;
+	pthread_mutex_lock(&sandbox->mutex);
+	if (sandbox->idle_count)
+		connection = sandbox->idle[--sandbox->idle_count];
+	pthread_mutex_unlock(&sandbox->mutex);
+	return connection;
+}
+
+void connection_release(struct sbx_sandbox *sandbox, int *connection)
+{
+	if (*connection >= 0 && may_keep_connections(sandbox)) {
+		pthread_mutex_lock(&sandbox->mutex);
+		if (sandbox->idle_count < MAX_IDLE_CONNECTIONS)
+			sandbox->idle[sandbox->idle_count++] = fd_take(connection);
+		pthread_mutex_unlock(&sandbox->mutex);
+	}
+	fd_close(connection);
+}
+
+int connection_explain(const struct sbx_sandbox *sandbox, struct sbx_error *err)
+{
+	if (!sandbox || !sandbox->persistent)
+		return fail(err, EPIPE, "sbx's helper process has ended");
+	return state_explain_absence(sandbox->state, sandbox->id.text, err);
+}
+
+int connection_send(struct sbx_sandbox *sandbox, const struct message *request,
+		    struct sbx_error *err)
+{
+	for (;;) {
+		auto_fd connection = take_idle(sandbox);
+		bool fresh = connection < 0;
+
+		if (fresh && !sandbox->persistent)
+			return connection_explain(sandbox, err);
+		if (fresh &&
+		    (connection = state_connect(sandbox->state, sandbox->id.text, err)) < 0)
+			return -1;
+		if (channel_send(connection, request) == 0)
+			return fd_take(&connection);
+		if (errno != EPIPE && errno != ECONNRESET)
+			return fail_errno(err, "send a request to the sandbox");
+		/* It was turned away, and the reason is waiting to be read. */
+		if (fresh)
+			return fd_take(&connection);
+	}
+}
+
+int connection_receive(struct sbx_sandbox *sandbox, int connection, struct message *answer,
+		       struct sbx_error *err)
+{
+	int status = channel_receive(connection, answer);
+
+	if (status == 0 || (status < 0 && errno == ECONNRESET))
+		return connection_explain(sandbox, err);
+	if (status < 0)
+		return fail_errno(err, "hear from the sandbox");
+	if (answer->type == REPLY_FAILED)
+		return message_failure(answer, err);
+	if (answer->type >> 16 != PROTOCOL_VERSION)
+		return fail(
+			err, SBX_ERROR_VERSION,
+			"the sandbox speaks version %u of the control protocol, and this client version %d",
+			answer->type >> 16, PROTOCOL_VERSION);
+	return 0;
+}
+
+int connection_ask(struct sbx_sandbox *sandbox, const struct message *request,
+		   struct message *answer, struct sbx_error *err)
+{
+	auto_message unwanted = { 0 };
+	auto_fd connection = connection_send(sandbox, request, err);
+
+	if (connection < 0 ||
+	    connection_receive(sandbox, connection, answer ? answer : &unwanted, err) < 0)
+		return -1;
+	connection_release(sandbox, &connection);
+	return 0;
+}
+
+void connection_discard(int connection, struct streams *streams)
+{
+	struct message notice = { REQUEST_DISCARD };
+
+	for (int stream = 1; stream <= 2; stream++)
+		if (streams->relays[stream].from.fd >= 0)
+			notice.fds[notice.fd_count++] = streams->relays[stream].from.fd;
+	if (notice.fd_count)
+		channel_send(connection, &notice);
+}

@@ -1,1 +1,0 @@
-ns = static_library('ns', 'ns.c', 'ranges.c', include_directories: top)

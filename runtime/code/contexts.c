@@ -1,0 +1,404 @@
+/*
+ * Runs code. A language with a driver gets a context: an interpreter that stays, as one long task,
+ * and takes calls on a socket. It runs the caller's code, so all that it says is checked and
+ * bounded; at worst it spoils its own answers.
+ */
+#include "runtime/server/server.h"
+
+#include <signal.h>
+
+#include <sys/socket.h>
+
+#include "base/fd.h"
+#include "base/text.h"
+#include "runtime/policy/languages.h"
+
+enum {
+	MAX_CONTEXTS = 16,
+	MAX_ANSWER_BYTES = 12 << 20,
+	GRACE_MS = 2000,
+	READ_BYTES = 64 << 10
+};
+
+struct context {
+	LIST_ENTRY(context) siblings;
+	struct server *server;
+	char name[160];    /* the language, and what the caller calls it */
+	char *dir;         /* that it was started in */
+	struct job *job;   /* NULL while it has no interpreter */
+	bool lost;         /* and the next answer is to say so */
+	bool deaf;         /* its channel is gone, and it is about to be */
+	uint32_t installs; /* that it has been told of */
+	struct watch channel, clock;
+	struct relay sending;
+	struct buffer heard;
+	/* The call under way. */
+	bool busy;
+	struct engagement caller;
+	json_int_t call;
+	uint64_t started_us, timeout_ms;
+	enum sbx_ending interrupted_for;
+	struct buffer files;
+};
+
+static void interrupt(struct context *context, enum sbx_ending why)
+{
+	if (context->interrupted_for != SBX_ENDED_EXIT)
+		return;
+	context->interrupted_for = why;
+	task_signal(&context->job->task, SIGINT);
+	timer_set(&context->clock, GRACE_MS);
+}
+
+static void tick(struct watch *clock)
+{
+	struct context *context = CONTAINER_OF(clock, struct context, clock);
+
+	timer_set(clock, 0);
+	if (context->interrupted_for == SBX_ENDED_EXIT && !context->deaf)
+		interrupt(context, SBX_ENDED_TIMEOUT);
+	else
+		task_kill(&context->job->task, SBX_ENDED_CANCELLED);
+}
+
+static void nudge(struct engagement *caller, int signal)
+{
+	struct context *context = CONTAINER_OF(caller, struct context, caller);
+
+	if (signal)
+		task_signal(&context->job->task, signal);
+	else
+		interrupt(context, SBX_ENDED_CANCELLED);
+}
+
+/* Clients decode it, or pass it on to a model. */
+static bool is_base64(const json_t *data)
+{
+	static const char digits[] =
+		"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+	const char *text = json_string_value(data);
+	size_t size = json_string_length(data), plain = text ? strspn(text, digits) : 0;
+
+	return plain && size % 4 == 0 && size - plain <= 2 &&
+	       strspn(text + plain, "=") == size - plain;
+}
+
+static json_t *describe_figures(const json_t *figures)
+{
+	json_t *list = json_array(), *data;
+	size_t index;
+
+	json_array_foreach(figures, index, data)
+		if (is_base64(data))
+			json_array_append_new(
+				list, json_pack("{ss sO}", "mime_type", "image/png", "data", data));
+	return list;
+}
+
+/* `answer` is the driver's, or NULL if it died. */
+static void end_call(struct context *context, struct result *result, const json_t *answer)
+{
+	struct server *server = context->server;
+	const char *name = NULL, *message = NULL, *traceback = NULL;
+	bool raised = json_unpack(json_object_get(answer, "exception"), "{ss ss ss}", "name", &name,
+				  "message", &message, "traceback", &traceback) == 0;
+	json_t *value = json_object_get(answer, "value");
+	json_auto_t *extra = json_pack(
+		"{sO? so? so so}", "value", json_is_string(value) ? value : NULL, "exception",
+		raised ? json_pack("{ss ss ss}", "name", name, "message", message, "traceback",
+				   traceback)
+		       : NULL,
+		"figures", describe_figures(json_object_get(answer, "figures")), "output_files",
+		outputs_since(server, context->dir, &context->files));
+	auto_free char *text = json_dumps(extra, JSON_COMPACT);
+
+	buffer_printf(&result->extra, "%s", text ? text : "{}");
+	if (context->interrupted_for != SBX_ENDED_EXIT) {
+		result->summary.ended = context->interrupted_for;
+		result->summary.exit_code = -1;
+		result->summary.signal = answer ? SIGINT : SIGKILL;
+	}
+	if (context->interrupted_for == SBX_ENDED_TIMEOUT)
+		sandbox_deny_to(&server->sandbox, result, DENIED_TIMEOUT, "timeout",
+				text_of_ms(context->timeout_ms).text, 1);
+	result->summary.wall_us = clock_now_us() - context->started_us;
+	result->summary.state = context->lost || !answer ? STATE_LOST : STATE_KEPT;
+	engagement_end(&context->caller, result);
+	timer_set(&context->clock, 0);
+	context->busy = context->lost = false;
+	server->resting_contexts++;
+	server->turn_is_free = true;
+	manage_note_activity(server);
+}
+
+static uint64_t count_of(const json_t *answer, const char *name)
+{
+	json_int_t count = json_integer_value(json_object_get(answer, name));
+
+	return count > 0 ? (uint64_t)count : 0;
+}
+
+/* The driver flushed its streams before it answered, so the call's output is in the pipes by now.
+ */
+static void take_answer(struct context *context, const json_t *answer)
+{
+	struct job *job = context->job;
+	struct result *result = &job->task.result;
+
+	if (!context->busy || json_integer_value(json_object_get(answer, "call")) != context->call)
+		return;
+	relay_pump(&job->relays[0]);
+	relay_pump(&job->relays[1]);
+	result_note_dropped(result, job->relays[0].dropped + job->relays[1].dropped,
+			    policy_number(&context->server->policy, KEY_OUTPUT));
+	egress_collect(&context->server->sandbox, REPORT_NOW);
+	overmounts_move_unexpected(&context->server->sandbox);
+	result->summary.exit_code = (int32_t)(count_of(answer, "status") & 0xff);
+	result->summary.cpu_us = count_of(answer, "cpu_us");
+	result->summary.peak_bytes = count_of(answer, "peak_bytes");
+	end_call(context, result, answer);
+	result_free(result);
+	*result = (struct result){ 0 };
+	sandbox_begin_result(&context->server->sandbox, result);
+	job_reset_output(job);
+}
+
+/* A line that is not the answer to this call is the code's own doing, and is passed over. */
+static void hear(struct watch *channel)
+{
+	struct context *context = CONTAINER_OF(channel, struct context, channel);
+	struct buffer *heard = &context->heard;
+	char *room = heard->size < MAX_ANSWER_BYTES ? buffer_reserve(heard, READ_BYTES) : NULL;
+	ssize_t got = room ? recv(channel->fd, room, READ_BYTES, MSG_DONTWAIT) : 0;
+	char *start = heard->data, *end = room;
+
+	if (got < 0 && errno == EAGAIN)
+		return;
+	if (got <= 0) {
+		watch_close(channel);
+		/* Most likely it is ending, and its own status says more than ours would. */
+		context->deaf = true;
+		timer_set(&context->clock, room ? GRACE_MS : 1);
+		return;
+	}
+	buffer_grow(heard, (size_t)got);
+	for (; (end = memchr(end, '\n', heard->size - (size_t)(end - heard->data)));
+	     start = ++end) {
+		json_auto_t *answer =
+			end > start ? json_loadb(start, (size_t)(end - start), JSON_ALLOW_NUL, NULL)
+				    : NULL;
+
+		if (answer)
+			take_answer(context, answer);
+	}
+	memmove(heard->data, start, heard->size -= (size_t)(start - heard->data));
+}
+
+void context_ended(struct job *job)
+{
+	struct context *context = job->context;
+
+	if (context->busy)
+		end_call(context, &job->task.result, NULL);
+	context->server->resting_contexts--;
+	context->job = NULL;
+	/* One that never started had no state to lose. */
+	context->lost = !job->task.result.error.size;
+	context->deaf = false;
+	context->server->turn_is_free = true;
+	timer_set(&context->clock, 0);
+	watch_close(&context->channel);
+	relay_close(&context->sending);
+	buffer_free(&context->heard);
+}
+
+static struct context *find_context(struct server *server, const char *language, const char *called,
+				    struct sbx_error *err)
+{
+	struct context *context;
+	char name[sizeof(context->name)];
+	size_t count = 0;
+
+	snprintf(name, sizeof(name), "%.64s %.64s", language, called);
+	LIST_FOREACH(context, &server->contexts, siblings) {
+		if (!strcmp(context->name, name))
+			return context;
+		count++;
+	}
+	if (count == MAX_CONTEXTS || strlen(called) > 64 || !(context = malloc(sizeof(*context)))) {
+		error_set(err, EAGAIN,
+			  "a sandbox has up to %d contexts, with names of up to 64 bytes",
+			  MAX_CONTEXTS);
+		return NULL;
+	}
+	*context = (struct context){ .server = server,
+				     .channel = watch_of(server->loop, -1, hear),
+				     .clock = watch_of(server->loop, -1, tick),
+				     .sending = relay_none(),
+				     .caller.nudge = nudge };
+	memcpy(context->name, name, sizeof(name));
+	LIST_INSERT_HEAD(&server->contexts, context, siblings);
+	return context;
+}
+
+/* Runs a language's command, with the code as one more word. */
+static struct job *start_language(struct server *server, const struct message *request,
+				  const struct language *language, const char *code, int channel,
+				  struct sbx_error *err)
+{
+	auto_buffer words = { 0 };
+
+	strings_add_words(&words, language->command);
+	strings_add(&words, code);
+
+	auto_free const char **argv = words.failed ? NULL : strings_vector(&words);
+
+	if (argv)
+		return jobs_start_own(server, request, argv, channel, err);
+	(void)fail_memory(err);
+	return NULL;
+}
+
+static int start_interpreter(struct context *context, const struct message *request,
+			     const struct language *language, struct sbx_error *err)
+{
+	struct server *server = context->server;
+	const char *cwd = (const char *)request->data + sizeof(struct command_header);
+	auto_free char *driver = plan_read_helper(&server->plan, language->driver, err);
+	struct buffer dir = { 0 };
+	int ends[2];
+
+	if (!driver)
+		return -1;
+	buffer_printf(&dir, "%s/%s", *cwd == '/' ? "" : server->plan.cwd, cwd);
+	free(context->dir);
+	context->dir = dir.data;
+	if (dir.failed || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+		return fail_errno(err, "make a channel to the interpreter");
+	context->channel.fd = ends[0];
+	if (watch_set(&context->channel, EPOLLIN) < 0)
+		error_set_errno(err, "watch the interpreter");
+	else
+		context->job = start_language(server, request, language, driver, ends[1], err);
+	close(ends[1]);
+	if (!context->job) {
+		watch_close(&context->channel);
+		return -1;
+	}
+	context->job->context = context;
+	server->resting_contexts++;
+	return 0;
+}
+
+/* What the socket has no room for follows as the interpreter reads. If it has died, that is heard.
+ */
+static int send_call(struct context *context, const char *code, struct sbx_error *err)
+{
+	uint32_t installs = context->server->install.finished;
+	json_auto_t *call = json_pack("{sI ss sb}", "call", ++context->call, "code", code,
+				      "refresh", installs != context->installs);
+	auto_free char *line = json_dumps(call, JSON_COMPACT | JSON_ENSURE_ASCII);
+
+	if (!line)
+		return fail(err, EINVAL, "the code is not UTF-8");
+
+	size_t size = strlen(line) + 1;
+
+	context->installs = installs;
+	line[size - 1] = '\n';
+
+	ssize_t sent = send(context->channel.fd, line, size, MSG_DONTWAIT | MSG_NOSIGNAL);
+
+	if (sent == (ssize_t)size || (sent < 0 && errno != EAGAIN))
+		return 0;
+	sent = sent < 0 ? 0 : sent;
+	relay_close(&context->sending);
+
+	int rest = fd_of_memory(line + sent, size - (size_t)sent);
+
+	if (rest < 0 || relay_start(&context->sending, context->server->loop, rest,
+				    dup(context->channel.fd)) < 0)
+		return fail_errno(err, "send the code");
+	return 0;
+}
+
+static int begin_call(struct context *context, struct client *client, const struct message *request,
+		      const char *code, struct sbx_error *err)
+{
+	const struct command_header *header = request->data;
+	struct server *server = context->server;
+
+	buffer_free(&context->files);
+	outputs_note(server, context->dir, &context->files);
+	context->started_us = clock_now_us();
+	if (send_call(context, code, err) < 0)
+		return -1;
+	context->timeout_ms = header->timeout_ms ? header->timeout_ms
+						 : policy_number(&server->policy, KEY_TIMEOUT);
+	context->interrupted_for = SBX_ENDED_EXIT;
+	context->busy = true;
+	server->resting_contexts--;
+	client_engage(client, &context->caller);
+	if (context->timeout_ms < COMMAND_NO_TIMEOUT &&
+	    timer_set(&context->clock, context->timeout_ms) < 0)
+		interrupt(context, SBX_ENDED_CANCELLED);
+	return 0;
+}
+
+/* The request's words are the language, the context's name, and the code. */
+int contexts_run(struct client *client, struct message *request, struct sbx_error *err)
+{
+	struct server *server = client->server;
+	const struct command_header *header = command_check(request, &(size_t){ 0 });
+	struct buffer strings = message_strings(request, sizeof(*header));
+	auto_buffer all = { 0 }, names = { 0 };
+
+	if (!header || header->argument_count != 3)
+		return fail(err, EBADMSG, "received a malformed request to run code");
+	languages_list(&server->policy, &all, &names);
+
+	const char *wanted = strings_next(&strings, strings.data),
+		   *called = strings_next(&strings, wanted);
+	const char *code = strings_next(&strings, called);
+	const struct language *language = languages_find(&all, wanted, err);
+
+	if (!language)
+		return -1;
+	if (!languages_permit(&server->policy, language))
+		return client_refuse(client, DENIED_LANGUAGE, language->name);
+	if (!language->command)
+		return fail(err, ENOTSUP,
+			    "sbx does not know how to run %s; say how in known_languages.commands",
+			    language->name);
+	if (!language->driver) {
+		struct job *job = start_language(server, request, language, code, -1, err);
+
+		if (job)
+			client_engage(client, &job->owner);
+		return job ? 0 : -1;
+	}
+	struct context *context = find_context(server, language->name, called, err);
+
+	if (!context)
+		return -1;
+	if (context->busy || context->deaf)
+		return client_defer(client, request);
+	if (server->sandbox.paused)
+		return fail(err, EBUSY, "the sandbox is paused; resume it first");
+	if ((!context->job && start_interpreter(context, request, language, err) < 0) ||
+	    audit_command(&server->sandbox, "code", context->job->task.id, request, err) < 0)
+		return -1;
+	return begin_call(context, client, request, code, err);
+}
+
+void contexts_close(struct server *server)
+{
+	for (struct context *context = LIST_FIRST(&server->contexts), *next; context;
+	     context = next) {
+		next = LIST_NEXT(context, siblings);
+		watch_close(&context->clock);
+		buffer_free(&context->files);
+		free(context->dir);
+		free(context);
+	}
+}

@@ -1,0 +1,173 @@
+/* Collects a result within fixed bounds, and carries it between processes. */
+#include "runtime/protocol/result.h"
+
+#include <ctype.h>
+
+#include "base/text.h"
+#include "runtime/protocol/init.h"
+
+#define PARTS(result)                                                                           \
+	{                                                                                       \
+		&(result)->denials, &(result)->traffic, &(result)->published, &(result)->error, \
+			&(result)->principal, &(result)->extra, &(result)->output[0],           \
+			&(result)->output[1]                                                    \
+	}
+
+enum {
+	PART_COUNT = 8,
+	CHECKED_PARTS = 4,
+	MAX_OUTPUT_BYTES = 48 << 20
+};
+
+void result_free(struct result *result)
+{
+	struct buffer *parts[] = PARTS(result);
+
+	for (size_t i = 0; i < PART_COUNT; i++)
+		buffer_free(parts[i]);
+}
+
+size_t result_output_room(uint64_t limit)
+{
+	return limit && limit < MAX_OUTPUT_BYTES ? limit : MAX_OUTPUT_BYTES;
+}
+
+void result_fail(struct result *result, const struct sbx_error *err)
+{
+	result->summary.ended = SBX_ENDED_ERROR;
+	result->summary.exit_code = STATUS_REFUSED;
+	result->summary.signal = 0;
+	buffer_free(&result->error);
+	buffer_printf(&result->error, "%s", err->message);
+}
+
+#define COPY_SAFELY(field, text) \
+	text_escape(field, sizeof(field), text, strnlen(text, sizeof(field) - 1))
+
+struct denial result_deny(struct result *result, unsigned reason, const char *target,
+			  const char *detail, uint64_t count)
+{
+	struct denial denial = { .count = count, .reason = reason };
+
+	COPY_SAFELY(denial.target, target);
+	COPY_SAFELY(denial.detail, detail);
+	for_each_item(struct denial, known, &result->denials)
+		if (known->reason == reason && !strcmp(known->target, denial.target)) {
+			known->count += count;
+			return denial;
+		}
+	/* A flood of refused names must not crowd out what ended the command. */
+	if (result->denials.size <
+	    (MAX_DENIALS - (reason < REFUSAL_KINDS || reason == DENIED_SYSCALL ? 16U : 0)) *
+		    sizeof(denial))
+		buffer_add(&result->denials, &denial, sizeof(denial));
+	else if (result->summary.dropped_denials < UINT32_MAX)
+		result->summary.dropped_denials++;
+	return denial;
+}
+
+static struct traffic *find_traffic(struct result *result, const char *target)
+{
+	for_each_item(struct traffic, known, &result->traffic)
+		if (!strcmp(known->target, target))
+			return known;
+	return NULL;
+}
+
+void result_add_traffic(struct result *result, const struct traffic *traffic)
+{
+	struct traffic added = *traffic, *known;
+
+	COPY_SAFELY(added.target, traffic->target);
+	COPY_SAFELY(added.failure, traffic->failure);
+	known = find_traffic(result, added.target);
+	if (!known && result->traffic.size >= GATEWAY_MAX_DESTINATIONS * sizeof(added)) {
+		snprintf(added.target, sizeof(added.target), "*");
+		known = find_traffic(result, added.target);
+	}
+	if (!known) {
+		buffer_add(&result->traffic, &added, sizeof(added));
+		return;
+	}
+	known->connections += added.connections;
+	known->failures += added.failures;
+	if (added.failures)
+		memcpy(known->failure, added.failure, sizeof(added.failure));
+	known->sent_bytes += added.sent_bytes;
+	known->received_bytes += added.received_bytes;
+}
+
+void result_note_dropped(struct result *result, uint64_t bytes, uint64_t limit)
+{
+	if (bytes)
+		result_deny(result, DENIED_OUTPUT, "output", text_of_bytes(limit).text, bytes);
+}
+
+int result_status(const struct result *result)
+{
+	if (result->summary.ended == SBX_ENDED_TIMEOUT)
+		return STATUS_TIMEOUT;
+	return result->summary.signal ? 128 + result->summary.signal : result->summary.exit_code;
+}
+
+/* On the wire: this, and then each buffer. */
+struct packed {
+	struct summary summary;
+	uint32_t sizes[PART_COUNT];
+};
+
+void result_pack(const struct result *result, struct buffer *out)
+{
+	const struct buffer *parts[] = PARTS(result);
+	struct packed head = { .summary = result->summary };
+
+	for (size_t i = 0; i < COUNT(parts); i++)
+		head.sizes[i] = (uint32_t)parts[i]->size;
+	buffer_add(out, &head, sizeof(head));
+	for (size_t i = 0; i < COUNT(parts); i++)
+		buffer_add(out, parts[i]->data, parts[i]->size);
+}
+
+static bool adopt(struct result *result, const struct result *foreign)
+{
+	struct sbx_error error;
+
+	for_each_item(struct denial, denial, &foreign->denials) {
+		if (denial->reason >= REASONS)
+			return false;
+		result_deny(result, denial->reason, denial->target, denial->detail, denial->count);
+	}
+	for_each_item(struct traffic, traffic, &foreign->traffic)
+		result_add_traffic(result, traffic);
+	buffer_add(&result->published, foreign->published.data, foreign->published.size);
+	if (foreign->error.size) {
+		error_set(&error, 0, "%s", foreign->error.data);
+		buffer_printf(&result->error, "%s", error.message);
+	}
+	for (size_t i = 0; *result->summary.kept && i < sizeof(result->summary.kept); i++)
+		if (!isxdigit((unsigned char)result->summary.kept[i]))
+			return false;
+	return result->summary.ended <= SBX_ENDED_ERROR && (unsigned)result->summary.signal < 128;
+}
+
+int result_unpack(struct result *result, const void *data, size_t size, struct sbx_error *err)
+{
+	auto_result foreign = { 0 };
+	struct buffer *checked[] = PARTS(&foreign), *parts[] = PARTS(result);
+	struct packed head;
+	size_t at = sizeof(head);
+
+	memcpy(parts, checked, CHECKED_PARTS * sizeof(struct buffer *));
+	if (size < at)
+		return fail(err, EBADMSG, "received a malformed result");
+	memcpy(&head, data, sizeof(head));
+	for (size_t i = 0; i < COUNT(parts); at += head.sizes[i++]) {
+		if (head.sizes[i] > size - at)
+			return fail(err, EBADMSG, "received a malformed result");
+		buffer_add(parts[i], (const char *)data + at, head.sizes[i]);
+		if (parts[i]->failed)
+			return fail_memory(err);
+	}
+	result->summary = head.summary;
+	return adopt(result, &foreign) ? 0 : fail(err, EBADMSG, "received a malformed result");
+}

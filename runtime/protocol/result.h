@@ -1,0 +1,103 @@
+/* How a command ended, what it used, and what it was denied. */
+#pragma once
+
+#include "base/buffer.h"
+#include "netfilter/gateway/protocol.h"
+
+/* The gateway's refusals come first. */
+enum reason {
+	DENIED_NO_NETWORK = REFUSAL_KINDS,
+	DENIED_NO_GATEWAY,
+	DENIED_MEMORY,
+	DENIED_PIDS,
+	DENIED_DISK,
+	DENIED_TIMEOUT,
+	DENIED_OUTPUT,
+	DENIED_UNEXPECTED_FILE,
+	DENIED_SYSCALL,
+	DENIED_SYSCALL_BY_NAME,
+	DENIED_UNLISTED_PROGRAM,
+	DENIED_PROGRAM,
+	DENIED_LANGUAGE,
+	DENIED_INSTALL,
+	DENIED_INSTALL_TIME,
+	DENIED_INSTALL_HOST,
+	DENIED_ONE_ID,
+	REASONS,
+};
+
+enum {
+	MAX_DENIALS = 64
+};
+
+struct denial {
+	uint64_t count;
+	uint32_t reason;
+	char target[DESTINATION_ROOM], detail[196];
+};
+
+enum context_state {
+	STATE_NONE,
+	STATE_KEPT,
+	STATE_LOST
+};
+
+struct summary {
+	uint32_t ended;
+	int32_t exit_code, signal; /* -1 and 0 where there is none */
+	uint32_t enforced, unenforced;
+	uint32_t dropped_denials; /* that found the list full */
+	uint32_t state;           /* an enum context_state */
+	char kept[12]; /* the id under which its changes are kept, without a NUL; or zeroes */
+	uint64_t wall_us, cpu_us, peak_bytes;
+};
+
+struct result {
+	struct summary summary;
+	struct buffer denials, traffic, published; /* arrays of denial, traffic and forward */
+	struct buffer error; /* why the command did not start, if it did not */
+	struct buffer principal;
+	struct buffer extra;     /* a JSON object of further fields */
+	struct buffer output[2]; /* where that was captured */
+};
+
+void result_free(struct result *result);
+
+#define auto_result CLEANUP(result_free) struct result
+
+/* Records that sbx itself failed. */
+void result_fail(struct result *result, const struct sbx_error *err);
+
+/* The texts may be hostile. Returns the denial as it was recorded. */
+struct denial result_deny(struct result *result, unsigned reason, const char *target,
+			  const char *detail, uint64_t count);
+void result_add_traffic(struct result *result, const struct traffic *traffic);
+
+/* Records that captured output went past its limit, if any was dropped. */
+void result_note_dropped(struct result *result, uint64_t bytes, uint64_t limit);
+
+/* The exit status that stands for it. */
+int result_status(const struct result *result);
+
+/* Appends a line for each thing that a person should be told, with `program: ` in front. */
+void result_explain(const struct result *result, const char *program, struct buffer *lines);
+
+/* How much output the supervisor may capture under a limit, for it to fit in one result. */
+size_t result_output_room(uint64_t limit);
+
+/* New JSON objects. */
+struct json_t *result_describe(const struct result *result);
+struct json_t *result_describe_denial(const struct denial *denial);
+struct json_t *result_describe_ending(const struct result *result);
+
+/* For the caller to free; NULL if memory ran out. */
+char *result_to_json(const struct result *result);
+
+/* A new JSON object with all but how it ended: what a whole sandbox has too. */
+struct json_t *result_describe_activity(const struct result *result);
+
+/* A new JSON array of the names of these controls. */
+struct json_t *result_describe_controls(unsigned controls);
+
+void result_pack(const struct result *result, struct buffer *out);
+int result_unpack(struct result *result, const void *data, size_t size, struct sbx_error *err);

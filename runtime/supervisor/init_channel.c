@@ -1,0 +1,170 @@
+/*
+ * The supervisor's end of the channel to init, which it does not trust. Init waits when it cannot
+ * send, so the supervisor must never wait to send without also taking in what init has to say.
+ */
+#include "runtime/supervisor/sandbox.h"
+
+#include <fcntl.h>
+#include <poll.h>
+
+enum {
+	WAIT_MS = 10000,
+	MAX_BACKLOG = 8 * MAX_COMMANDS
+};
+
+static enum reason reason_for(const struct plan *plan, const char *call)
+{
+	if (strings_hold(policy_list(plan->policy, KEY_SYSCALLS_DENY), call))
+		return DENIED_SYSCALL_BY_NAME;
+	return plan->ns.uid == 0 && !plan->ns.ranged && !strcmp(call, "setgroups") ? DENIED_ONE_ID
+										   : DENIED_SYSCALL;
+}
+
+static void hear_refusal(struct watch *watch)
+{
+	struct sandbox *sandbox = CONTAINER_OF(watch, struct sandbox, refusals);
+	char name[64];
+
+	/* If there is none, either the call was interrupted or no process is left under the filter.
+	 */
+	if (filter_answer(watch->fd, policy_list(sandbox->plan->policy, KEY_SYSCALLS_DENY), name))
+		sandbox_deny(sandbox, reason_for(sandbox->plan, name), name, "");
+	else if (poll(&(struct pollfd){ watch->fd, 0, 0 }, 1, 0) > 0)
+		watch_close(watch);
+}
+
+int init_channel_receive(struct sandbox *sandbox, struct message *message, struct sbx_error *err)
+{
+	struct buffer *backlog = &sandbox->backlog;
+	int status = backlog->size ? 1 : channel_receive(sandbox->channel.fd, message);
+
+	if (backlog->size) {
+		memcpy(message, backlog->data, sizeof(*message));
+		memmove(backlog->data, backlog->data + sizeof(*message),
+			backlog->size -= sizeof(*message));
+	}
+
+	if (status == 0 && sandbox->loss.code)
+		return fail(err, sandbox->loss.code, "%s", sandbox->loss.message);
+	if (status < 0)
+		return fail_errno(err, "hear from the sandbox's init");
+	if (status == 0)
+		return fail(err, EPIPE, "the sandbox's init has ended");
+	if (message->type == INIT_FILTER && message->fd_count && sandbox->refusals.fd < 0) {
+		sandbox->refusals.fd = message->fds[--message->fd_count];
+		if (watch_set(&sandbox->refusals, EPOLLIN) < 0)
+			return fail_errno(err, "watch the filter");
+	}
+	return message->type == INIT_FAILED ? message_failure(message, err) : 0;
+}
+
+static void hear_init(struct sandbox *sandbox)
+{
+	do {
+		auto_message message = { 0 };
+		struct sbx_error err;
+
+		if (init_channel_receive(sandbox, &message, &err) == 0)
+			task_hear(sandbox, &message);
+		else if (err.code != EAGAIN)
+			sandbox_lose(sandbox, &err);
+	} while (sandbox->backlog.size && !sandbox->lost);
+}
+
+static void hear_channel(struct watch *watch)
+{
+	hear_init(CONTAINER_OF(watch, struct sandbox, channel));
+}
+
+static void hear_backlog(struct watch *timer)
+{
+	struct sandbox *sandbox = CONTAINER_OF(timer, struct sandbox, backlog_clock);
+
+	timer_set(timer, 0);
+	if (!sandbox->lost)
+		hear_init(sandbox);
+}
+
+void init_channel_open(struct sandbox *sandbox)
+{
+	sandbox->channel = watch_of(sandbox->loop, -1, hear_channel);
+	sandbox->backlog_clock = watch_of(sandbox->loop, -1, hear_backlog);
+	sandbox->refusals = watch_of(sandbox->loop, -1, hear_refusal);
+}
+
+int init_channel_listen(struct sandbox *sandbox, struct sbx_error *err)
+{
+	if (fcntl(sandbox->channel.fd, F_SETFL, O_NONBLOCK) < 0 ||
+	    watch_set(&sandbox->channel, EPOLLIN) < 0)
+		return fail_errno(err, "listen to init");
+	return 0;
+}
+
+/* Init is under the filter too, and may be waiting on that. Returns the channel's events. */
+static int await(struct sandbox *sandbox, short events, int wait_ms)
+{
+	struct pollfd both[] = { { sandbox->channel.fd, events, 0 },
+				 { sandbox->refusals.fd, POLLIN, 0 } };
+
+	if (poll(both, COUNT(both), wait_ms) > 0 && both[1].revents)
+		hear_refusal(&sandbox->refusals);
+	return both[0].revents;
+}
+
+/* What arrives meanwhile is put by, since the caller may be in the middle of a task's affairs. */
+int init_channel_send(struct sandbox *sandbox, const struct message *message)
+{
+	uint64_t deadline_us = 0;
+	struct message heard;
+
+	while (channel_send(sandbox->channel.fd, message) < 0) {
+		if (errno != EAGAIN)
+			return -1;
+		deadline_us = deadline_us ? deadline_us : clock_now_us() + WAIT_MS * 1000ULL;
+		if (clock_now_us() > deadline_us ||
+		    sandbox->backlog.size > MAX_BACKLOG * sizeof(heard) ||
+		    !buffer_reserve(&sandbox->backlog, sizeof(heard)) ||
+		    timer_set(&sandbox->backlog_clock, 1) < 0) {
+			sandbox_doom(sandbox,
+				     &(struct sbx_error){ EPIPE,
+							  "the sandbox's init stopped answering" });
+			errno = EPIPE;
+			return -1;
+		}
+		if ((await(sandbox, POLLIN | POLLOUT, 100) & POLLIN) &&
+		    channel_receive(sandbox->channel.fd, &heard) > 0)
+			buffer_add(&sandbox->backlog, &heard, sizeof(heard));
+	}
+	return 0;
+}
+
+bool init_channel_ask(struct sandbox *sandbox, const struct message *request, int wait_ms)
+{
+	uint64_t deadline_us = clock_now_us() + (uint64_t)wait_ms * 1000;
+	struct sbx_error unused;
+
+	if (init_channel_send(sandbox, request) < 0)
+		return false;
+	while (clock_now_us() < deadline_us) {
+		auto_message message = { 0 };
+
+		if (!sandbox->backlog.size && !await(sandbox, POLLIN, wait_ms))
+			continue;
+		if (init_channel_receive(sandbox, &message, &unused) < 0)
+			return false;
+		if (message.type == INIT_DONE)
+			return true;
+		task_hear(sandbox, &message);
+	}
+	return false;
+}
+
+void init_channel_close(struct sandbox *sandbox)
+{
+	for_each_item(struct message, message, &sandbox->backlog)
+		message_release(message);
+	buffer_free(&sandbox->backlog);
+	watch_close(&sandbox->channel);
+	watch_close(&sandbox->backlog_clock);
+	watch_close(&sandbox->refusals);
+}

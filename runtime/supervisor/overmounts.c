@@ -1,0 +1,188 @@
+/*
+ * Keeps covers in place. When the host replaces a file, the kernel drops every mount on it, so the
+ * supervisor watches each cover's directory and has a short-lived helper mount it again.
+ *
+ * The watching is dnotify's. Closing an inotify descriptor waits for a grace period, longer than a
+ * whole run, and a user may have only 128 of them.
+ */
+#include "runtime/supervisor/sandbox.h"
+
+#include <linux/nsfs.h>
+#include <signal.h>
+#include <sys/random.h>
+
+#include "base/fd.h"
+#include "base/path.h"
+#include "base/process.h"
+
+static bool can_fall_off(const struct mount_op *op)
+{
+	return mount_is_overmount(op) && !op->make_target && !path_below(op->target, "/sys");
+}
+
+static void close_dirs(struct buffer *dirs)
+{
+	for_each_item(int, fd, dirs)
+		fd_close(fd);
+	buffer_free(dirs);
+}
+
+/* Watches the nearest directory above a path that exists, unless that is done already. */
+static int watch_above(struct overmounts *overmounts, const char *target, struct buffer *watched,
+		       struct sbx_error *err)
+{
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s", target);
+	for (char *slash; (slash = strrchr(path, '/')) && slash > path;) {
+		*slash = '\0';
+		if (strings_hold(watched, path))
+			return 0;
+
+		int dir = path_open_direct(overmounts->root.root, path + 1, O_RDONLY | O_DIRECTORY);
+
+		if (dir < 0 && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP))
+			continue;
+		if (dir >= 0)
+			buffer_add(&overmounts->dirs, &dir, sizeof(dir));
+		if (dir < 0 || fcntl(dir, F_NOTIFY, DN_CREATE | DN_MULTISHOT) < 0)
+			return fail_errno(err, "watch %s for changes", path);
+		strings_add(watched, path);
+		break;
+	}
+	return 0;
+}
+
+static int watch_dirs(struct sandbox *sandbox, struct sbx_error *err)
+{
+	const struct rootfs_plan *rootfs = &sandbox->plan->rootfs;
+	CLEANUP(close_dirs) struct buffer old = sandbox->overmounts.dirs;
+	auto_buffer watched = { 0 };
+
+	sandbox->overmounts.dirs = (struct buffer){ 0 };
+	for (const struct mount_op *op = rootfs->ops; op < rootfs->ops + rootfs->count; op++)
+		if (can_fall_off(op) &&
+		    watch_above(&sandbox->overmounts, op->target, &watched, err) < 0)
+			return -1;
+	return 0;
+}
+
+static int restore_from_inside(void *context, struct sbx_error *err)
+{
+	const struct sandbox *sandbox = context;
+	const struct overmounts *overmounts = &sandbox->overmounts;
+	const struct ns_plan *ns = &sandbox->plan->ns;
+	auto_fd users = ioctl(overmounts->mounts, NS_GET_USERNS);
+
+	if (users < 0 || setns(users, CLONE_NEWUSER) < 0 ||
+	    setns(overmounts->mounts, CLONE_NEWNS) < 0)
+		return fail_errno(err, "enter the sandbox's namespaces");
+	if (ns_become(ns->uid, ns->gid, err) < 0)
+		return -1;
+	return rootfs_restore_overmounts(&sandbox->plan->rootfs, &overmounts->root, err);
+}
+
+/* The helper stays outside the pid namespace, where no command can see it. */
+static int restore_overmounts(struct sandbox *sandbox, struct sbx_error *err)
+{
+	struct helper helper;
+
+	return helper_start(&helper, 0, restore_from_inside, sandbox, err) < 0
+		       ? -1
+		       : helper_finish(&helper, err);
+}
+
+static bool is_any_exposed(const struct sandbox *sandbox)
+{
+	const struct rootfs_plan *rootfs = &sandbox->plan->rootfs;
+
+	for (const struct mount_op *op = rootfs->ops; op < rootfs->ops + rootfs->count; op++)
+		if (can_fall_off(op) && rootfs_is_exposed(&sandbox->overmounts.root, op))
+			return true;
+	return false;
+}
+
+/* Watch first, and then look: whatever changes in between brings another notice. */
+static int restore(struct sandbox *sandbox, struct sbx_error *err)
+{
+	if (watch_dirs(sandbox, err) < 0)
+		return -1;
+	if (is_any_exposed(sandbox) && restore_overmounts(sandbox, err) < 0)
+		return fail_in(err, "a protected file was replaced and cannot be covered again");
+	return 0;
+}
+
+static void notice_change(struct watch *watch)
+{
+	struct sandbox *sandbox = CONTAINER_OF(watch, struct sandbox, overmounts.notices);
+	struct sbx_error err;
+
+	signals_next(watch);
+	if (sandbox->lost)
+		return;
+	if (restore(sandbox, &err) < 0)
+		sandbox_lose(sandbox, &err);
+	overmounts_move_unexpected(sandbox);
+}
+
+int overmounts_watch(struct sandbox *sandbox, struct message *root, struct sbx_error *err)
+{
+	struct overmounts *overmounts = &sandbox->overmounts;
+
+	if (root->fd_count != 3)
+		return fail(err, EBADMSG, "init did not hand over its root");
+	overmounts->root = (struct rootfs){ fd_take(&root->fds[0]), fd_take(&root->fds[1]) };
+	overmounts->mounts = fd_take(&root->fds[2]);
+	overmounts->notices = watch_of(sandbox->loop, -1, notice_change);
+	if (signals_watch(&overmounts->notices, (const int[]){ SIGIO, 0 }) < 0)
+		return fail_errno(err, "watch for changes");
+	return restore(sandbox, err);
+}
+
+/* The directory is pinned, but its owner, and so a command, may have closed it to stop this. */
+static int rename_in(const char *parent, const char *from, const char *to)
+{
+	auto_fd dir = path_open_direct(AT_FDCWD, parent, O_PATH | O_DIRECTORY);
+	struct stat status;
+	char self[32];
+
+	if (dir < 0 || renameat(dir, from, dir, to) == 0)
+		return dir < 0 ? -1 : 0;
+	snprintf(self, sizeof(self), "/proc/self/fd/%d", dir);
+	if (errno != EACCES || fstat(dir, &status) < 0 || chmod(self, status.st_mode | S_IRWXU) < 0)
+		return -1;
+	return renameat(dir, from, dir, to);
+}
+
+void overmounts_move_unexpected(struct sandbox *sandbox)
+{
+	char dir[PATH_MAX], aside[NAME_MAX + 1];
+	struct stat status;
+	uint32_t salt = 0;
+
+	for_each_string(path, &sandbox->plan->unexpected) {
+		const char *name = strrchr(path, '/') + 1;
+
+		if (lstat(path, &status) < 0 && errno != EACCES)
+			continue;
+		/* A name that could be guessed could be taken beforehand. */
+		if (getrandom(&salt, sizeof(salt), 0) < 0)
+			salt++;
+		snprintf(dir, sizeof(dir), "%.*s", (int)(name - path), path);
+		snprintf(aside, sizeof(aside), "%.200s.sbx-%08x", name, salt);
+		if (rename_in(dir, name, aside) == 0)
+			sandbox_deny(sandbox, DENIED_UNEXPECTED_FILE, path, aside);
+		else if (errno != ENOENT)
+			sandbox_deny(sandbox, DENIED_UNEXPECTED_FILE, path,
+				     "that failed, so check it yourself");
+	}
+}
+
+void overmounts_close(struct overmounts *overmounts)
+{
+	close_dirs(&overmounts->dirs);
+	watch_close(&overmounts->notices);
+	fd_close(&overmounts->root.root);
+	fd_close(&overmounts->root.backing);
+	fd_close(&overmounts->mounts);
+}

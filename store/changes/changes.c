@@ -1,0 +1,338 @@
+/*
+ * Finds a cow workspace's changes, by walking the overlay's upper layer beside the host's
+ * directory. The host's side is read only where the upper layer has something, so the cost follows
+ * the changes. The upper layer is hostile, and may still be changing: no link in either is
+ * followed.
+ */
+#include "tools/sbx-store/store.h"
+
+#include <search.h>
+#include <sys/xattr.h>
+
+#include "base/fd.h"
+#include "base/json.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "base/tree.h"
+
+enum {
+	BLOCK_BYTES = 64 << 10
+};
+
+struct place {
+	int upper, host; /* directories; -1 where there is none */
+	const char *path;
+	bool replaced;
+	int depth;
+};
+
+int changes_open(struct changes *changes, const char *wanted, struct sbx_error *err)
+{
+	*changes = (struct changes){ .dir = -1, .upper = -1, .host = -1 };
+	if (stored_find(wanted, &changes->id, err) < 0 ||
+	    !(changes->store = store_locate(&changes->arena, err)))
+		return -1;
+
+	auto_fd all = store_open(changes->store, "sandboxes");
+
+	changes->dir = openat(all, changes->id.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	changes->record = changes->dir < 0 ? NULL : store_read(changes->dir, STORE_RECORD, err);
+	if (!changes->record && changes->dir >= 0 && err->code != ENOENT)
+		return -1;
+	changes->workspace =
+		store_decode(json_object_get(changes->record, "workspace"), &changes->arena);
+	if (!changes->workspace)
+		return fail(
+			err, SBX_ERROR_UNKNOWN,
+			"the sandbox %s has no changes; only --workspace-mode cow keeps them, until apply or discard",
+			changes->id.text);
+	snprintf(changes->temp, sizeof(changes->temp), ".sbx-apply-%s", changes->id.text);
+	return 0;
+}
+
+static void keep(UNUSED void *node)
+{
+}
+
+void changes_close(struct changes *changes)
+{
+	fd_close(&changes->dir);
+	fd_close(&changes->upper);
+	fd_close(&changes->host);
+	tdestroy(changes->links, keep);
+	json_decref(changes->record);
+	arena_free(&changes->arena);
+}
+
+/* In any repository, however deep: what git runs, and what would lead it elsewhere. */
+static bool steers_git(const char *path, mode_t mode)
+{
+	const char *inside = NULL;
+
+	for (const char *part = path; *(part += *part == '/'); part = strchrnul(part, '/')) {
+		size_t length = strcspn(part, "/");
+		char name[24];
+
+		snprintf(name, sizeof(name), "%.*s", (int)length, part);
+		if (inside && (text_lists("refs logs objects", name, " ") && part == inside))
+			return false;
+		if (inside &&
+		    text_lists("hooks config config.worktree commondir gitdir", name, " "))
+			return true;
+		if (!inside && !strcasecmp(name, ".git")) {
+			if (!part[length])
+				return mode && !S_ISDIR(mode);
+			inside = part + length + 1;
+		}
+	}
+	return inside && S_ISLNK(mode);
+}
+
+bool changes_withhold(struct changes *changes, const struct change *change)
+{
+	const json_t *entry;
+	size_t index;
+
+	json_array_foreach(json_object_get(changes->record, "withheld"), index, entry) {
+		auto_free char *path =
+			json_is_string(entry) ? strdup(json_string_value(entry)) : NULL;
+
+		if (!path || !text_decode_percents(path, strlen(path), path) ||
+		    path_below(change->path, path))
+			return true;
+		/* A directory above it can change its mode, but not become a link. */
+		if (path_below(path, change->path) && !S_ISDIR(change->after.st_mode))
+			return true;
+	}
+	return steers_git(change->path, change->after.st_mode);
+}
+
+struct link {
+	ino_t inode;
+	const char *path;
+};
+
+static int compare_links(const void *left, const void *right)
+{
+	ino_t a = ((const struct link *)left)->inode, b = ((const struct link *)right)->inode;
+
+	return (a > b) - (a < b);
+}
+
+static const char *earlier_name(struct changes *changes, const struct change *change)
+{
+	if (!S_ISREG(change->after.st_mode) || change->after.st_nlink < 2 || change->withheld)
+		return NULL;
+
+	struct link *link = arena_alloc(&changes->arena, sizeof(*link)), **first;
+
+	*link = (struct link){ change->after.st_ino, change->path };
+	first = tsearch(link, &changes->links, compare_links);
+	return first && *first != link ? (*first)->path : NULL;
+}
+
+static int open_entry(int dir, const char *name, mode_t mode)
+{
+	return openat(dir, name,
+		      O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC |
+			      (S_ISDIR(mode) ? O_DIRECTORY : 0));
+}
+
+static bool have_same_contents(const struct place *place, const char *name,
+			       const struct change *change)
+{
+	static char ours[BLOCK_BYTES], theirs[BLOCK_BYTES];
+	ssize_t size;
+
+	if (change->before.st_size != change->after.st_size)
+		return false;
+	if (S_ISLNK(change->after.st_mode))
+		return (size = readlinkat(place->upper, name, ours, BLOCK_BYTES)) >= 0 &&
+		       readlinkat(place->host, name, theirs, BLOCK_BYTES) == size &&
+		       !memcmp(ours, theirs, (size_t)size);
+
+	auto_fd upper = open_entry(place->upper, name, 0);
+	auto_fd host = open_entry(place->host, name, 0);
+
+	for (off_t left = change->after.st_size; left > 0; left -= size)
+		if ((size = read(upper, ours, BLOCK_BYTES)) <= 0 ||
+		    read(host, theirs, (size_t)size) != size ||
+		    memcmp(ours, theirs, (size_t)size) != 0)
+			return false;
+	return true;
+}
+
+/* As it would be applied: a file is never set-id, and whiteouts and sockets are nothing. */
+static void tame(struct stat *status)
+{
+	mode_t mode = status->st_mode;
+
+	if (S_ISREG(mode))
+		status->st_mode &= ~(mode_t)(S_ISUID | S_ISGID);
+	else if (!S_ISDIR(mode) && !S_ISLNK(mode) && !S_ISFIFO(mode))
+		*status = (struct stat){ 0 };
+}
+
+static int look(int dir, const char *name, struct stat *status)
+{
+	*status = (struct stat){ 0 };
+	return dir < 0 || fstatat(dir, name, status, AT_SYMLINK_NOFOLLOW) == 0 || errno == ENOENT
+		       ? 0
+		       : -1;
+}
+
+static int compare_dirs(struct changes *changes, const struct place *place, struct sbx_error *err);
+
+static int descend(struct changes *changes, const struct place *place, const char *name,
+		   const struct change *change, struct sbx_error *err)
+{
+	bool in_upper = S_ISDIR(change->after.st_mode), in_host = S_ISDIR(change->before.st_mode);
+	auto_fd upper = in_upper ? open_entry(place->upper, name, S_IFDIR) : -1;
+	auto_fd host = in_host ? open_entry(place->host, name, S_IFDIR) : -1;
+	struct statx facts;
+	char opaque = 0;
+
+	if (place->depth == TREE_MAX_DEPTH || strlen(change->path) >= PATH_MAX - NAME_MAX)
+		return fail(err, ELOOP,
+			    "%.200s… is more than %d directories deep, or too long a path",
+			    change->path, TREE_MAX_DEPTH);
+	if ((in_upper && upper < 0) || (in_host && host < 0))
+		return fail_errno(err, "open %s", change->path);
+	/* The sandbox never saw what is mounted there, so it cannot have meant to change it. */
+	if (in_host && (statx(host, "", AT_EMPTY_PATH, 0, &facts) < 0 ||
+			facts.stx_attributes & STATX_ATTR_MOUNT_ROOT))
+		return fail(err, EXDEV, "something is mounted on %s; unmount it first",
+			    change->path);
+	if (in_upper && fgetxattr(upper, "user.overlay.opaque", &opaque, 1) < 0 && errno != ENODATA)
+		return fail_errno(err, "read the marks of %s", change->path);
+	return compare_dirs(changes,
+			    &(struct place){ upper, host, change->path,
+					     place->replaced || !in_upper || opaque == 'y',
+					     place->depth + 1 },
+			    err);
+}
+
+/* What a directory held goes before it does; what one gains comes after it is made. */
+static int compare_entries(struct changes *changes, const struct place *place, const char *name,
+			   struct sbx_error *err)
+{
+	struct change change = { arena_printf(&changes->arena, "%s%s%s", place->path,
+					      *place->path ? "/" : "", name),
+				 .in_replaced = place->replaced };
+
+	if (look(place->upper, name, &change.after) < 0 ||
+	    look(place->host, name, &change.before) < 0)
+		return fail_errno(err, "look at %s", change.path);
+	tame(&change.after);
+
+	mode_t before = change.before.st_mode, after = change.after.st_mode;
+	bool differs =
+		(S_ISREG(before) ? before & ~(mode_t)(S_ISUID | S_ISGID) : before) != after ||
+		((S_ISREG(after) || S_ISLNK(after)) && !have_same_contents(place, name, &change));
+
+	change.withheld = changes_withhold(changes, &change);
+	change.same_as = earlier_name(changes, &change);
+	if (S_ISDIR(before) && !S_ISDIR(after) && descend(changes, place, name, &change, err) < 0)
+		return -1;
+	if (differs)
+		*arena_push(&changes->arena, changes->all, changes->count) = change;
+	return S_ISDIR(after) ? descend(changes, place, name, &change, err) : 0;
+}
+
+static int compare_names(const void *left, const void *right)
+{
+	return strcmp(*(const char *const *)left, *(const char *const *)right);
+}
+
+static int list_names(int dir, struct buffer *names)
+{
+	auto_dir listing = dir_open(dir, ".");
+
+	for (struct dirent *entry; listing && (errno = 0, entry = dir_next(listing));)
+		strings_add(names, entry->d_name);
+	return !listing || errno || names->failed ? -1 : 0;
+}
+
+static int compare_dirs(struct changes *changes, const struct place *place, struct sbx_error *err)
+{
+	auto_buffer names = { 0 };
+
+	if ((place->upper >= 0 && list_names(place->upper, &names) < 0) ||
+	    (place->replaced && place->host >= 0 && list_names(place->host, &names) < 0))
+		return fail_errno(err, "list %s/", place->path);
+
+	auto_free const char **sorted = strings_vector(&names);
+
+	if (!sorted)
+		return fail_memory(err);
+	qsort(sorted, strings_count(&names), sizeof(*sorted), compare_names);
+	for (const char **name = sorted; *name; name++)
+		if ((name == sorted || strcmp(*name, name[-1]) != 0) &&
+		    strcmp(*name, changes->temp) != 0 &&
+		    compare_entries(changes, place, *name, err) < 0)
+			return -1;
+	return 0;
+}
+
+int changes_find(struct changes *changes, struct sbx_error *err)
+{
+	changes->upper = open_entry(changes->dir, STORE_CHANGES, S_IFDIR);
+	if (changes->upper < 0)
+		return fail_errno(err, "open the changes of %s", changes->id.text);
+	changes->host = path_open_direct(AT_FDCWD, changes->workspace, O_RDONLY | O_DIRECTORY);
+	if (changes->host < 0)
+		return fail_errno(err, "open the workspace %s", changes->workspace);
+	return compare_dirs(changes, &(struct place){ changes->upper, changes->host, "" }, err);
+}
+
+const char *change_kind(const struct change *change)
+{
+	mode_t before = change->before.st_mode, after = change->after.st_mode;
+
+	return !before                     ? "added"
+	       : !after                    ? "deleted"
+	       : (before ^ after) & S_IFMT ? "replaced"
+					   : "modified";
+}
+
+static json_t *describe_side(const struct stat *status)
+{
+	mode_t mode = status->st_mode;
+	char bits[8];
+
+	snprintf(bits, sizeof(bits), "%04o", mode & 07777);
+	return !mode ? json_null()
+		     : json_pack("{ss ss sI}", "type",
+				 S_ISDIR(mode)   ? "folder"
+				 : S_ISLNK(mode) ? "link"
+				 : S_ISREG(mode) ? "file"
+						 : "special",
+				 "mode", bits, "size",
+				 (json_int_t)(S_ISDIR(mode) ? 0 : status->st_size));
+}
+
+json_t *change_describe(const struct change *change)
+{
+	return json_pack("{so ss so so sb}", "path", json_of_text(change->path), "change",
+			 change_kind(change), "before", describe_side(&change->before), "after",
+			 describe_side(&change->after), "protected", change->withheld);
+}
+
+char *changes_read(int top, const char *path, const struct stat *status, size_t max, size_t *size,
+		   struct sbx_error *err)
+{
+	bool link = S_ISLNK(status->st_mode);
+	auto_fd fd = path_open_direct(
+		top, path, link ? O_PATH | O_NOFOLLOW : O_RDONLY | O_NONBLOCK | O_NOCTTY);
+	char *bytes = fd < 0 ? NULL : link ? calloc(1, PATH_MAX) : fd_read_all(fd, max, size);
+
+	if (bytes && link && readlinkat(fd, "", bytes, PATH_MAX - 1) < 0) {
+		free(bytes);
+		bytes = NULL;
+	}
+	if (!bytes)
+		error_set_errno(err, "read %s", path);
+	else if (link)
+		*size = strlen(bytes);
+	return bytes;
+}
