@@ -64,42 +64,44 @@ generated = {
 # The layers, lowest first. Each directory is a static library. Its row names the directories that
 # it may include besides base, by their last part, and then its sources.
 layers = {
-  'base': ['', 'arena buffer channel error fd json loop path process relay text tree'],
+  'base': ['', 'arena buffer channel error fd json loop path process relay text tree user'],
   'ns': ['', 'ns ranges'],
   'cgroups': ['', 'groups probe scope'],
   'seccomp': ['', 'compile load tables'],
   'rootfs': ['', 'landlock loader mounts overlay'],
   'netfilter': ['', 'address link proxy rules'],
   'netfilter/gateway': ['netfilter',
-    'answer connection control dial dns inspect names pump tunnel'],
-  'store': ['ns cgroups', 'paths registry store'],
+    'admit answer connection control dial dns gateway inspect names pump tunnel'],
+  'store': ['ns cgroups', 'record registry registry_entry rundir store'],
   'store/images': ['store ns seccomp', 'images import source unpack'],
   'store/changes': ['store ns', 'apply changes conflicts patch'],
   'runtime/protocol': ['store netfilter gateway', 'report result spec'],
   'runtime/policy': ['netfilter seccomp',
     'describe document keys languages load packages policy trust'],
-  'runtime/init': ['protocol ns seccomp rootfs netfilter', 'confine files init reap spawn'],
+  'runtime/init': ['protocol ns seccomp rootfs netfilter gateway', 'confine files plan reap spawn'],
   'runtime/plan': ['init policy protocol store ns cgroups seccomp rootfs netfilter',
-    'account git gitconfig grants image layout plan programs toolchains view'],
+    'account describe git gitconfig grants image layout limits plan programs system view'],
   'runtime/supervisor': ['plan init policy protocol store ns cgroups rootfs netfilter gateway',
-    'audit command egress folder init_channel overmounts ports sandbox'],
+    'audit command egress init_channel overmounts ports prepare sandbox start storage'],
   'runtime/packages': ['supervisor plan policy protocol store netfilter', 'indexes install'],
   'runtime/code': ['supervisor policy protocol', 'contexts outputs'],
   'runtime/server': ['code packages supervisor plan policy protocol store',
-    'clients manage probe tasks'],
+    'manage probe requests tasks'],
   'runtime/gateway': ['ns seccomp rootfs gateway', ''],
   'libsbx': ['policy protocol store',
-    'command connection file_changes files policy request result sandbox stored streams task'],
-  'libsbx/toolbox': ['libsbx policy protocol store', 'calls definitions sessions tools'],
-  'tools/common': ['', 'console copy options remote terminal verbs'],
-  'tools/sbx-ctl': ['common', 'code commands doctor explain sandboxes suggest'],
+    'command connection container copy file_changes files fork policy request result sandbox ' +
+    'stored streams suggest task'],
+  'libsbx/toolbox': ['libsbx policy protocol store', 'calls definitions mcp sessions tools'],
+  'tools/common': ['', 'console options print terminal verbs'],
+  'tools/sbx-ctl': ['common', 'commands host sandboxes'],
   'tools/sbx-docker': ['common', 'containers describe flags run'],
   'tools/sbx-mcp': ['common', ''],
-  'tools/sbx-store': ['common libsbx protocol store changes images ns', 'review'],
+  'tools/sbx-store': ['common protocol store changes images ns', 'changes images'],
   'tools/sbx-run': ['common libsbx supervisor policy', ''],
 }
 built = {}
 all = []
+rows = []
 foreach dir, row : layers
   sources = [generated.get(dir, [])]
   foreach name : row[1].split()
@@ -107,6 +109,7 @@ foreach dir, row : layers
   endforeach
   built += {dir: static_library(dir.underscorify(), sources, include_directories: top)}
   all = [built[dir], all]
+  rows += dir + ' ' + row[0]
 endforeach
 
 # A wheel can hold no symlinks, so there the library has its soname and no other.
@@ -127,19 +130,23 @@ foreach program : [
   ['bin', 'sbx-mcp', 'tools/sbx-mcp', start],
   ['bin', 'sbx-docker', 'tools/sbx-docker', start],
   ['libexec/sbx', 'sbx-supervisor', 'runtime/server', start],
-  ['libexec/sbx', 'sbx-gateway', 'runtime/gateway', {'dependencies': [gateway_libraries, start_libraries]}],
+  ['libexec/sbx', 'sbx-init', 'runtime/init', start],
+  ['libexec/sbx', 'sbx-gateway', 'runtime/gateway',
+    {'dependencies': [gateway_libraries, start_libraries]}],
   ['libexec/sbx', 'sbx-store', 'tools/sbx-store', {'dependencies': store_libraries}],
 ]
   installed += {program[0]: installed[program[0]] + executable(program[1], program[2] / 'main.c',
-    'libsbx/locate_program.c', include_directories: top, link_with: all, kwargs: program[3],
+    include_directories: top, link_with: all, kwargs: program[3],
     install: true, install_dir: native / program[0])}
 endforeach
+layering = custom_target(output: 'layers.stamp', capture: true, depends: [all, installed['bin']],
+  command: [find_program('check-layers'), rows])
 
 # The build tree has the layout of an installed one, so that programs find their helpers in both.
 foreach dir, targets : installed
   custom_target(output: dir.underscorify() + '.stamp', input: targets, capture: true,
     command: ['install', '-D', '-t', meson.project_build_root() / dir, '@INPUT@'],
-    build_by_default: true)
+    depends: layering, build_by_default: true)
 endforeach
 
 subdir('bindings/python')

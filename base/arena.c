@@ -27,6 +27,11 @@ char *arena_copy(struct arena *arena, const char *text, size_t size)
 	return memcpy(arena_alloc(arena, size + 1), text, size);
 }
 
+char *arena_strdup(struct arena *arena, const char *text)
+{
+	return arena_copy(arena, text, strlen(text));
+}
+
 char *arena_printf(struct arena *arena, const char *format, ...)
 {
 	va_list args;

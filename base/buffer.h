@@ -23,6 +23,9 @@ void buffer_free(struct buffer *buffer);
 
 #define auto_buffer CLEANUP(buffer_free) struct buffer
 
+/* Borrows someone else's bytes, only to be read. */
+#define buffer_of(bytes, length) ((struct buffer){ (char *)(bytes), length })
+
 /* Walks a buffer that holds an array. */
 #define for_each_item(type, item, array)                 \
 	for (type *item = (type *)(void *)(array)->data; \

@@ -6,8 +6,9 @@
 #include "base/fd.h"
 
 struct header {
-	uint32_t type, id;
-	uint32_t size; /* above MESSAGE_INLINE_BYTES, the bytes are in the last descriptor */
+	uint32_t type, body_size;
+	uint32_t size; /* of body and data. Above MESSAGE_INLINE_BYTES, the bytes are in the last
+			  descriptor */
 };
 
 union control {
@@ -22,22 +23,26 @@ int channel_pair(int ends[2])
 
 int channel_send(int channel, const struct message *message)
 {
-	struct header header = { message->type, message->id, (uint32_t)message->size };
+	size_t size = message->body_size + message->data.size;
+	struct header header = { message->type, (uint32_t)message->body_size, (uint32_t)size };
 	struct iovec parts[] = { { &header, sizeof(header) },
-				 { (void *)message->data, message->size } };
+				 { (void *)message->body, message->body_size },
+				 { message->data.data, message->data.size } };
 	struct msghdr packet = { .msg_iov = parts, .msg_iovlen = COUNT(parts) };
 	union control control = { 0 };
 	int fds[MESSAGE_MAX_FDS + 1];
 	size_t count = message->fd_count;
 	auto_fd spill = -1;
 
-	if (message->size > MESSAGE_MAX_BYTES) {
-		errno = E2BIG;
+	if (size > MESSAGE_MAX_BYTES || message->data.failed) {
+		errno = message->data.failed ? ENOMEM : E2BIG;
 		return -1;
 	}
 	memcpy(fds, message->fds, count * sizeof(int));
-	if (message->size > MESSAGE_INLINE_BYTES) {
-		if ((spill = fd_of_memory(message->data, message->size)) < 0)
+	if (size > MESSAGE_INLINE_BYTES) {
+		if ((spill = fd_of_memory("", 0)) < 0 ||
+		    fd_write_all(spill, message->body, message->body_size) < 0 ||
+		    fd_write_all(spill, message->data.data, message->data.size) < 0)
 			return -1;
 		fds[count++] = spill;
 		packet.msg_iovlen = 1;
@@ -124,7 +129,7 @@ int channel_receive(int channel, struct message *message)
 	bool spilled = header.size > MESSAGE_INLINE_BYTES;
 	char *data = malloc(header.size + 1);
 
-	message->data = data;
+	message->body = data;
 	if (!data)
 		return refuse(message, ENOMEM);
 	if (spilled && spill < 0 && message->fd_count)
@@ -136,8 +141,8 @@ int channel_receive(int channel, struct message *message)
 		memcpy(data, bytes, header.size);
 	data[header.size] = '\0';
 	message->type = header.type;
-	message->id = header.id;
-	message->size = header.size;
+	message->body_size = MIN(header.body_size, header.size);
+	message->data = buffer_of(data + message->body_size, header.size - message->body_size);
 	return 1;
 }
 
@@ -150,24 +155,16 @@ void message_close_fds(struct message *message)
 void message_release(struct message *message)
 {
 	message_close_fds(message);
-	free((void *)message->data);
+	free((void *)message->body);
 	*message = (struct message){ 0 };
-}
-
-struct buffer message_strings(const struct message *message, size_t offset)
-{
-	if (offset > message->size)
-		return (struct buffer){ 0 };
-	return (struct buffer){ .data = (char *)message->data + offset,
-				.size = message->size - offset };
 }
 
 int message_failure(const struct message *message, struct sbx_error *err)
 {
-	const struct sbx_error *foreign = message_body(message, struct sbx_error);
+	struct sbx_error foreign;
 
-	if (!foreign)
+	if (message->data.size != sizeof(foreign))
 		return fail(err, EBADMSG, "received a malformed error report");
-	error_adopt(err, foreign);
+	error_adopt(err, memcpy(&foreign, message->data.data, sizeof(foreign)));
 	return -1;
 }

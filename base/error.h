@@ -24,5 +24,8 @@ void error_adopt(struct sbx_error *err, const struct sbx_error *foreign);
 /* "the message so far; TEXT" */
 #define fail_advise(...) (error_advise(__VA_ARGS__), -1)
 #define fail_memory(err) fail(err, ENOMEM, "out of memory")
+#define fail_as(err, cause) (*(err) = *(cause), -1)
 /* For a function that returns a pointer. */
 #define fail_null(failure) ((void)(failure), NULL)
+/* In place of `err`, where a failure needs no explanation. */
+#define NO_ERROR (&(struct sbx_error){ 0 })

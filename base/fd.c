@@ -2,11 +2,11 @@
 #include "base/fd.h"
 
 #include <poll.h>
-#include <stdbool.h>
-#include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <termios.h>
 
 /* After a call that failed: whether to make it again. Someone else may have set O_NONBLOCK. */
 static bool await_again(int fd, short events)
@@ -192,4 +192,43 @@ size_t fd_raise_limit(void)
 	limit.rlim_cur = limit.rlim_max;
 	setrlimit(RLIMIT_NOFILE, &limit);
 	return (size_t)sysconf(_SC_OPEN_MAX);
+}
+
+int fd_reopen_terminal(int fd)
+{
+	const int flags = O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC;
+	char path[32];
+	int packets, own = -1;
+
+	/* Opening a master side again would make a new terminal. */
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+	if (ioctl(fd, TIOCGPKT, &packets) == 0)
+		return fd_dup(fd);
+	own = open(path, flags);
+	/* After su the device is another user's, but it can still be had as the controlling one. */
+	if (own < 0 && tcgetsid(fd) == getsid(0))
+		own = open("/dev/tty", flags);
+	return own < 0 ? fd_dup(fd) : own;
+}
+
+bool fd_same_file(int left, int right)
+{
+	struct stat a, b;
+
+	return fstat(left, &a) == 0 && fstat(right, &b) == 0 && a.st_dev == b.st_dev &&
+	       a.st_ino == b.st_ino;
+}
+
+void fd_close_all(struct buffer *fds)
+{
+	for_each_item(int, fd, fds)
+		fd_close(fd);
+	buffer_free(fds);
+}
+
+size_t fd_unread_bytes(int pipe)
+{
+	int count = 0;
+
+	return pipe >= 0 && ioctl(pipe, FIONREAD, &count) == 0 ? (size_t)count : 0;
 }

@@ -5,7 +5,9 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "base/scope.h"
+#include "base/buffer.h"
+
+#define fd_dup(fd) fcntl(fd, F_DUPFD_CLOEXEC, 3)
 
 int fd_write_all(int fd, const void *data, size_t size);
 
@@ -43,3 +45,11 @@ int fd_silence_standard(void);
 
 /* Raises the soft limit on descriptors to the hard one, and returns it. */
 size_t fd_raise_limit(void);
+
+/* A descriptor of our own for a terminal, non-blocking where that can be had. */
+int fd_reopen_terminal(int fd);
+size_t fd_unread_bytes(int pipe);
+bool fd_same_file(int left, int right);
+
+/* Closes an array of descriptors, and frees it. */
+void fd_close_all(struct buffer *fds);

@@ -1,10 +1,25 @@
 /* A little on top of jansson, which refuses a string that is not UTF-8. */
 #include "base/json.h"
 
-#include <string.h>
-
-#include "base/buffer.h"
 #include "base/text.h"
+
+char *json_to_text(json_t *value, size_t flags, struct sbx_error *err)
+{
+	char *text = json_dumps(value, flags);
+
+	json_decref(value);
+	return text ? text : fail_null(fail_memory(err));
+}
+
+json_t *json_from_text(char *text, struct sbx_error *err)
+{
+	json_t *value = text ? json_loads(text, JSON_ALLOW_NUL, NULL) : NULL;
+
+	if (text && !value)
+		error_set(err, EBADMSG, "received malformed JSON");
+	free(text);
+	return value;
+}
 
 json_t *json_of_bytes(const char *bytes, size_t size)
 {

@@ -2,6 +2,7 @@
 #include "base/path.h"
 
 #include <fcntl.h>
+#include <libgen.h>
 #include <linux/openat2.h>
 #include <sys/syscall.h>
 
@@ -41,6 +42,16 @@ void path_clean(char *path)
 	if (end == path)
 		*end++ = '/';
 	*end = '\0';
+}
+
+char *path_absolute(const char *path)
+{
+	auto_free char *current = *path == '/' ? NULL : getcwd(NULL, 0);
+	char *whole;
+
+	if (!current)
+		return *path == '/' ? strdup(path) : NULL;
+	return asprintf(&whole, "%s/%s", current, path) < 0 ? NULL : whole;
 }
 
 int path_open_direct(int dir, const char *path, int flags)
@@ -111,4 +122,26 @@ int path_resolve(const char *path, struct resolved *out)
 	}
 	errno = ELOOP;
 	return -1;
+}
+
+int path_of_prefix(char prefix[PATH_MAX], struct sbx_error *err)
+{
+	ssize_t size = readlink("/proc/self/exe", prefix, PATH_MAX - 1);
+
+	if (size < 0)
+		return fail_errno(err, "read /proc/self/exe");
+	prefix[size] = '\0';
+
+	char *dir = dirname(prefix), *tail = dir + strlen(dir) - strlen("/" HELPERS);
+
+	*(tail >= dir && !strcmp(tail, "/" HELPERS) ? tail : strrchr(dir, '/')) = '\0';
+	return 0;
+}
+
+int path_of_helper(const char *name, char path[PATH_MAX], struct sbx_error *err)
+{
+	if (path_of_prefix(path, err) < 0)
+		return -1;
+	snprintf(path + strlen(path), PATH_MAX - strlen(path), "/" HELPERS "/%s", name);
+	return 0;
 }

@@ -16,6 +16,9 @@ const char *path_below(const char *path, const char *dir);
 /* Removes ".", ".." and extra slashes from an absolute path, as text. */
 void path_clean(char *path);
 
+/* With the current directory in front if it is relative, for the caller to free. */
+char *path_absolute(const char *path);
+
 /* Opens a path only if no part of it is a link. With O_PATH | O_NOFOLLOW the last part may be. */
 int path_open_direct(int dir, const char *path, int flags);
 
@@ -34,3 +37,9 @@ static inline void resolved_free(struct resolved *resolved)
 }
 
 #define auto_resolved CLEANUP(resolved_free) struct resolved
+
+#define HELPERS "libexec/sbx"
+
+/* Where sbx is installed: the directory above the `bin` or `libexec` that holds this program. */
+int path_of_prefix(char prefix[PATH_MAX], struct sbx_error *err);
+int path_of_helper(const char *name, char path[PATH_MAX], struct sbx_error *err);

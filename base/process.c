@@ -28,7 +28,7 @@ pid_t process_fork(uint64_t flags, int cgroup, uint64_t cookie)
 
 pid_t process_vfork(int (*function)(void *), void *argument, int flags)
 {
-	_Alignas(16) char stack[4096];
+	_Alignas(16) char stack[16 << 10];
 
 	return clone(function, stack + sizeof(stack), flags | CLONE_VM | CLONE_VFORK | SIGCHLD,
 		     argument);

@@ -4,11 +4,11 @@
  */
 #include "base/relay.h"
 
-#include <fcntl.h>
 #include <poll.h>
-#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+
+#include "base/fd.h"
 
 enum {
 	PIPE_BYTES = 64 << 10,
@@ -55,13 +55,6 @@ static void await(struct relay *relay, bool to_write)
 static bool is_ready(int fd, short events)
 {
 	return poll(&(struct pollfd){ fd, events, 0 }, 1, 0) > 0;
-}
-
-static bool is_spent(int pipe)
-{
-	int bytes = 0;
-
-	return ioctl(pipe, FIONREAD, &bytes) == 0 && bytes == 0;
 }
 
 /* Each step below returns how much it moved, 0 at the end, or -1 with errno. */
@@ -173,7 +166,7 @@ void relay_pump(struct relay *relay)
 			continue;
 		if (moved < 0 && errno == EAGAIN) {
 			writing = writing || (relay->splices && is_ready(relay->from.fd, POLLIN) &&
-					      !(draining && is_spent(relay->from.fd)));
+					      !(draining && !fd_unread_bytes(relay->from.fd)));
 			return writing || !draining ? await(relay, writing) : finish(relay, true);
 		}
 		if (moved < 0 && writing && errno != EPIPE && errno != ECONNRESET)
@@ -235,4 +228,12 @@ void relay_drain(struct relay *relay, size_t max)
 {
 	relay->left = max;
 	relay_pump(relay);
+}
+
+void relay_drain_pipe(struct relay *relay, bool keep_source)
+{
+	relay->keeps_source = keep_source;
+	/* One more byte than it holds, to learn whether anyone still has it open. */
+	if (!relay->done)
+		relay_drain(relay, fd_unread_bytes(relay->from.fd) + 1);
 }

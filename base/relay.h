@@ -31,6 +31,9 @@ void relay_pump(struct relay *relay);
 /* Reads at most this much more, and ends as soon as the source has nothing. */
 void relay_drain(struct relay *relay, size_t max);
 
+/* As relay_drain, of what a pipe holds now. If a writer is left, it may be kept open in `from`. */
+void relay_drain_pipe(struct relay *relay, bool keep_source);
+
 void relay_close(struct relay *relay);
 
 /* A relay that is done. */

@@ -44,10 +44,36 @@ int sbx_policy_load(struct sbx_policy *policy, const char *path, const char *pro
 /* As --set: the value is YAML. */
 int sbx_policy_set(struct sbx_policy *policy, const char *key, const char *yaml,
 		   struct sbx_error *err);
-/* As a flag: the value is plain text, and adds to a list. */
+/* As a flag: the value is plain text, and adds to a list. The key may be given as "--FLAG". */
 int sbx_policy_add(struct sbx_policy *policy, const char *key, const char *text,
 		   struct sbx_error *err);
 
+/* The same for a structured value, such as a bind's path and where it appears. */
+int sbx_policy_add_fields(struct sbx_policy *policy, const char *key, const char *const *fields,
+			  struct sbx_error *err);
+/* Takes a plain value out of a list; ENOENT if it is not there. With NULL, unsets the key. */
+int sbx_policy_remove(struct sbx_policy *policy, const char *key, const char *text,
+		      struct sbx_error *err);
+/* Lends `visit` the named profile or, with NULL, each of the file's: its default one first. */
+int sbx_policy_load_each(const char *path, const char *profile,
+			 int (*visit)(const char *profile, struct sbx_policy *policy, void *context,
+				      struct sbx_error *err),
+			 void *context, struct sbx_error *err);
+/* What it would do on this host, as JSON. */
+char *sbx_policy_explain(const struct sbx_policy *policy, struct sbx_error *err);
+/* The YAML that would allow what these result files were denied. "-" is standard input. */
+char *sbx_policy_suggest(const char *const *paths, struct sbx_error *err);
+/* Opens a host file to write, through no symlink that a sandbox of this policy could have made. */
+int sbx_policy_open_output(struct sbx_policy *policy, const char *path, struct sbx_error *err);
+
+struct sbx_key {
+	const char *name, *help, *form;
+	const char *flag, *default_value; /* or NULL */
+	char letter;                      /* of its short flag, or 0 */
+	bool updatable;                   /* in a running sandbox */
+};
+/* Describes each key in turn. False past the last. */
+bool sbx_policy_key(size_t index, struct sbx_key *key);
 /* Gives it a scratch workspace, unless it names a workspace or a mode. */
 int sbx_policy_default_to_scratch(struct sbx_policy *policy, struct sbx_error *err);
 
@@ -69,6 +95,8 @@ void sbx_request_set_cwd(struct sbx_request *request, const char *dir);
 void sbx_request_set_timeout(struct sbx_request *request, uint64_t ms);
 void sbx_request_set_input(struct sbx_request *request, const void *data, size_t size);
 
+#define SBX_NO_TIMEOUT (1ULL << 52) /* as a timeout: none, whatever the policy says */
+
 /* What a standard stream can be, other than a descriptor of the caller's. */
 enum {
 	SBX_STREAM_NULL = -1,     /* the default for input */
@@ -79,6 +107,11 @@ enum {
 };
 void sbx_request_set_stream(struct sbx_request *request, int stream, int fd_or_kind);
 void sbx_request_set_terminal_size(struct sbx_request *request, unsigned rows, unsigned columns);
+/* The same from a terminal of the caller's, with its modes unless those are NULL. */
+struct termios;
+struct winsize;
+void sbx_request_set_terminal(struct sbx_request *request, const struct termios *modes,
+			      const struct winsize *size);
 
 /* Results. A command that fails is a result, not an error. */
 enum sbx_ending {
@@ -92,10 +125,19 @@ enum sbx_ending {
 struct sbx_result;
 void sbx_result_free(struct sbx_result *result);
 enum sbx_ending sbx_result_ended(const struct sbx_result *result);
-/* The exit status that sbx-run would give. */
+/* The exit status that sbx-run would give: the command's own, 128 plus a signal, or one of these.
+ */
+enum {
+	SBX_STATUS_TIMEOUT = 124,
+	SBX_STATUS_REFUSED,
+	SBX_STATUS_CANNOT_RUN,
+	SBX_STATUS_NOT_FOUND
+};
 int sbx_result_status(const struct sbx_result *result);
 /* Captured stream 1 or 2. A NUL follows it. `size` may be NULL. */
 const char *sbx_result_output(const struct sbx_result *result, int stream, size_t *size);
+/* Why sbx could not run the command, or NULL. */
+const char *sbx_result_error(const struct sbx_result *result);
 char *sbx_result_json(const struct sbx_result *result, struct sbx_error *err);
 /* A line for each denial or limit, in words; empty if there was none. */
 char *sbx_result_explain(const struct sbx_result *result, struct sbx_error *err);
@@ -114,6 +156,8 @@ struct sbx_sandbox *sbx_sandbox_create(const struct sbx_policy *policy, const ch
 				       struct sbx_error *err);
 /* By id, unique prefix or name. */
 struct sbx_sandbox *sbx_sandbox_attach(const char *id, struct sbx_error *err);
+/* The same without contacting it, so one that has ended is noticed only when it is used. */
+struct sbx_sandbox *sbx_sandbox_find(const char *id, struct sbx_error *err);
 void sbx_sandbox_free(struct sbx_sandbox *sandbox);
 const char *sbx_sandbox_id(const struct sbx_sandbox *sandbox);
 /* A JSON array of this user's sandboxes that have all these labels, each "KEY" or "KEY=VALUE". */
@@ -121,7 +165,7 @@ char *sbx_sandbox_list(const char *const *labels, struct sbx_error *err);
 char *sbx_sandbox_inspect(struct sbx_sandbox *sandbox, struct sbx_error *err);
 int sbx_sandbox_pause(struct sbx_sandbox *sandbox, struct sbx_error *err);
 int sbx_sandbox_resume(struct sbx_sandbox *sandbox, struct sbx_error *err);
-/* Succeeds if it is gone already. */
+/* Even if its supervisor is stopped. Succeeds if it is gone already. */
 int sbx_sandbox_kill(struct sbx_sandbox *sandbox, struct sbx_error *err);
 /* From now; 0 for no limit. */
 int sbx_sandbox_set_lifetime(struct sbx_sandbox *sandbox, uint64_t ms, struct sbx_error *err);
@@ -129,6 +173,10 @@ int sbx_sandbox_set_lifetime(struct sbx_sandbox *sandbox, uint64_t ms, struct sb
 struct sbx_policy *sbx_sandbox_policy(struct sbx_sandbox *sandbox, struct sbx_error *err);
 int sbx_sandbox_update(struct sbx_sandbox *sandbox, const struct sbx_policy *policy,
 		       struct sbx_error *err);
+/* Both of those around `edit`, and again if another update comes in between. */
+int sbx_sandbox_change(struct sbx_sandbox *sandbox,
+		       int (*edit)(struct sbx_policy *policy, void *context, struct sbx_error *err),
+		       void *context, struct sbx_error *err);
 /* Runs a command to its end. */
 struct sbx_result *sbx_sandbox_exec(struct sbx_sandbox *sandbox, const struct sbx_request *request,
 				    struct sbx_error *err);
@@ -143,6 +191,10 @@ int sbx_command_fd(const struct sbx_command *command);
 int sbx_command_step(struct sbx_command *command, struct sbx_error *err);
 /* Waits for its end. The result is the caller's, and can be had once. */
 struct sbx_result *sbx_command_wait(struct sbx_command *command, struct sbx_error *err);
+/* False once its process has ended, though output may still be on its way. */
+bool sbx_command_is_running(const struct sbx_command *command);
+/* In place of sbx_command_wait: a result that reports this error. The command may be NULL. */
+struct sbx_result *sbx_command_fail(struct sbx_command *command, const struct sbx_error *why);
 /* These two may be called from another thread while one waits. */
 int sbx_command_signal(struct sbx_command *command, int signal, struct sbx_error *err);
 int sbx_command_cancel(struct sbx_command *command, struct sbx_error *err);
@@ -203,6 +255,12 @@ int sbx_file_move(struct sbx_sandbox *sandbox, const char *from, const char *to,
 int sbx_file_remove(struct sbx_sandbox *sandbox, const char *path, bool recursive,
 		    struct sbx_error *err);
 
+/* As cp -r does, between a path of the host's and one of the sandbox's. */
+int sbx_file_copy_in(struct sbx_sandbox *sandbox, const char *from, const char *to,
+		     struct sbx_error *err);
+int sbx_file_copy_out(struct sbx_sandbox *sandbox, const char *from, const char *to,
+		      struct sbx_error *err);
+
 /* A new sandbox with a copy of the files of one that runs, or whose changes are kept. */
 struct sbx_sandbox *sbx_sandbox_fork(const char *id, const char *name, const char *const *labels,
 				     unsigned flags, struct sbx_error *err);
@@ -218,8 +276,38 @@ int sbx_changes_discard(const char *id, struct sbx_error *err);
 /* Images. */
 int sbx_image_import(const char *name, const char *source, struct sbx_error *err);
 int sbx_image_pull(const char *reference, struct sbx_error *err);
-char *sbx_image_list(struct sbx_error *err); /* JSON */
+char *sbx_image_list(struct sbx_error *err);                      /* JSON */
+char *sbx_image_inspect(const char *name, struct sbx_error *err); /* JSON; ENOENT without one */
 int sbx_image_remove(const char *name, struct sbx_error *err);
+
+/* Containers, as Docker has them: sandboxes whose first task is their main command. */
+#define SBX_HOST_IMAGE "host" /* stands for the host's system directories */
+enum {
+	SBX_CONTAINER_TASK = 1,
+	/* Flags, beside SBX_DETACHED. */
+	SBX_REMOVE_ON_EXIT = 2,
+	SBX_OWN_ENTRYPOINT = 4, /* the image's entrypoint and command are not used */
+	SBX_CHECK_COMMAND = 8,  /* ENOEXEC if the program is surely not there */
+};
+/* Sets the policy's root and workspace, and makes the request its main command, for you to start.
+ */
+struct sbx_sandbox *sbx_container_create(struct sbx_policy *policy, const char *image,
+					 const char *name, const char *const *labels,
+					 struct sbx_request *request, unsigned flags,
+					 struct sbx_error *err);
+/* Also by the long id that sbx_container_inspect gives. */
+struct sbx_sandbox *sbx_container_find(const char *id, struct sbx_error *err);
+/* JSON in Docker's shapes. Each filter is "name=TEXT" or "label=KEY[=VALUE]". */
+char *sbx_container_list(const char *const *filters, bool all, struct sbx_error *err);
+char *sbx_container_inspect(struct sbx_sandbox *container, struct sbx_error *err);
+/* Checks that it runs, and gives a request its working directory unless that has one. */
+int sbx_container_prepare(struct sbx_sandbox *container, struct sbx_request *request,
+			  struct sbx_error *err);
+/* SIGTERM, and SIGKILL after a time unless that is negative. */
+int sbx_container_stop(struct sbx_sandbox *container, int wait_ms, struct sbx_error *err);
+int sbx_container_signal(struct sbx_sandbox *container, int signal, struct sbx_error *err);
+int sbx_container_pause(struct sbx_sandbox *container, int paused, struct sbx_error *err);
+int sbx_container_remove(struct sbx_sandbox *container, int force, struct sbx_error *err);
 
 /* The agent tools, for any model's tool calling. Its sandboxes end with it. */
 struct sbx_toolbox *sbx_toolbox_new(struct sbx_error *err);
@@ -242,6 +330,9 @@ void sbx_toolbox_cancel(struct sbx_toolbox *toolbox, int64_t ticket);
  * JSON. */
 int sbx_toolbox_fd(const struct sbx_toolbox *toolbox);
 char *sbx_toolbox_next(struct sbx_toolbox *toolbox, int64_t *ticket);
+/* Serves the tools over the Model Context Protocol, until the input ends. */
+int sbx_toolbox_serve_mcp(struct sbx_toolbox *toolbox, int input, int output,
+			  struct sbx_error *err);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

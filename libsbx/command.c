@@ -2,53 +2,45 @@
  * The library's commands. A command has a connection of its own and an event loop, which holds that
  * and its streams. The caller's thread does the relaying, in sbx_command_step and sbx_command_wait.
  */
-#include "libsbx/client.h"
+#include "libsbx/command.h"
 
 #include <signal.h>
 
+#include "base/fd.h"
 #include "base/process.h"
+#include "libsbx/connection.h"
 
 enum {
 	MAX_STEPS = 16,
 	STALLED_MS = 1000
 };
 
-struct sbx_command {
-	struct sbx_sandbox *sandbox;
-	int loop, master, pipes[3];
-	struct watch connection, deadline;
-	struct streams streams;
-	struct buffer output[2];
-	size_t output_room;
-	bool writes;   /* to a pipe whose reader may go */
-	bool answered; /* the connection is good for another request */
-	bool over;     /* nothing more will come from the supervisor */
-	struct sbx_result *result;
-	struct sbx_error failure;
-};
+void client_command_finish(struct sbx_command *command, struct sbx_result *result)
+{
+	command->result = result;
+	command->over = true;
+	streams_finish(&command->streams);
+	/* If it was cut short, a reader that has stalled may be why, so do not wait for one for
+	 * ever. */
+	if (result && !streams_are_done(&command->streams) &&
+	    (sbx_result_ended(result) == SBX_ENDED_TIMEOUT ||
+	     sbx_result_ended(result) == SBX_ENDED_CANCELLED))
+		timer_set(&command->deadline, STALLED_MS);
+}
 
 static void hear(struct watch *watch)
 {
 	struct sbx_command *command = CONTAINER_OF(watch, struct sbx_command, connection);
-	auto_message answer = { 0 };
-	int status = connection_receive(command->sandbox, watch->fd, &answer, &command->failure);
+	auto_message reply = { 0 };
+	int status = connection_receive(command->sandbox, watch->fd, &reply, &command->failure);
 
-	if (status == 0 && answer.type == REPLY_TERMINAL && answer.fd_count &&
-	    command->master < 0) {
-		command->master = fd_take(&answer.fds[0]);
+	if (status == 0 && reply.type == REPLY_TERMINAL && reply.fd_count && command->master < 0) {
+		command->master = fd_take(&reply.fds[0]);
 		return;
 	}
-	if (status == 0)
-		command->result = result_from(&answer, &command->failure);
-	command->answered = command->result;
-	command->over = true;
 	watch_set(watch, 0);
-	streams_finish(&command->streams);
-	/* A reader that has stalled may well be why it was cut short. */
-	if (command->result && !streams_are_done(&command->streams) &&
-	    (sbx_result_ended(command->result) == SBX_ENDED_TIMEOUT ||
-	     sbx_result_ended(command->result) == SBX_ENDED_CANCELLED))
-		timer_set(&command->deadline, STALLED_MS);
+	client_command_finish(command, status == 0 ? result_from(&reply, &command->failure) : NULL);
+	command->answered = command->result;
 }
 
 static void give_up_output(struct watch *timer)
@@ -61,31 +53,90 @@ static void give_up_output(struct watch *timer)
 }
 
 static int connect_stream(struct sbx_command *command, const struct sbx_request *request,
-			  int stream, struct sbx_error *err)
+			  struct spec *spec, int stream, struct sbx_error *err)
 {
 	struct streams *streams = &command->streams;
 	int choice = request->streams[stream];
+	bool feeds = stream == 0 && choice == SBX_STREAM_CAPTURE;
+	auto_fd input = feeds ? fd_of_memory(request->input.data, request->input.size) : -1;
 
-	command->writes |= choice >= 0 || (stream == 0 && choice == SBX_STREAM_CAPTURE);
+	if (feeds && (choice = input) < 0)
+		return fail_errno(err, "hold the command's input");
+	command->writes |= choice >= 0;
 	if (choice >= 0 && stream == 2 && request->streams[1] >= 0 &&
-	    streams_are_same(request->streams[1], choice))
+	    fd_same_file(request->streams[1], choice))
 		choice = SBX_STREAM_MERGE;
 	if (choice >= 0)
-		return streams_connect(streams, stream, choice, err);
-	if (choice == SBX_STREAM_CAPTURE && stream == 0)
-		return streams_feed(streams, request->input.data, request->input.size, err);
-	if (choice == SBX_STREAM_CAPTURE)
-		return streams_capture(streams, stream, &command->output[stream - 1],
-				       &command->output_room, err);
-	if (choice == SBX_STREAM_PIPE)
-		return (command->pipes[stream] = streams_make_pipe(streams, stream, err)) < 0 ? -1
-											      : 0;
-	if (choice == SBX_STREAM_MERGE && stream == 2)
-		return streams_merge(streams, err);
-	if (choice != SBX_STREAM_TERMINAL && choice != SBX_STREAM_NULL)
+		return streams_connect(streams, spec, stream, choice, err);
+	if (choice == SBX_STREAM_CAPTURE || choice == SBX_STREAM_PIPE) {
+		int *ours = &command->pipes[stream];
+
+		if ((*ours = spec_add_pipe(spec, stream, err)) < 0 || choice == SBX_STREAM_PIPE)
+			return MIN(*ours, 0);
+		return relay_start_capture(&streams->relays[stream], command->loop, fd_take(ours),
+					   &command->output[stream - 1], &command->output_room) < 0
+			       ? fail_errno(err, "capture output")
+			       : 0;
+	}
+	if (choice != SBX_STREAM_TERMINAL && choice != SBX_STREAM_NULL &&
+	    (choice != SBX_STREAM_MERGE || stream != 2))
 		return fail(err, EINVAL, "stream %d cannot be %d", stream, choice);
-	streams->kinds[stream] = choice == SBX_STREAM_TERMINAL ? STREAM_TERMINAL : STREAM_NULL;
+	spec->header.streams[stream] = choice == SBX_STREAM_TERMINAL ? STREAM_TERMINAL
+				       : choice == SBX_STREAM_MERGE  ? STREAM_MERGE
+								     : STREAM_NULL;
 	return 0;
+}
+
+int client_command_launch(struct sbx_command *command, const struct sbx_request *request,
+			  int (*send)(struct sbx_command *command, uint32_t type, struct spec *spec,
+				      struct sbx_error *err),
+			  struct sbx_error *err)
+{
+	struct spec spec;
+	int status = request_to_spec(request, &spec, err);
+
+	for (int stream = 0; status == 0 && stream < 3; stream++)
+		status = connect_stream(command, request, &spec, stream, err);
+	status = status < 0 ? -1 : send(command, request->type, &spec, err);
+	buffer_free(&spec.env);
+	while (spec.fd_count)
+		fd_close(&spec.fds[--spec.fd_count]);
+
+	bool has_terminal = status == 0 && memchr(spec.header.streams, STREAM_TERMINAL, 3);
+	CLEANUP(sigpipe_release) UNUSED struct sigpipe_hold hold = sigpipe_hold(has_terminal);
+
+	while (has_terminal && command->master < 0 && !command->over)
+		if (loop_step(command->loop, -1) < 0)
+			return fail_errno(err, "wait for the terminal");
+	return command->over && !command->result ? fail_as(err, &command->failure) : status;
+}
+
+/* The command may have just ended, and its sandbox with it: that is no failure. */
+static int send_signal(struct sbx_command *command, int number)
+{
+	if (command->connection.fd < 0 || channel_post(command->connection.fd, REQUEST_SIGNAL_OWN,
+						       BODY(control_signal, 0, number)) == 0)
+		return 0;
+	return errno == EPIPE || errno == ECONNRESET ? 0 : -1;
+}
+
+struct sbx_command *client_command_new(int loop, bool lasting, struct sbx_error *err)
+{
+	struct sbx_command *command = loop < 0 ? NULL : malloc(sizeof(*command));
+
+	if (!command) {
+		fd_close(&loop);
+		return fail_null(fail_errno(err, "make an event loop"));
+	}
+	*command = (struct sbx_command){ .signal = send_signal,
+					 .loop = loop,
+					 .master = -1,
+					 .pipes = { -1, -1, -1 },
+					 .connection = watch_of(loop, -1, hear),
+					 .deadline = watch_of(loop, -1, give_up_output),
+					 .output_room = SIZE_MAX };
+	streams_open(&command->streams, loop, lasting);
+	return command;
 }
 
 static int ask(struct sbx_command *command, const struct message *request, struct sbx_error *err)
@@ -97,65 +148,42 @@ static int ask(struct sbx_command *command, const struct message *request, struc
 		       : 0;
 }
 
-static int launch(struct sbx_command *command, const struct sbx_request *request,
-		  struct sbx_error *err)
+static int send_spec(struct sbx_command *command, uint32_t type, struct spec *spec,
+		     struct sbx_error *err)
 {
-	struct streams *streams = &command->streams;
-	auto_buffer packed = { 0 };
+	struct message message = { type };
+	int status = spec_pack(spec, &message, err) < 0 ? -1 : ask(command, &message, err);
 
-	for (int stream = 0; stream < 3; stream++)
-		if (connect_stream(command, request, stream, err) < 0)
-			return -1;
-	if (request_pack(request, streams->kinds, &packed, err) < 0)
-		return -1;
-
-	CLEANUP(message_close_fds)
-	struct message exec = { request->type, .data = packed.data, packed.size };
-
-	streams_attach(streams, &exec);
-	if (ask(command, &exec, err) < 0)
-		return -1;
-	if (memchr(streams->kinds, STREAM_TERMINAL, sizeof(streams->kinds)))
-		hear(&command->connection);
-	if (command->over && !command->result)
-		return fail(err, command->failure.code, "%s", command->failure.message);
-	return 0;
+	buffer_free(&message.data);
+	return status;
 }
 
-static struct sbx_command *new_command(struct sbx_sandbox *sandbox, struct sbx_error *err)
+static int learn_output_limit(struct sbx_command *command, const struct sbx_request *request,
+			      struct sbx_error *err)
 {
-	struct sbx_command *command = malloc(sizeof(*command));
+	struct sbx_sandbox *sandbox = command->sandbox;
+	auto_message reply = { 0 };
+	bool asks = !sandbox->greeted && (request->streams[1] == SBX_STREAM_CAPTURE ||
+					  request->streams[2] == SBX_STREAM_CAPTURE);
 
-	if (!command)
-		return fail_null(fail_memory(err));
+	if (asks && connection_ask(sandbox, &(struct message){ REQUEST_HELLO }, &reply, err) < 0)
+		return -1;
 
-	int loop = loop_open();
+	const struct control_hello *hello = message_body(&reply, control_hello);
 
-	if (loop < 0) {
-		error_set_errno(err, "make an event loop");
-		free(command);
-		return NULL;
-	}
-
-	*command =
-		(struct sbx_command){ .sandbox = sandbox,
-				      .loop = loop,
-				      .master = -1,
-				      .pipes = { -1, -1, -1 },
-				      .connection = watch_of(loop, -1, hear),
-				      .deadline = watch_of(loop, -1, give_up_output),
-				      .output_room = sandbox->output_bytes ? sandbox->output_bytes
-									   : SIZE_MAX };
-	streams_open(&command->streams, loop, sandbox->persistent);
-	return command;
+	command->output_bytes = hello ? hello->output_bytes : sandbox->output_bytes;
+	command->output_room = command->output_bytes ? command->output_bytes : SIZE_MAX;
+	return 0;
 }
 
 struct sbx_command *sbx_command_start(struct sbx_sandbox *sandbox,
 				      const struct sbx_request *request, struct sbx_error *err)
 {
-	struct sbx_command *command = new_command(sandbox, err);
+	struct sbx_command *command = client_command_new(loop_open(), sandbox->persistent, err);
 
-	if (command && launch(command, request, err) == 0)
+	if (command && (command->sandbox = sandbox) &&
+	    learn_output_limit(command, request, err) == 0 &&
+	    client_command_launch(command, request, send_spec, err) == 0)
 		return command;
 	sbx_command_free(command);
 	return NULL;
@@ -164,15 +192,27 @@ struct sbx_command *sbx_command_start(struct sbx_sandbox *sandbox,
 struct sbx_command *sbx_task_follow(struct sbx_sandbox *sandbox, int64_t task,
 				    struct sbx_error *err)
 {
-	struct sbx_command *command = new_command(sandbox, err);
+	struct sbx_command *command = client_command_new(loop_open(), true, err);
 
-	if (command && ask(command,
-			   &(struct message){ REQUEST_WAIT,
-					      task > 0 && task <= UINT32_MAX ? (uint32_t)task : 0 },
-			   err) == 0)
+	if (command && (command->sandbox = sandbox) &&
+	    ask(command, &(struct message){ REQUEST_WAIT, BODY(control_task, task_id(task)) },
+		err) == 0)
 		return command;
 	sbx_command_free(command);
 	return NULL;
+}
+
+/* Hands the supervisor the pipes that its background jobs still hold. */
+static void release_connection(struct sbx_command *command)
+{
+	struct message notice = { REQUEST_DISCARD };
+
+	for (int stream = 1; stream <= 2; stream++)
+		if (command->streams.relays[stream].from.fd >= 0)
+			notice.fds[notice.fd_count++] = command->streams.relays[stream].from.fd;
+	if (notice.fd_count)
+		channel_send(command->connection.fd, &notice);
+	connection_release(command->sandbox, &command->connection.fd);
 }
 
 void sbx_command_free(struct sbx_command *command)
@@ -180,13 +220,12 @@ void sbx_command_free(struct sbx_command *command)
 	if (!command)
 		return;
 	watch_set(&command->connection, 0);
-	if (command->answered) {
-		connection_discard(command->connection.fd, &command->streams);
-		connection_release(command->sandbox, &command->connection.fd);
-	} else if (command->connection.fd >= 0) {
-		/* Closing is not enough while a child that the host has forked holds a copy. */
-		sbx_command_cancel(command, &command->failure);
-	}
+	/* Closing is not enough to cancel it while a child that the host has forked holds a copy.
+	 */
+	if (command->answered)
+		release_connection(command);
+	else
+		command->signal(command, 0);
 	fd_close(&command->connection.fd);
 	streams_close(&command->streams);
 	for (int stream = 0; stream < 3; stream++)
@@ -222,9 +261,11 @@ static int advance(struct sbx_command *command, bool waiting, struct sbx_error *
 			return fail_errno(err, "wait for the command");
 		if (!handled && !waiting)
 			break;
+		if (command->deadline.fd >= 0)
+			timer_set(&command->deadline, STALLED_MS);
 	}
 	if (command->over && !command->result)
-		return fail(err, command->failure.code, "%s", command->failure.message);
+		return fail_as(err, &command->failure);
 	return has_ended(command);
 }
 
@@ -237,13 +278,17 @@ struct sbx_result *sbx_command_wait(struct sbx_command *command, struct sbx_erro
 {
 	const struct relay *relays = command->streams.relays;
 
-	if (advance(command, true, err) < 0 || streams_check(&command->streams, err) < 0)
+	if (advance(command, true, err) < 0)
 		return NULL;
+	for (int stream = 1; stream <= 2; stream++)
+		if ((errno = relays[stream].error))
+			return fail_null(fail_errno(err, "write the command's standard %s",
+						    stream == 1 ? "output" : "error"));
 
 	struct sbx_result *result = command->result;
 
 	result_note_dropped(&result->result, relays[1].dropped + relays[2].dropped,
-			    command->sandbox->output_bytes);
+			    command->output_bytes);
 	for (int i = 0; i < 2; i++)
 		if (!result->result.output[i].data) {
 			result->result.output[i] = command->output[i];
@@ -254,25 +299,35 @@ struct sbx_result *sbx_command_wait(struct sbx_command *command, struct sbx_erro
 	return result;
 }
 
-/* The command may have just ended, and its sandbox with it: that is no failure. */
-static int nudge(const struct sbx_command *command, int number, struct sbx_error *err)
+bool sbx_command_is_running(const struct sbx_command *command)
 {
-	if (channel_post(command->connection.fd, REQUEST_SIGNAL_OWN, WITH_BODY(number)) < 0 &&
-	    errno != EPIPE && errno != ECONNRESET)
-		return fail_errno(err, "signal the command");
-	return 0;
+	return !command->over;
+}
+
+struct sbx_result *sbx_command_fail(struct sbx_command *command, const struct sbx_error *why)
+{
+	struct sbx_result *result =
+		command && command->result ? command->result : calloc(1, sizeof(*result));
+
+	if (command && command->result) {
+		command->result = NULL;
+		command->failure = *why;
+	}
+	if (result)
+		result_fail(&result->result, why);
+	return result;
 }
 
 int sbx_command_signal(struct sbx_command *command, int signal, struct sbx_error *err)
 {
 	if (signal < 1 || signal >= NSIG)
 		return fail(err, EINVAL, "there is no signal %d", signal);
-	return nudge(command, signal, err);
+	return command->signal(command, signal) < 0 ? fail_errno(err, "signal the command") : 0;
 }
 
 int sbx_command_cancel(struct sbx_command *command, struct sbx_error *err)
 {
-	return nudge(command, 0, err);
+	return command->signal(command, 0) < 0 ? fail_errno(err, "cancel the command") : 0;
 }
 
 const char *sbx_command_output(const struct sbx_command *command, int stream, size_t *size)
@@ -319,7 +374,8 @@ struct sbx_result *sbx_sandbox_exec(struct sbx_sandbox *sandbox, const struct sb
 struct sbx_result *sbx_run(const struct sbx_policy *policy, const struct sbx_request *request,
 			   struct sbx_error *err)
 {
-	struct sbx_sandbox *sandbox = sandbox_open(policy, (struct creation){ 0 }, err);
+	struct sbx_sandbox *sandbox =
+		sandbox_open(policy, (struct control_create){ 0 }, NULL, NULL, err);
 	struct sbx_result *result = sandbox ? sbx_sandbox_exec(sandbox, request, err) : NULL;
 
 	sbx_sandbox_free(sandbox);

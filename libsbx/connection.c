@@ -1,11 +1,19 @@
 /* The library's connections to supervisors. Runs in a host that may have any number of threads. */
-#include "libsbx/client.h"
+#include "libsbx/connection.h"
 
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
 
+#include "base/path.h"
 #include "base/process.h"
+
+/* For sbx's own programs, which have the library built in. The shared library has another. */
+__attribute__((weak)) int connection_find_helper(const char *name, char path[PATH_MAX],
+						 struct sbx_error *err)
+{
+	return path_of_helper(name, path, err);
+}
 
 /* The host's descriptors, signal handling and session all stay behind. Returns an errno value. */
 static int spawn(const char *path, int connection, pid_t *pid)
@@ -33,14 +41,14 @@ static int spawn(const char *path, int connection, pid_t *pid)
 			   (char *[]){ strrchr(path, '/') + 1, NULL }, environ);
 }
 
-int connection_start_helper(const char *name, const struct message *request, struct message *answer,
+int connection_start_helper(const char *name, const struct message *request, struct message *reply,
 			    struct sbx_error *err)
 {
 	char path[PATH_MAX];
 	int ends[2];
 	pid_t pid;
 
-	if (client_find_helper(name, path, err) < 0)
+	if (connection_find_helper(name, path, err) < 0)
 		return -1;
 	if (channel_pair(ends) < 0)
 		return fail_errno(err, "make a channel");
@@ -54,7 +62,7 @@ int connection_start_helper(const char *name, const struct message *request, str
 	/* A supervisor forks and leaves at once. Later, a host that reaps for itself could have
 	 * reused its id. */
 	process_reap(pid);
-	return connection_receive(NULL, ours, answer, err) < 0 ? -1 : fd_take(&ours);
+	return connection_receive(NULL, ours, reply, err) < 0 ? -1 : fd_take(&ours);
 }
 
 struct sbx_sandbox *connection_new_handle(struct sbx_error *err)
@@ -63,28 +71,11 @@ struct sbx_sandbox *connection_new_handle(struct sbx_error *err)
 
 	if (!sandbox)
 		return fail_null(fail_memory(err));
-	*sandbox = (struct sbx_sandbox){ .state = -1,
-					 .user = getpid(),
-					 .mutex = PTHREAD_MUTEX_INITIALIZER };
+	*sandbox = (struct sbx_sandbox){ .user = getpid(), .mutex = PTHREAD_MUTEX_INITIALIZER };
 	return sandbox;
 }
 
-struct sbx_sandbox *connection_find(const char *wanted, struct sbx_error *err)
-{
-	struct sbx_sandbox *sandbox = connection_new_handle(err);
-
-	if (!sandbox)
-		return NULL;
-	sandbox->persistent = true;
-	if ((sandbox->state = state_open(err)) < 0 ||
-	    state_find(sandbox->state, wanted, &sandbox->id, err) < 0) {
-		sbx_sandbox_free(sandbox);
-		return NULL;
-	}
-	return sandbox;
-}
-
-/* After a fork, parent and child would read each other's answers. */
+/* After a fork, parent and child would read each other's replys. */
 static bool may_keep_connections(const struct sbx_sandbox *sandbox)
 {
 	return sandbox->user == getpid();
@@ -118,7 +109,7 @@ int connection_explain(const struct sbx_sandbox *sandbox, struct sbx_error *err)
 {
 	if (!sandbox || !sandbox->persistent)
 		return fail(err, EPIPE, "sbx's helper process has ended");
-	return state_explain_absence(sandbox->state, sandbox->id.text, err);
+	return registry_explain_absence(&sandbox->ref, err);
 }
 
 int connection_send(struct sbx_sandbox *sandbox, const struct message *request,
@@ -130,8 +121,7 @@ int connection_send(struct sbx_sandbox *sandbox, const struct message *request,
 
 		if (fresh && !sandbox->persistent)
 			return connection_explain(sandbox, err);
-		if (fresh &&
-		    (connection = state_connect(sandbox->state, sandbox->id.text, err)) < 0)
+		if (fresh && (connection = registry_connect(&sandbox->ref, err)) < 0)
 			return -1;
 		if (channel_send(connection, request) == 0)
 			return fd_take(&connection);
@@ -143,45 +133,49 @@ int connection_send(struct sbx_sandbox *sandbox, const struct message *request,
 	}
 }
 
-int connection_receive(struct sbx_sandbox *sandbox, int connection, struct message *answer,
+int connection_receive(struct sbx_sandbox *sandbox, int connection, struct message *reply,
 		       struct sbx_error *err)
 {
-	int status = channel_receive(connection, answer);
+	int status = channel_receive(connection, reply);
 
 	if (status == 0 || (status < 0 && errno == ECONNRESET))
 		return connection_explain(sandbox, err);
 	if (status < 0)
 		return fail_errno(err, "hear from the sandbox");
-	if (answer->type == REPLY_FAILED)
-		return message_failure(answer, err);
-	if (answer->type >> 16 != PROTOCOL_VERSION)
+	if (reply->type == REPLY_FAILED)
+		return message_failure(reply, err);
+	if (reply->type >> 16 != PROTOCOL_VERSION)
 		return fail(
 			err, SBX_ERROR_VERSION,
 			"the sandbox speaks version %u of the control protocol, and this client version %d",
-			answer->type >> 16, PROTOCOL_VERSION);
+			reply->type >> 16, PROTOCOL_VERSION);
 	return 0;
 }
 
 int connection_ask(struct sbx_sandbox *sandbox, const struct message *request,
-		   struct message *answer, struct sbx_error *err)
+		   struct message *reply, struct sbx_error *err)
 {
 	auto_message unwanted = { 0 };
 	auto_fd connection = connection_send(sandbox, request, err);
 
 	if (connection < 0 ||
-	    connection_receive(sandbox, connection, answer ? answer : &unwanted, err) < 0)
+	    connection_receive(sandbox, connection, reply ? reply : &unwanted, err) < 0)
 		return -1;
 	connection_release(sandbox, &connection);
 	return 0;
 }
 
-void connection_discard(int connection, struct streams *streams)
+char *connection_ask_text(struct sbx_sandbox *sandbox, const struct message *request,
+			  struct sbx_error *err)
 {
-	struct message notice = { REQUEST_DISCARD };
+	auto_message reply = { 0 };
+	auto_fd helper =
+		sandbox ? -1 : connection_start_helper("sbx-supervisor", request, &reply, err);
 
-	for (int stream = 1; stream <= 2; stream++)
-		if (streams->relays[stream].from.fd >= 0)
-			notice.fds[notice.fd_count++] = streams->relays[stream].from.fd;
-	if (notice.fd_count)
-		channel_send(connection, &notice);
+	if ((sandbox ? connection_ask(sandbox, request, &reply, err) : helper) < 0)
+		return NULL;
+
+	char *text = strdup(reply.data.data);
+
+	return text ? text : fail_null(fail_memory(err));
 }

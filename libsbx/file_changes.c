@@ -13,25 +13,25 @@ enum {
 static int replace(struct sbx_sandbox *sandbox, const char *path, int source, const void *data,
 		   size_t size, unsigned mode, struct sbx_error *err)
 {
-	auto_message drafted = { 0 };
+	auto_message opened = { 0 };
 
-	if (file_call(sandbox, (struct file_call){ FILE_TEMP, path, .mode = mode }, &drafted, err) <
+	if (file_call(sandbox, (struct file_call){ FILE_TEMP, path, .mode = mode }, &opened, err) <
 	    0)
 		return -1;
 
-	auto_fd temp = file_take(&drafted, 0, S_IFREG, &(struct stat){ 0 }, err);
+	auto_fd temp = file_take(&opened, 0, S_IFREG, &(struct stat){ 0 }, err);
 
 	if (temp < 0)
 		return -1;
 	if ((source < 0 ? fd_write_all(temp, data, size) : fd_copy(source, temp, UINT64_MAX)) < 0) {
 		error_set_errno(err, "write %s", path);
-		if (drafted.size)
-			sbx_file_remove(sandbox, drafted.data, false, &(struct sbx_error){ 0 });
+		if (opened.data.size)
+			sbx_file_remove(sandbox, opened.data.data, false, NO_ERROR);
 		return -1;
 	}
 	return file_call(sandbox,
-			 (struct file_call){ FILE_COMMIT, path, drafted.data, .temp = &temp }, NULL,
-			 err);
+			 (struct file_call){ FILE_COMMIT, path, opened.data.data, .temp = &temp },
+			 NULL, err);
 }
 
 int batch_flush(struct file_batch *batch, struct sbx_error *err)
@@ -43,7 +43,7 @@ int batch_flush(struct file_batch *batch, struct sbx_error *err)
 	return empty ? 0 : file_ask(batch->sandbox, &steps, NULL, NULL, err);
 }
 
-static int batch_add(struct file_batch *batch, struct file_call call, struct sbx_error *err)
+int batch_add(struct file_batch *batch, struct file_call call, struct sbx_error *err)
 {
 	file_add_step(&batch->steps, call);
 	if (++batch->count < MAX_STEPS && batch->steps.size < FULL_BATCH_BYTES)
@@ -77,17 +77,6 @@ int batch_upload(struct file_batch *batch, const char *path, int fd, unsigned mo
 		return batch_add(batch, write, err);
 	return batch_flush(batch, err) < 0 ? -1
 					   : replace(batch->sandbox, path, fd, NULL, 0, mode, err);
-}
-
-int batch_make_dir(struct file_batch *batch, const char *path, unsigned mode, struct sbx_error *err)
-{
-	return batch_add(batch, (struct file_call){ FILE_MAKE_DIR, path, .mode = mode }, err);
-}
-
-int batch_make_symlink(struct file_batch *batch, const char *path, const char *target,
-		       struct sbx_error *err)
-{
-	return batch_add(batch, (struct file_call){ FILE_MAKE_SYMLINK, path, target }, err);
 }
 
 int sbx_file_write(struct sbx_sandbox *sandbox, const char *path, const void *data, size_t size,
@@ -166,7 +155,8 @@ int sbx_file_remove(struct sbx_sandbox *sandbox, const char *path, bool recursiv
 						  trimmed },
 			      &answer, err) < 0)
 			return -1;
-		if (!answer.id)
+		if (!message_body(&answer, file_progress) ||
+		    !message_body(&answer, file_progress)->has_more)
 			return 0;
 	}
 }

@@ -23,13 +23,12 @@ int file_ask(struct sbx_sandbox *sandbox, const struct buffer *steps, const int 
 	auto_message unwanted = { 0 };
 	int ends[2];
 
-	if (steps->failed || channel_pair(ends) < 0)
+	if (channel_pair(ends) < 0)
 		return fail_errno(err, "make a file request");
 
 	auto_fd ours = ends[0];
 	struct message request = {
-		REQUEST_FILE, 0, steps->data, steps->size, { ends[1], temp ? *temp : -1 },
-		temp ? 2 : 1
+		REQUEST_FILE, .data = *steps, { ends[1], temp ? *temp : -1 }, temp ? 2 : 1
 	};
 	auto_fd connection = connection_send(sandbox, &request, err);
 
@@ -62,12 +61,12 @@ int file_take(struct message *answer, size_t index, mode_t type, struct stat *st
 {
 	if (index >= answer->fd_count || fstat(answer->fds[index], status) < 0 ||
 	    (status->st_mode & S_IFMT) != type)
-		return fail(err, EBADMSG, "the sandbox gave a malformed answer");
+		return fail_malformed(err);
 	return fd_take(&answer->fds[index]);
 }
 
-static int open_typed(struct sbx_sandbox *sandbox, const char *path, mode_t type,
-		      struct stat *status, struct sbx_error *err)
+int file_open_typed(struct sbx_sandbox *sandbox, const char *path, mode_t type, struct stat *status,
+		    struct sbx_error *err)
 {
 	auto_message answer = { 0 };
 
@@ -91,15 +90,13 @@ int sbx_file_stat(struct sbx_sandbox *sandbox, const char *path, struct sbx_entr
 		  struct sbx_error *err)
 {
 	auto_message answer = { 0 };
+	struct stat status;
 
 	if (file_call(sandbox, (struct file_call){ FILE_STAT, path }, &answer, err) < 0)
 		return -1;
-
-	const struct stat *status = message_body(&answer, struct stat);
-
-	if (!status)
-		return fail(err, EBADMSG, "the sandbox gave a malformed answer");
-	*entry = entry_of(status);
+	if (answer.data.size != sizeof(status))
+		return fail_malformed(err);
+	*entry = entry_of(memcpy(&status, answer.data.data, sizeof(status)));
 	return 0;
 }
 
@@ -108,7 +105,7 @@ int sbx_file_list(struct sbx_sandbox *sandbox, const char *path,
 		  struct sbx_error *err)
 {
 	struct stat status;
-	auto_fd fd = open_typed(sandbox, path, S_IFDIR, &status, err);
+	auto_fd fd = file_open_typed(sandbox, path, S_IFDIR, &status, err);
 	auto_dir dir = fd < 0 ? NULL : fdopendir(fd);
 	auto_free char *link = malloc(PATH_MAX);
 	int verdict = 0;
@@ -204,14 +201,14 @@ int file_list_opened(struct sbx_sandbox *sandbox, const char *path, file_visitor
 
 int sbx_file_open(struct sbx_sandbox *sandbox, const char *path, struct sbx_error *err)
 {
-	return open_typed(sandbox, path, S_IFREG, &(struct stat){ 0 }, err);
+	return file_open_typed(sandbox, path, S_IFREG, &(struct stat){ 0 }, err);
 }
 
 char *sbx_file_read(struct sbx_sandbox *sandbox, const char *path, size_t max, size_t *size,
 		    struct sbx_error *err)
 {
 	struct stat status;
-	auto_fd fd = open_typed(sandbox, path, S_IFREG, &status, err);
+	auto_fd fd = file_open_typed(sandbox, path, S_IFREG, &status, err);
 
 	if (fd < 0)
 		return NULL;
@@ -227,7 +224,7 @@ int sbx_file_download(struct sbx_sandbox *sandbox, const char *path, int fd, str
 {
 	CLEANUP(sigpipe_release) UNUSED struct sigpipe_hold hold = sigpipe_hold(true);
 	struct stat status;
-	auto_fd file = open_typed(sandbox, path, S_IFREG, &status, err);
+	auto_fd file = file_open_typed(sandbox, path, S_IFREG, &status, err);
 
 	if (file < 0)
 		return -1;

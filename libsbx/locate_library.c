@@ -1,13 +1,15 @@
 /* How the shared library finds its supervisor: in the nearest libexec above the library itself. */
-#include "libsbx/client.h"
+#include "libsbx/connection.h"
 
 #include <dlfcn.h>
+
+#include "base/path.h"
 
 enum {
 	MAX_LEVELS = 3
 }; /* as from PREFIX/lib/x86_64-linux-gnu */
 
-int client_find_helper(const char *name, char path[PATH_MAX], struct sbx_error *err)
+int connection_find_helper(const char *name, char path[PATH_MAX], struct sbx_error *err)
 {
 	static const char anchor;
 	char origin[PATH_MAX], dir[PATH_MAX];

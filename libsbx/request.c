@@ -1,5 +1,5 @@
 /* The library's requests. Setters cannot fail: what went wrong is reported when one is used. */
-#include "libsbx/client.h"
+#include "libsbx/request.h"
 
 struct sbx_request *sbx_request_new(const char *const *argv, struct sbx_error *err)
 {
@@ -10,7 +10,7 @@ struct sbx_request *sbx_request_new(const char *const *argv, struct sbx_error *e
 	*request = (struct sbx_request){ REQUEST_EXEC,
 					 .streams = { SBX_STREAM_NULL, SBX_STREAM_CAPTURE,
 						      SBX_STREAM_CAPTURE },
-					 .size = { .ws_row = 24, .ws_col = 80 } };
+					 .header.size = { .ws_row = 24, .ws_col = 80 } };
 	strings_add_all(&request->argv, argv);
 	return request;
 }
@@ -69,7 +69,7 @@ void sbx_request_set_cwd(struct sbx_request *request, const char *dir)
 
 void sbx_request_set_timeout(struct sbx_request *request, uint64_t ms)
 {
-	request->timeout_ms = ms;
+	request->header.timeout_ms = ms;
 }
 
 void sbx_request_set_input(struct sbx_request *request, const void *data, size_t size)
@@ -89,23 +89,38 @@ void sbx_request_set_stream(struct sbx_request *request, int stream, int fd_or_k
 
 void sbx_request_set_terminal_size(struct sbx_request *request, unsigned rows, unsigned columns)
 {
-	request->size = (struct winsize){ (unsigned short)rows, (unsigned short)columns };
+	request->header.size = (struct winsize){ (unsigned short)rows, (unsigned short)columns };
 }
 
-int request_pack(const struct sbx_request *request, const uint8_t kinds[3], struct buffer *out,
-		 struct sbx_error *err)
+void sbx_request_set_terminal(struct sbx_request *request, const struct termios *modes,
+			      const struct winsize *size)
 {
-	auto_free const char **argv = strings_vector(&request->argv);
-	auto_free const char **env = strings_vector(&request->env);
-	struct command_header header = { .timeout_ms = request->timeout_ms, .size = request->size };
+	request->header.size = *size;
+	request->header.has_modes = modes != NULL;
+	if (modes)
+		request->header.modes = *modes;
+}
 
-	if (request->type != REQUEST_EXEC && (kinds[0] || kinds[1] || kinds[2]))
-		return fail(err, EINVAL, "code and installs take no streams, and cannot be tasks");
+/* A bare name in the environment takes the caller's value. */
+int request_to_spec(const struct sbx_request *request, struct spec *spec, struct sbx_error *err)
+{
+	*spec = (struct spec){ request->header, request->cwd.size ? request->cwd.data : "",
+			       request->argv };
 	if (request->misused)
 		return fail(err, EINVAL, "a command has the streams 0, 1 and 2");
-	if (!argv || !env || request->argv.failed || request->env.failed || request->cwd.failed ||
-	    request->input.failed)
-		return fail_memory(err);
-	memcpy(header.streams, kinds, sizeof(header.streams));
-	return command_pack(out, header, request->cwd.data, argv, env, err);
+	for (int stream = 0; stream < 3; stream++)
+		if (request->type != REQUEST_EXEC && request->streams[stream] != SBX_STREAM_NULL)
+			return fail(err, EINVAL,
+				    "code and installs take no streams, and cannot be tasks");
+	for_each_string(entry, &request->env) {
+		if (!*entry || *entry == '=')
+			return fail(err, EINVAL, "a variable needs a name");
+		if (strchr(entry, '='))
+			strings_add(&spec->env, entry);
+		else if (getenv(entry))
+			buffer_printf(&spec->env, "%s=%s%c", entry, getenv(entry), 0);
+	}
+	return request->env.failed || request->cwd.failed || request->input.failed
+		       ? fail_memory(err)
+		       : 0;
 }

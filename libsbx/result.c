@@ -1,20 +1,13 @@
 /* The library's results. */
-#include "libsbx/client.h"
+#include "libsbx/result.h"
 
-char *text_from(const struct message *answer, struct sbx_error *err)
-{
-	char *text = strdup(answer->data);
-
-	return text ? text : fail_null(fail_memory(err));
-}
-
-struct sbx_result *result_from(const struct message *answer, struct sbx_error *err)
+struct sbx_result *result_from(const struct message *reply, struct sbx_error *err)
 {
 	struct sbx_result *result = calloc(1, sizeof(*result));
 
 	if (!result)
 		return fail_null(fail_memory(err));
-	if (result_unpack(&result->result, answer->data, answer->size, err) == 0)
+	if (result_unpack(&result->result, reply, err) == 0)
 		return result;
 	sbx_result_free(result);
 	return NULL;
@@ -54,11 +47,15 @@ const char *sbx_result_output(const struct sbx_result *result, int stream, size_
 	return output_of(result->result.output, stream, size);
 }
 
+const char *sbx_result_error(const struct sbx_result *result)
+{
+	return result->result.error.data;
+}
+
 char *sbx_result_json(const struct sbx_result *result, struct sbx_error *err)
 {
-	char *text = result_to_json(&result->result);
-
-	return text ? text : fail_null(fail_memory(err));
+	return json_to_text(result_describe(&result->result),
+			    JSON_INDENT(2) | JSON_REAL_PRECISION(12), err);
 }
 
 char *sbx_result_explain(const struct sbx_result *result, struct sbx_error *err)
@@ -68,7 +65,7 @@ char *sbx_result_explain(const struct sbx_result *result, struct sbx_error *err)
 	buffer_reserve(&lines, 0);
 	if (result->result.error.size)
 		buffer_printf(&lines, "sbx: %s\n", result->result.error.data);
-	result_explain(&result->result, "sbx", &lines);
+	result_explain(&result->result, &lines);
 	if (!lines.failed)
 		return lines.data;
 	buffer_free(&lines);

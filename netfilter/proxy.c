@@ -1,30 +1,24 @@
 /* Reads proxy settings as curl does, but the default port is HTTP's, and NO_PROXY may name one. */
 #include "netfilter/proxy.h"
 
-#include <strings.h>
-
 #include "base/text.h"
 
-int proxy_parse(const char *url, struct proxy *proxy, struct sbx_error *err)
+int proxy_parse(const char *text, struct proxy *proxy, struct sbx_error *err)
 {
-	*proxy = (struct proxy){ 0 };
-	if (!*url)
-		return 0;
-	if (!strncasecmp(url, "http://", 7))
-		url += 7;
-	else if (strstr(url, "://"))
+	struct url url;
+	bool valid = url_parse(text, false, &url);
+
+	*proxy = (struct proxy){ url.host, valid ? url.port : 0 };
+	if (url.scheme > URL_HTTP)
 		return fail(err, EINVAL, "only http:// proxies are supported");
-
-	const char *at = strrchr(url, '@'), *host = at ? at + 1 : url;
-
-	if (at && (at - url >= PROXY_MAX_CREDENTIALS ||
-		   !text_decode_percents(url, (size_t)(at - url), proxy->credentials)))
+	if (url.userinfo &&
+	    (url.userinfo_size >= PROXY_MAX_CREDENTIALS ||
+	     !text_decode_percents(url.userinfo, url.userinfo_size, proxy->credentials)))
 		return fail(err, EINVAL,
 			    "the proxy's user name or password is malformed or too long");
-	if (at && !strchr(proxy->credentials, ':'))
+	if (url.userinfo && !strchr(proxy->credentials, ':'))
 		proxy->credentials[strlen(proxy->credentials)] = ':';
-	proxy->port = 80;
-	if (!host_parse(host, strcspn(host, "/"), &proxy->host, &proxy->port) || !proxy->port)
+	if (*text && !valid)
 		return fail(err, EINVAL, "write the proxy as http://[USER:PASSWORD@]HOST[:PORT]");
 	return 0;
 }

@@ -14,7 +14,7 @@ struct proxy {
 };
 
 /* "[http://][USER:PASSWORD@]HOST[:PORT][/]", or empty for none. No message repeats the URL. */
-int proxy_parse(const char *url, struct proxy *proxy, struct sbx_error *err);
+int proxy_parse(const char *text, struct proxy *proxy, struct sbx_error *err);
 int proxy_check(const char *url, struct sbx_error *err);
 
 /* Whether a list in the form of NO_PROXY takes this destination in. */

@@ -56,6 +56,20 @@ bool host_parse(const char *text, size_t size, struct host *host, uint16_t *port
 	       (!parts.bracketed && hostname_parse(parts.host, parts.host_size, host->name));
 }
 
+bool url_parse(const char *text, bool has_path, struct url *url)
+{
+	const char *gap = strstr(text, "://"), *start = gap ? gap + 3 : text;
+	const char *at = memrchr(start, '@', strcspn(start, has_path ? "/?#" : ""));
+	const char *host = at ? at + 1 : start;
+
+	*url = (struct url){ gap ? URL_OTHER : URL_NO_SCHEME, at ? start : NULL,
+			     at ? (size_t)(at - start) : 0 };
+	if (!strncasecmp(text, "http://", 7) || !strncasecmp(text, "https://", 8))
+		url->scheme = text[4] == ':' ? URL_HTTP : URL_HTTPS;
+	url->port = url->scheme == URL_HTTPS ? 443 : 80;
+	return host_parse(host, strcspn(host, "/?#"), &url->host, &url->port) && url->port;
+}
+
 struct host_text host_format(const struct host *host)
 {
 	struct host_text out;

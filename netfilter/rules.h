@@ -20,6 +20,25 @@ struct host {
 /* "HOST" or "HOST:PORT", IPv6 in brackets. The port is left as it is if there is none. */
 bool host_parse(const char *text, size_t size, struct host *host, uint16_t *port);
 
+struct url {
+	enum {
+		URL_NO_SCHEME,
+		URL_HTTP,
+		URL_HTTPS,
+		URL_OTHER
+	} scheme;
+	const char *userinfo; /* "USER[:PASSWORD]", still percent-encoded; or NULL */
+	size_t userinfo_size;
+	struct host host;
+	uint16_t port; /* by default the scheme's */
+};
+
+/*
+ * Reads "[SCHEME://][USERINFO@]HOST[:PORT][/PATH]". A URL with no use for a path, such as a
+ * proxy's, may have a bare slash in its password: there the host follows the last '@'.
+ */
+bool url_parse(const char *text, bool has_path, struct url *url);
+
 /* A name; an address; IPv6 in brackets. */
 struct host_text {
 	char text[HOSTNAME_ROOM];

@@ -99,15 +99,37 @@ int ns_explain(struct sbx_error *err)
 	return -1;
 }
 
-pid_t ns_fork(int cgroup, struct sbx_error *err)
+/* No id is mapped yet, so only ambient capabilities survive an exec. ns_drop_privilege clears them.
+ */
+int ns_keep_capabilities(void)
 {
+	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct sets[2];
+
+	if (capget(&header, sets) < 0)
+		return -1;
+	sets[0].inheritable = sets[0].permitted;
+	sets[1].inheritable = sets[1].permitted;
+	if (capset(&header, sets) < 0)
+		return -1;
+	for (unsigned long capability = 0; capability < 64; capability++)
+		if (sets[capability / 32].permitted >> capability % 32 & 1 &&
+		    prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, capability, 0, 0) < 0)
+			return -1;
+	return 0;
+}
+
+pid_t ns_spawn(int (*function)(void *), void *argument, int cgroup, struct sbx_error *err)
+{
+	const int flags = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS;
 	/* With cgroup v2, commands are born into a cgroup namespace; init must see their cgroups.
 	 */
-	pid_t pid = process_fork(CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC |
-					 CLONE_NEWUTS | (cgroup < 0 ? CLONE_NEWCGROUP : 0),
-				 cgroup, 0);
+	pid_t pid = cgroup < 0 ? process_vfork(function, argument, flags | CLONE_NEWCGROUP)
+			       : process_fork(flags | CLONE_VFORK, cgroup, 0);
 
-	if (pid >= 0)
+	if (pid == 0)
+		_exit(function(argument));
+	if (pid > 0)
 		return pid;
 	error_set_errno(err, "make the namespaces");
 	if (cgroup >= 0 && (err->code == EACCES || err->code == ENOENT))

@@ -30,7 +30,7 @@ int ns_probe(struct ns_plan *plan, struct sbx_error *err);
 /* Widens a probed plan to a whole range of ids, where the caller can have one. */
 bool ns_take_range(struct ns_plan *plan);
 
-/* ranges.c */
+/* For ns_take_range and ns_map_ids: the subordinate ids of subuid(5). */
 bool ns_find_subordinates(struct ns_plan *plan);
 int ns_map_subordinates(pid_t pid, const struct ns_plan *plan, struct sbx_error *err);
 
@@ -47,8 +47,12 @@ static inline bool ns_is_mapped_by_parent(const struct ns_plan *plan)
 	return plan->privileged || plan->ranged;
 }
 
-/* Forks into new user, mount, pid, ipc, uts and cgroup namespaces, and into a cgroup unless -1. */
-pid_t ns_fork(int cgroup, struct sbx_error *err);
+/*
+ * As process_vfork, into new user, mount, pid, ipc, uts and cgroup namespaces, and into a cgroup
+ * unless that is -1. To take its capabilities there through an exec, the child calls the second.
+ */
+pid_t ns_spawn(int (*function)(void *), void *argument, int cgroup, struct sbx_error *err);
+int ns_keep_capabilities(void);
 
 /* Adds the likely cause, and its fix, to an error from making or using a user namespace. */
 int ns_explain(struct sbx_error *err);

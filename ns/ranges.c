@@ -1,14 +1,12 @@
 /* Whole ranges of ids, for images: the subordinate ids of subuid(5), which newuidmap(1) maps. */
 #include "ns/ns.h"
 
-#include <pwd.h>
 #include <sched.h>
 #include <spawn.h>
 
-#include "base/channel.h"
 #include "base/fd.h"
 #include "base/process.h"
-#include "base/text.h"
+#include "base/user.h"
 
 static const char *const mappers[] = { "/usr/bin/newuidmap", "/usr/bin/newgidmap" };
 
@@ -32,10 +30,8 @@ static uint32_t find_range(const char *path, const char *name)
 bool ns_find_subordinates(struct ns_plan *plan)
 {
 	auto_file users = access(mappers[0], X_OK) == 0 ? fopen("/etc/passwd", "re") : NULL;
-	const struct passwd *user = NULL;
+	const struct passwd *user = user_find(users, NULL, geteuid());
 
-	while (users && (user = fgetpwent(users)) && user->pw_uid != geteuid())
-		;
 	if (!users)
 		return false;
 

@@ -25,13 +25,6 @@ static int open_layer(const char *path, int tree)
 		       : fd_take(&attached);
 }
 
-static void close_all(struct buffer *fds)
-{
-	for_each_item(int, fd, fds)
-		fd_close(fd);
-	buffer_free(fds);
-}
-
 static int describe(const struct overlay *overlay, int lower, int dir, struct buffer *options,
 		    struct buffer *opened)
 {
@@ -39,15 +32,16 @@ static int describe(const struct overlay *overlay, int lower, int dir, struct bu
 		options,
 		"userxattr,%supperdir=/proc/self/fd/%d/%s,workdir=/proc/self/fd/%d/%s.work,lowerdir=",
 		overlay->disposable ? "volatile," : "", dir, overlay->upper, dir, overlay->upper);
-	if (!overlay->layer_count)
+	if (!overlay->layers.size)
 		buffer_printf(options, "/proc/self/fd/%d", lower);
-	for (size_t i = 0; i < overlay->layer_count; i++) {
-		int layer = path_open_direct(lower, overlay->layers[i], O_PATH | O_DIRECTORY);
+	for_each_string(name, &overlay->layers) {
+		int layer = path_open_direct(lower, name, O_PATH | O_DIRECTORY);
 
 		if (layer < 0)
 			return -1;
 		buffer_add(opened, &layer, sizeof(layer));
-		buffer_printf(options, "%s/proc/self/fd/%d", i ? ":" : "", layer);
+		buffer_printf(options, "%s/proc/self/fd/%d",
+			      name == overlay->layers.data ? "" : ":", layer);
 	}
 	return options->failed ? -1 : 0;
 }
@@ -57,7 +51,7 @@ int overlay_mount(const struct mount_op *op, int bottom, struct sbx_error *err)
 	auto_fd lower = open_layer(op->source, op->tree);
 	auto_fd lowest = bottom < 0 ? -1 : open_layer(NULL, bottom);
 	auto_fd dir = lower < 0 ? -1 : open_layer(op->overlay->dir, op->overlay->tree);
-	CLEANUP(close_all) struct buffer opened = { 0 };
+	CLEANUP(fd_close_all) struct buffer opened = { 0 };
 	auto_buffer options = { 0 };
 
 	if (dir < 0 || describe(op->overlay, lower, dir, &options, &opened) < 0)

@@ -29,10 +29,9 @@ enum mount_kind {
 /* Makes a bind the lower part of an overlay, so that what is written goes elsewhere. */
 struct overlay {
 	const char *dir, *upper; /* `directory` holds `upper` and `upper`.work */
-	const char **layers;     /* in the source, topmost first; with none, the source itself */
-	size_t layer_count;
-	bool disposable; /* it need not survive a crash */
-	int tree;        /* `directory`, as for a bind's source */
+	struct buffer layers; /* names in the source, topmost first; with none, the source itself */
+	bool disposable;      /* it need not survive a crash */
+	int tree;             /* `directory`, as for a bind's source */
 };
 
 struct mount_op {

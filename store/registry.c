@@ -1,298 +1,227 @@
-/* Keeps the state directory. It is its owner's alone and no sandbox sees it, so what it holds is
- * trusted. */
+/* The registry as clients use it: finding, listing, reaching and stopping sandboxes. */
 #include "store/registry.h"
 
+#include <signal.h>
 #include <sys/file.h>
-#include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/un.h>
-#include <time.h>
+#include <sys/pidfd.h>
 
+#include "base/channel.h"
 #include "base/fd.h"
-#include "cgroups/groups.h"
-#include "sbx.h"
-#include "store/paths.h"
-
-#define HEX "0123456789abcdef"
+#include "base/text.h"
+#include "store/rundir.h"
 
 enum {
-	GONE_KEPT_S = 24 * 60 * 60,
-	MAX_RECORD_BYTES = 1 << 20
+	DYING_MS = 200, /* a supervisor that is killed drops its socket before its lock */
+	REGISTERING_MS = 2000,
+	STOPPING_MS = 5000
 };
 
-struct entry {
-	char text[SANDBOX_MAX_NAME + 8];
-};
-
-static struct entry entry_of(const char *stem, const char *ending)
+void registry_list_private(struct buffer *paths)
 {
-	struct entry entry;
+	struct store store;
 
-	snprintf(entry.text, sizeof(entry.text), "%.*s.%s", SANDBOX_MAX_NAME, stem, ending);
-	return entry;
+	rundir_list_paths(getenv("XDG_RUNTIME_DIR"), paths);
+	if (store_locate(&store))
+		strings_add(paths, store.path);
 }
 
-static bool has_entry(int state, const char *stem, const char *ending)
+int registry_list_stored(struct buffer *records, struct sbx_error *err)
 {
-	return faccessat(state, entry_of(stem, ending).text, F_OK, 0) == 0;
-}
+	struct store store;
 
-int state_open(struct sbx_error *err)
-{
-	auto_buffer dirs = { 0 };
+	if (!store_locate(&store))
+		return 0;
 
-	paths_list_state(&dirs);
-	return dirs.failed ? fail_memory(err) : paths_open_state(dirs.data, err);
-}
+	auto_dir all = dir_open(AT_FDCWD, store_path(&store, STORE_SANDBOXES, NULL, NULL).path);
 
-static bool is_id(const char *text)
-{
-	return strlen(text) == SANDBOX_ID_LENGTH && !text[strspn(text, HEX)];
-}
+	for (struct dirent *entry; all && (entry = dir_next(all));) {
+		auto_fd dir = openat(dirfd(all), entry->d_name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+		struct record record = record_decode(
+			dir < 0 ? NULL : store_read(dir, STORE_RECORD, err), entry->d_name);
 
-static bool is_name(const char *name)
-{
-	static const char letters[] =
-		"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-";
-
-	return *name && !strchr(".-", *name) && !name[strspn(name, letters)] &&
-	       strlen(name) <= SANDBOX_MAX_NAME;
-}
-
-int state_check_name(const char *name, struct sbx_error *err)
-{
-	if (!is_name(name) || is_id(name))
-		return fail(
-			err, EINVAL,
-			"'%.100s' cannot be a name: use up to 64 letters, digits, _ . and -, and nothing that looks like an id",
-			name);
+		/* One that cannot be read is listed all the same, so that it is not taken for gone.
+		 */
+		record.unreadable = !record.source;
+		if (dir < 0 || (record.unreadable && err->code == ENOENT))
+			continue;
+		record.has_changes = registry_has_changes(dir);
+		record.in_use = flock(dir, LOCK_SH | LOCK_NB) < 0;
+		buffer_add(records, &record, sizeof(record));
+	}
+	/* A store that this user cannot enter is not theirs. Any other error must not hide entries.
+	 */
+	if (records->failed || (errno && errno != ENOENT && errno != ENOTDIR && errno != EACCES))
+		return fail_errno(err, "list the sandboxes in %s", store.path);
 	return 0;
 }
 
-static bool read_name(int state, const char *name, struct sandbox_id *id)
+static int compare_ages(const void *left, const void *right)
 {
-	*id = (struct sandbox_id){ 0 };
-	return readlinkat(state, entry_of(name, "name").text, id->text, SANDBOX_ID_LENGTH) > 0;
+	const struct record *a = left, *b = right;
+
+	return (a->created_ns > b->created_ns) - (a->created_ns < b->created_ns);
 }
 
-/* Names change hands under a lock on the directory, so that two cannot take over one at once. */
-static void release_name(int state, const char *name, const char *id)
+int registry_list(struct buffer *records, struct sbx_error *err)
 {
-	struct sandbox_id holder;
+	auto_fd dir = rundir_open(getenv("XDG_RUNTIME_DIR"), err);
+	auto_records stored = { 0 };
 
-	if (name && *name && flock(state, LOCK_EX) == 0) {
-		if (read_name(state, name, &holder) && !strcmp(holder.text, id))
-			unlinkat(state, entry_of(name, "name").text, 0);
-		flock(state, LOCK_UN);
-	}
-}
-
-void state_leave_reason(int state, const char *id, const char *reason)
-{
-	file_create(state, entry_of(id, "gone").text, reason, 0600);
-}
-
-void state_retire(int state, const char *id, const char *name)
-{
-	release_name(state, name, id);
-	unlinkat(state, entry_of(id, "sock").text, 0);
-	unlinkat(state, entry_of(id, "json").text, 0);
-}
-
-static void clear_remains(int state, const char *id, const json_t *record)
-{
-	const json_t *cgroup;
-	size_t index;
-
-	json_array_foreach(json_object_get(record, "cgroups"), index, cgroup)
-		if (json_is_string(cgroup))
-			cgroup_remove_stale(json_string_value(cgroup));
-	unlinkat(state, entry_of(id, "new").text, 0);
-	state_leave_reason(state, id, "its supervisor died");
-	state_retire(state, id, NULL);
-}
-
-json_t *state_read(int state, const char *id)
-{
-	for (;;) {
-		auto_fd file = openat(state, entry_of(id, "json").text, O_RDONLY | O_CLOEXEC);
-		auto_free char *text = file < 0 ? NULL : fd_read_all(file, MAX_RECORD_BYTES, NULL);
-		json_auto_t *record = text ? json_loads(text, 0, NULL) : NULL;
-		struct stat status;
-
-		if (!text || flock(file, LOCK_SH | LOCK_NB) < 0)
-			return json_incref(record);
-		/* Unlocked, and no longer in the directory: it has just been replaced. */
-		if (fstat(file, &status) < 0 || status.st_nlink > 0) {
-			clear_remains(state, id, record);
-			return NULL;
-		}
-	}
-}
-
-int state_claim_name(int state, const char *name, const char *id, struct sbx_error *err)
-{
-	struct sandbox_id holder;
-
-	while (symlinkat(id, state, entry_of(name, "name").text) < 0) {
-		if (errno != EEXIST || (!read_name(state, name, &holder) && errno != ENOENT))
-			return fail_errno(err, "record the name %s", name);
-
-		json_auto_t *record = state_read(state, holder.text);
-
-		if (record)
-			return fail(err, EEXIST, "the name %s is taken by the sandbox %s", name,
-				    holder.text);
-		release_name(state, name, holder.text);
-	}
-	return 0;
-}
-
-int state_write(int state, const char *id, const json_t *record, int *lock, struct sbx_error *err)
-{
-	auto_free char *text = json_dumps(record, JSON_COMPACT);
-	auto_fd file = openat(state, entry_of(id, "new").text,
-			      O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-
-	if (!text || file < 0 || flock(file, LOCK_EX) < 0 ||
-	    fd_write_all(file, text, strlen(text)) < 0 ||
-	    renameat(state, entry_of(id, "new").text, state, entry_of(id, "json").text) < 0) {
-		error_set_errno(err, "write the sandbox's record");
-		unlinkat(state, entry_of(id, "new").text, 0);
+	if (dir >= 0)
+		rundir_recover(dir);
+	if (dir < 0 || rundir_list(dir, records, err) < 0 || registry_list_stored(&stored, err) < 0)
 		return -1;
-	}
-	fd_close(lock);
-	*lock = fd_take(&file);
-	return 0;
+	for_each_item(struct record, record, &stored)
+		if (record->has_changes && !record->in_use) {
+			buffer_add(records, record, sizeof(*record));
+			*record = (struct record){ 0 };
+		}
+	if (records->size)
+		qsort(records->data, records->size / sizeof(struct record), sizeof(struct record),
+		      compare_ages);
+	return records->failed ? fail_memory(err) : 0;
 }
 
-/* By way of the descriptor, since the directory's own path may not fit. */
-static struct sockaddr_un address_of(int state, const char *id)
+/* Returns how many there are, or -1. */
+static int find_kept(const char *wanted, struct sandbox_id *id, struct sbx_error *err)
 {
-	struct sockaddr_un address = { AF_UNIX };
-
-	snprintf(address.sun_path, sizeof(address.sun_path), "/proc/thread-self/fd/%d/%s.sock",
-		 state, id);
-	return address;
-}
-
-int state_listen(int state, const char *id, struct sbx_error *err)
-{
-	struct sockaddr_un address = address_of(state, id);
-	auto_fd fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-
-	if (fd < 0 || fchmod(fd, 0600) < 0 ||
-	    bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 || listen(fd, SOMAXCONN) < 0)
-		return fail_errno(err, "open the control socket");
-	return fd_take(&fd);
-}
-
-int state_explain_absence(int state, const char *id, struct sbx_error *err)
-{
-	json_auto_t *record = state_read(state, id);
-
-	/* A supervisor that is killed drops its socket a moment before its lock. */
-	for (int waited_ms = 0; record && waited_ms < 200; waited_ms++) {
-		usleep(1000);
-		json_decref(record);
-		record = state_read(state, id);
-	}
-	auto_free char *reason = file_read(state, entry_of(id, "gone").text, 4096);
-
-	if (reason)
-		return fail(err, SBX_ERROR_EXPIRED, "the sandbox %s has expired: %s", id, reason);
-	if (record)
-		return fail(err, EPIPE, "the sandbox %s does not answer", id);
-	return fail(err, SBX_ERROR_UNKNOWN, "there is no sandbox %s", id);
-}
-
-int state_connect(int state, const char *id, struct sbx_error *err)
-{
-	struct sockaddr_un address = address_of(state, id);
-	auto_fd fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-
-	if (fd >= 0 &&
-	    TEMP_FAILURE_RETRY(connect(fd, (struct sockaddr *)&address, sizeof(address))) == 0)
-		return fd_take(&fd);
-	if (errno == ENOENT || errno == ECONNREFUSED)
-		return state_explain_absence(state, id, err);
-	return fail_errno(err, "connect to the sandbox %s", id);
-}
-
-static bool split_entry(const char *name, const char *ending, struct sandbox_id *id)
-{
-	snprintf(id->text, sizeof(id->text), "%s", name);
-	return is_id(id->text) && !strcmp(name + SANDBOX_ID_LENGTH, ending);
-}
-
-/* Returns how many ids have the prefix and an entry with this ending. */
-static int find_prefix(int state, const char *prefix, const char *ending, struct sandbox_id *id)
-{
-	auto_dir dir = dir_open(state, ".");
-	struct sandbox_id next;
+	auto_records records = { 0 };
 	int count = 0;
 
-	for (struct dirent *entry; dir && (entry = dir_next(dir));)
-		if (!strncmp(entry->d_name, prefix, strlen(prefix)) &&
-		    split_entry(entry->d_name, ending, &next)) {
-			*id = next;
+	if (registry_list_stored(&records, err) < 0)
+		return -1;
+	for_each_item(struct record, record, &records)
+		if (*wanted && ((record->name && !strcmp(record->name, wanted)) ||
+				text_after(record->id.text, wanted))) {
+			*id = record->id;
 			count++;
 		}
 	return count;
 }
 
-int state_find(int state, const char *wanted, struct sandbox_id *id, struct sbx_error *err)
+void registry_refer(struct sandbox_id id, struct sandbox_ref *ref)
 {
-	int count = 0;
+	const char *runtime_dir = getenv("XDG_RUNTIME_DIR");
 
-	if (is_id(wanted)) {
-		memcpy(id->text, wanted, sizeof(id->text));
+	ref->id = id;
+	snprintf(ref->runtime_dir, PATH_MAX, "%s", runtime_dir ? runtime_dir : "");
+}
+
+int registry_find(const char *wanted, bool with_kept, struct sandbox_ref *ref,
+		  struct sbx_error *err)
+{
+	registry_refer((struct sandbox_id){ "" }, ref);
+	snprintf(ref->id.text, sizeof(ref->id.text), "%s", wanted);
+	if (record_is_id(wanted))
 		return 0;
-	}
-	if (is_name(wanted) && read_name(state, wanted, id))
-		return 0;
-	if (is_name(wanted) && !(count = find_prefix(state, wanted, ".json", id)))
-		count = find_prefix(state, wanted, ".gone", id);
+
+	auto_fd dir = rundir_open(ref->runtime_dir, err);
+	int count = dir < 0 ? -1 : rundir_find(dir, wanted, &ref->id);
+
+	if (!count && rundir_recover(dir))
+		count = rundir_find(dir, wanted, &ref->id);
+	if (!count && with_kept)
+		count = find_kept(wanted, &ref->id, err);
 	if (count > 1)
-		return fail(err, EINVAL,
-			    "%d sandboxes have ids that start with %s; give more of it", count,
-			    wanted);
-	return count ? 0 : fail(err, SBX_ERROR_UNKNOWN, "there is no sandbox '%.100s'", wanted);
+		return fail(err, EINVAL, "%d sandboxes answer to %s; give an id from `sbx-ctl ls`",
+			    count, wanted);
+	return count ? MIN(count, 0)
+		     : fail(err, SBX_ERROR_UNKNOWN, "there is no sandbox '%.100s'", wanted);
 }
 
-static void prune(int state, const char *file)
+/* As registry_read. It looks through /proc only if no reason says that the sandbox has ended. */
+static int look_up(int dir, const char *id, struct record *record, struct sbx_error *err)
 {
-	const char *ending = strrchr(file, '.');
-	struct entry name = { "" };
-	struct sandbox_id id;
-	struct stat status;
+	if (dir < 0 || rundir_read(dir, id, record))
+		return MIN(dir, 0);
 
-	if (split_entry(file, ".gone", &id) && fstatat(state, file, &status, 0) == 0 &&
-	    status.st_mtime < time(NULL) - GONE_KEPT_S)
-		unlinkat(state, file, 0);
-	if (!ending || strcmp(ending, ".name") != 0)
-		return;
-	snprintf(name.text, sizeof(name.text), "%.*s", (int)(ending - file), file);
-	if (read_name(state, name.text, &id) && !has_entry(state, id.text, "json") &&
-	    !has_entry(state, id.text, "gone"))
-		release_name(state, name.text, id.text);
+	auto_free char *reason = rundir_read_reason(dir, id);
+
+	if (reason)
+		return fail(err, SBX_ERROR_EXPIRED, "the sandbox %s has expired: %s", id, reason);
+	rundir_recover(dir);
+	return rundir_read(dir, id, record)
+		       ? 0
+		       : fail(err, SBX_ERROR_UNKNOWN, "there is no sandbox %s", id);
 }
 
-json_t *state_list(int state, struct sbx_error *err)
+int registry_read(const struct sandbox_ref *ref, struct record *record, struct sbx_error *err)
 {
-	auto_dir dir = dir_open(state, ".");
-	json_auto_t *records = json_array();
-	struct sandbox_id id;
+	auto_fd dir = rundir_open(ref->runtime_dir, err);
 
-	if (!dir || !records) {
-		error_set_errno(err, "list the state directory");
-		return NULL;
+	return look_up(dir, ref->id.text, record, err);
+}
+
+int registry_explain_absence(const struct sandbox_ref *ref, struct sbx_error *err)
+{
+	auto_record record = { 0 };
+
+	for (int waited_ms = 0; registry_read(ref, &record, err) == 0; usleep(1000))
+		if (waited_ms++ == DYING_MS)
+			return fail(err, EPIPE, "the sandbox %s does not answer", ref->id.text);
+	return -1;
+}
+
+int registry_connect(const struct sandbox_ref *ref, struct sbx_error *err)
+{
+	auto_fd dir = rundir_open(ref->runtime_dir, err);
+	auto_record record = { 0 };
+
+	for (int waited_ms = 0; dir >= 0 && waited_ms < REGISTERING_MS; waited_ms++) {
+		int connection = rundir_connect(dir, ref->id.text);
+
+		if (connection >= 0)
+			return connection;
+		if (errno != ENOENT && errno != ECONNREFUSED)
+			return fail_errno(err, "connect to the sandbox %s", ref->id.text);
+		if (look_up(dir, ref->id.text, &record, err) < 0)
+			return -1;
+		usleep(1000);
 	}
-	for (struct dirent *entry; (entry = dir_next(dir));)
-		if (split_entry(entry->d_name, ".json", &id))
-			json_array_append_new(records, state_read(state, id.text));
-		else
-			prune(state, entry->d_name);
-	return errno ? fail_null(fail_errno(err, "list the state directory"))
-		     : json_incref(records);
+	return dir < 0 ? -1 : fail(err, EPIPE, "the sandbox %s does not answer", ref->id.text);
+}
+
+/* SIGUSR1 has a supervisor end its sandbox in good order. After SIGKILL, that is left to us. */
+int registry_stop(const struct sandbox_ref *ref, struct sbx_error *err)
+{
+	auto_fd dir = rundir_open(ref->runtime_dir, err);
+	auto_record record = { 0 }, now = { 0 };
+	struct store store;
+	int waited_ms = 0;
+
+	if (look_up(dir, ref->id.text, &record, err) < 0)
+		return dir < 0 ? -1 : 0;
+
+	auto_fd supervisor = rundir_open_supervisor(&record);
+
+	pidfd_send_signal(supervisor, SIGUSR1, NULL, 0);
+	pidfd_send_signal(supervisor, SIGCONT, NULL, 0);
+	for (; rundir_read(dir, ref->id.text, &now); usleep(1000)) {
+		if (++waited_ms == STOPPING_MS)
+			pidfd_send_signal(supervisor, SIGKILL, NULL, 0);
+		if (waited_ms == (supervisor < 0 ? DYING_MS : 2 * STOPPING_MS))
+			return fail(err, EBUSY,
+				    "cannot end the sandbox %s; end its supervisor, process %d",
+				    ref->id.text, record.pid);
+	}
+	if (waited_ms >= STOPPING_MS) {
+		rundir_remove(dir, &record, false);
+		if (store_locate(&store))
+			registry_sweep(&store);
+	}
+	return 1;
+}
+
+int registry_read_policy(const struct sandbox_id *id, struct buffer *packed)
+{
+	struct store store;
+	auto_fd file =
+		store_locate(&store)
+			? open(store_path(&store, STORE_SANDBOXES, id->text, STORE_POLICY).path,
+			       O_RDONLY | O_CLOEXEC)
+			: -1;
+
+	return file >= 0 && (packed->data = fd_read_all(file, MESSAGE_MAX_BYTES, &packed->size))
+		       ? 0
+		       : -1;
 }

@@ -1,20 +1,20 @@
 /*
- * What sbx keeps on disk, in $XDG_DATA_HOME/sbx. No sandbox sees it. docs/store.md has the formats.
- *
- *   sandboxes/ID/   locked by its supervisor. Once unlocked, it holds kept changes or is left over
- *   images/NAME     a record of an image
- *   layers/DIGEST/  an unpacked layer, which any number of images share
+ * The store: what sbx keeps on disk, in $XDG_DATA_HOME/sbx. No sandbox sees it. docs/store.md has
+ * the formats. Every path into it is built here.
  */
 #pragma once
 
-#include <jansson.h>
+#include <limits.h>
 
-#include "base/arena.h"
-#include "base/buffer.h"
+#include "base/json.h"
 
 enum {
 	STORE_FORMAT = 1
 };
+
+#define STORE_SANDBOXES "sandboxes" /* a locked directory for each sandbox; see registry.h */
+#define STORE_IMAGES "images"       /* a record for each image */
+#define STORE_LAYERS "layers"       /* unpacked layers, which any number of images share */
 
 /* In a sandbox's directory. */
 #define STORE_RECORD "record.json"
@@ -23,39 +23,43 @@ enum {
 #define STORE_CHANGES "changes" /* the upper layer of a cow workspace */
 #define STORE_ROOT "root"       /* and of an image */
 
-/* Its path, free of links. Makes it if need be. */
-const char *store_locate(struct arena *arena, struct sbx_error *err);
+struct store {
+	char path[PATH_MAX];
+};
 
-/* Opens `sandboxes`, `images` or `layers`. */
-int store_open(const char *store, const char *part);
+/* Where the environment says that it is. False without a home directory. */
+bool store_locate(struct store *store);
 
-/* Makes a sandbox's directory, and returns the descriptor that holds its lock. */
-int store_claim(const char *store, const char *id, struct sbx_error *err);
+/* As store_locate, but free of symlinks. With `create`, makes it if need be and checks its owner.
+ */
+int store_find(struct store *store, bool create, struct sbx_error *err);
+
+/* The path of a part, or of what lies up to two levels inside it. Unused levels are NULL. */
+struct store store_path(const struct store *store, const char *part, const char *name,
+			const char *inner);
+
+/* Opens a part, which it makes if need be. Sets errno. */
+int store_open(const struct store *store, const char *part);
+
+/* Opens a directory, which it makes if need be, and checks that it is this user's alone. */
+int store_open_private(const char *path, bool *created, struct sbx_error *err);
 
 /* Removes a tree in the store, whichever of the caller's ids own it. */
 int store_remove(int parent, const char *name, struct sbx_error *err);
 
-/* Removes a sandbox's directory, and lets go of it. */
-int store_release(const char *store, const char *id, int *dir, struct sbx_error *err);
-
-/* Whether a sandbox's directory holds changes to a workspace. */
-bool store_has_changes(int dir);
-
-/* Removes the directories of supervisors that died, unless they hold changes. */
-void store_sweep(const char *store);
-
 /* A new object; NULL with ENOENT if there is none, and ENOTSUP if a later sbx wrote it. */
 json_t *store_read(int dir, const char *name, struct sbx_error *err);
 
-/* Replaces a record atomically, and with `durable` waits until it is on the disk. */
+/* Replaces a JSON file atomically, and with `durable` waits until it is on the disk. */
 int store_write(int dir, const char *name, json_t *record, bool durable, struct sbx_error *err);
 
-/* A new array of the sandboxes' records, each with "live" and "changed". Empty without a store. */
-json_t *store_list(struct sbx_error *err);
-
-/* Paths need not be UTF-8, so records have them with %XX for each odd byte. */
+/* Paths need not be UTF-8, so JSON has them with %XX for each odd byte. NULL is null. */
 json_t *store_encode(const char *bytes);
-char *store_decode(const json_t *text, struct arena *arena);
+/* For the caller to free. NULL if it is no string. */
+char *store_decode(const json_t *text);
 
-/* The file that holds an image's record: one for all the ways to write its name. */
-const char *store_image_file(const char *name, struct arena *arena, struct sbx_error *err);
+/* The name of the file that holds an image's record: one for all the ways to write its name. */
+int store_name_image(const char *name, char file[NAME_MAX + 1], struct sbx_error *err);
+
+/* An image's record, by its name; NULL with ENOENT if there is none. */
+json_t *store_read_image(const struct store *store, const char *name, struct sbx_error *err);

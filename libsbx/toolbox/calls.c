@@ -1,10 +1,9 @@
 /* The toolbox itself: calls under way, those that have become tasks, and answers that are due. */
-#include "libsbx/toolbox/toolbox.h"
+#include "libsbx/toolbox/sessions.h"
+#include "libsbx/toolbox/tools.h"
 
 #include <inttypes.h>
 #include <sys/eventfd.h>
-
-#include "base/json.h"
 
 enum {
 	WAIT_MS = 60000

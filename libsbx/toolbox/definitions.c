@@ -1,8 +1,6 @@
 /* What the tools are called, what they take, and what a model is told about its sandboxes. */
-#include "libsbx/toolbox/toolbox.h"
-
-#include "base/json.h"
-#include "runtime/plan/plan.h"
+#include "libsbx/toolbox/sessions.h"
+#include "libsbx/toolbox/tools.h"
 
 #define SESSION                                                                      \
 	{                                                                            \
@@ -72,12 +70,9 @@ static bool is_text(const json_t *value, bool may_hold_nul)
 
 static bool fits(const struct parameter *parameter, const json_t *value)
 {
-	const json_t *item;
-	size_t index;
-
 	if (!strcmp(parameter->type, "string"))
 		return is_text(value, !strcmp(parameter->name, "content"));
-	json_array_foreach(value, index, item)
+	for_each_json(item, value)
 		if (!is_text(item, false))
 			return false;
 	return json_is_array(value);
@@ -153,7 +148,7 @@ static void describe_profile(const struct profile *profile, bool first, struct b
 		"none"
 	};
 	const struct policy *policy = &profile->policy.policy;
-	enum egress egress = plan_egress(policy);
+	enum egress egress = policy_egress(policy);
 
 	buffer_printf(words, "\nProfile \"%s\"%s. Workspace: %s.", profile->name,
 		      first ? " (the default)" : "",
@@ -188,9 +183,7 @@ char *sbx_toolbox_describe(const struct sbx_toolbox *toolbox, struct sbx_error *
 		if (is_offered(toolbox, tool))
 			json_array_append_new(offered, describe_tool(tool));
 
-	json_auto_t *whole =
-		json_pack("{so so}", "instructions", json_of_output(&words), "tools", offered);
-	char *text = json_dumps(whole, JSON_COMPACT);
-
-	return text ? text : fail_null(fail_memory(err));
+	return json_to_text(
+		json_pack("{so so}", "instructions", json_of_output(&words), "tools", offered),
+		JSON_COMPACT, err);
 }

@@ -1,5 +1,5 @@
 /* Profiles, which only the host program adds, and the sandboxes that are made from them. */
-#include "libsbx/toolbox/toolbox.h"
+#include "libsbx/toolbox/sessions.h"
 
 int sbx_toolbox_add_profile(struct sbx_toolbox *toolbox, const char *name,
 			    const struct sbx_policy *policy, struct sbx_error *err)
@@ -75,7 +75,7 @@ struct session *session_open(struct sbx_toolbox *toolbox, struct profile *profil
 		free(session);
 		return NULL;
 	}
-	session->id = session->sandbox->id;
+	session->id = session->sandbox->ref.id;
 	TAILQ_INSERT_TAIL(&toolbox->sessions, session, siblings);
 	return session;
 }
@@ -121,8 +121,8 @@ static int revive(struct tool_call *call, struct session *session, struct sbx_er
 
 struct session *session_for(struct tool_call *call, const json_t *arguments, struct sbx_error *err)
 {
-	const char *id = argument(arguments, "sandbox_session_id"),
-		   *wanted = argument(arguments, "profile");
+	const char *id = json_text_in(arguments, "sandbox_session_id", NULL),
+		   *wanted = json_text_in(arguments, "profile", NULL);
 	struct profile *profile = profile_find(call->toolbox, wanted, err);
 	struct session *session = !profile ? NULL
 				  : id     ? session_find(call->toolbox, id, err)

@@ -1,8 +1,9 @@
 /* What each tool does. */
-#include "libsbx/toolbox/toolbox.h"
+#include "libsbx/toolbox/tools.h"
+#include "libsbx/toolbox/sessions.h"
 
-#include "base/json.h"
 #include "base/text.h"
+#include "libsbx/result.h"
 
 /* The offset of a character in valid UTF-8, or the text's size. */
 static size_t offset_of(const char *text, size_t size, size_t character)
@@ -59,7 +60,7 @@ void tool_describe_result(json_t *answer, const struct sbx_result *ended)
 	for (size_t i = 0; i < COUNT(passed); i++)
 		if (json_array_size(json_object_get(whole, passed[i])))
 			json_object_set(answer, passed[i], json_object_get(whole, passed[i]));
-	result_explain(result, "sbx", &notes);
+	result_explain(result, &notes);
 	if (result->denials.size)
 		buffer_printf(
 			&notes,
@@ -89,9 +90,7 @@ static int run(struct tool_call *call, const json_t *arguments, const char *lang
 
 int tool_run_code(struct tool_call *call, const json_t *arguments, struct sbx_error *err)
 {
-	const char *language = argument(arguments, "language");
-
-	return run(call, arguments, language ? language : "python", "code", err);
+	return run(call, arguments, json_text_in(arguments, "language", "python"), "code", err);
 }
 
 int tool_run_command(struct tool_call *call, const json_t *arguments, struct sbx_error *err)
@@ -102,7 +101,7 @@ int tool_run_command(struct tool_call *call, const json_t *arguments, struct sbx
 int tool_install(struct tool_call *call, const json_t *arguments, struct sbx_error *err)
 {
 	const json_t *packages = json_object_get(arguments, "packages");
-	const char *ecosystem = argument(arguments, "ecosystem");
+	const char *ecosystem = json_text_in(arguments, "ecosystem", "python");
 	auto_free const char **specs = calloc(json_array_size(packages) + 1, sizeof(*specs));
 	struct session *session =
 		specs ? session_for(call, arguments, err) : fail_null(fail_memory(err));
@@ -111,9 +110,7 @@ int tool_install(struct tool_call *call, const json_t *arguments, struct sbx_err
 		return -1;
 	for (size_t i = 0; i < json_array_size(packages); i++)
 		specs[i] = json_string_value(json_array_get(packages, i));
-	return call_start(call, session,
-			  sbx_request_new_install(ecosystem ? ecosystem : "python", specs, err),
-			  err);
+	return call_start(call, session, sbx_request_new_install(ecosystem, specs, err), err);
 }
 
 int tool_check_task(struct tool_call *call, const json_t *arguments, UNUSED struct sbx_error *err)
@@ -186,9 +183,10 @@ int tool_list_sessions(struct tool_call *call, UNUSED const json_t *arguments,
 
 int tool_new_session(struct tool_call *call, const json_t *arguments, struct sbx_error *err)
 {
-	struct profile *profile = profile_find(call->toolbox, argument(arguments, "profile"), err);
+	struct profile *profile =
+		profile_find(call->toolbox, json_text_in(arguments, "profile", NULL), err);
 	struct session *session = profile ? session_open(call->toolbox, profile, NULL, err) : NULL;
-	const char *name = argument(arguments, "name");
+	const char *name = json_text_in(arguments, "name", NULL);
 
 	if (!session)
 		return -1;
@@ -200,8 +198,8 @@ int tool_new_session(struct tool_call *call, const json_t *arguments, struct sbx
 
 int tool_destroy_session(struct tool_call *call, const json_t *arguments, struct sbx_error *err)
 {
-	struct session *session =
-		session_find(call->toolbox, argument(arguments, "sandbox_session_id"), err);
+	struct session *session = session_find(
+		call->toolbox, json_text_in(arguments, "sandbox_session_id", NULL), err);
 
 	if (!session)
 		return -1;

@@ -1,5 +1,5 @@
 /* The sandbox's name server. It answers from the rules alone, and passes no query on. */
-#include "netfilter/gateway/gateway.h"
+#include "netfilter/gateway/answer.h"
 
 #include <resolv.h>
 
@@ -30,7 +30,8 @@ static size_t answer_query(struct gateway *gateway, const unsigned char *query, 
 		return 0;
 	if (code == ns_r_noerror && question.type == ns_t_ptr &&
 	    dns_read_reverse(question.name, &address))
-		return answer_reverse(names_at(gateway, &address), query, &question, answer);
+		return answer_reverse(names_at(&gateway->names, &address), query, &question,
+				      answer);
 	if (code == ns_r_noerror && !rules_allow_name(&gateway->rules, question.name, ANY_PORT)) {
 		code = ns_r_nxdomain;
 		if (wants_address)
@@ -40,7 +41,7 @@ static size_t answer_query(struct gateway *gateway, const unsigned char *query, 
 	if (code != ns_r_noerror || !wants_address)
 		return dns_write_answer(query, &question, code, NULL, 0, answer);
 
-	const struct name *name = names_intern(gateway, question.name);
+	const struct name *name = names_intern(&gateway->names, question.name);
 
 	if (!name) {
 		gateway_refuse(REFUSED_NAMES, question.name, "");

@@ -2,10 +2,11 @@
  * Reaches the other end of a connection. A name's answers are checked here, and only an address
  * that passed is dialled. Attempts overlap, as in RFC 8305: the first to connect wins.
  */
-#include "netfilter/gateway/gateway.h"
+#include "netfilter/gateway/dial.h"
 
 #include <poll.h>
 
+#include "netfilter/gateway/tunnel.h"
 #include "netfilter/link.h"
 
 enum {
@@ -24,8 +25,9 @@ struct attempt {
 };
 
 struct dial {
-	LIST_ENTRY(dial) siblings;
+	struct lookup lookup;
 	struct connection *connection;
+	dial_handler *done;
 	const struct proxy *proxy; /* NULL to go directly */
 	struct name *awaited;      /* while it is in that name's list */
 	enum {
@@ -53,7 +55,7 @@ static void close_attempt(struct attempt *attempt)
 static void stop_waiting(struct dial *dial)
 {
 	if (dial->awaited)
-		LIST_REMOVE(dial, siblings);
+		LIST_REMOVE(&dial->lookup, siblings);
 	dial->awaited = NULL;
 }
 
@@ -80,10 +82,7 @@ static void set_clock(struct dial *dial, int ms)
 
 static void give_up(struct dial *dial, const char *why)
 {
-	if (dial->proxy)
-		connection_refuse(dial->connection, REFUSED_BY_PROXY, why);
-	else
-		connection_fail(dial->connection, why);
+	dial->done(dial->connection, -1, dial->proxy ? REFUSED_BY_PROXY : DIAL_NOT_REFUSED, why);
 }
 
 static void hand_over(struct attempt *attempt)
@@ -93,7 +92,7 @@ static void hand_over(struct attempt *attempt)
 	event_del(&attempt->event);
 	connection->reached = attempt->address;
 	connection->proxied = attempt->dial->proxy;
-	connection_established(connection, fd_take(&attempt->fd));
+	attempt->dial->done(connection, fd_take(&attempt->fd), DIAL_NOT_REFUSED, "");
 }
 
 static void hear_proxy(int fd, UNUSED short what, void *argument)
@@ -148,7 +147,7 @@ static int ask_init_for_socket(struct gateway *gateway, int family)
 	auto_message late = { 0 }, answer = { 0 };
 
 	if ((gateway->socket_owed && !hear_init(gateway, &late)) ||
-	    channel_post(gateway->sockets, .id = (uint32_t)family) < 0 ||
+	    channel_post(gateway->sockets, GATEWAY_OPEN_SOCKET, BODY(gateway_socket, family)) < 0 ||
 	    !hear_init(gateway, &answer) || !answer.fd_count) {
 		errno = EIO;
 		return -1;
@@ -239,13 +238,15 @@ static void connect_to(struct dial *dial, uint16_t port)
 	try_next(dial);
 }
 
-/* Goes on in dial_resume, at once if the answers are at hand. */
+static void resume(struct lookup *lookup);
+
+/* Goes on in resume, at once if the answers are at hand. */
 static void await_name(struct dial *dial, struct name *name, int wait_ms)
 {
 	dial->awaited = name;
-	LIST_INSERT_HEAD(&name->waiting, dial, siblings);
+	LIST_INSERT_HEAD(&name->waiting, &dial->lookup, siblings);
 	if (name_is_fresh(name)) {
-		dial_resume(dial);
+		resume(&dial->lookup);
 		return;
 	}
 	set_clock(dial, wait_ms);
@@ -257,22 +258,23 @@ static void reach_proxy(struct dial *dial)
 {
 	const struct host *host = &dial->proxy->host;
 	struct name *name =
-		*host->name ? names_intern(dial->connection->gateway, host->name) : NULL;
+		*host->name ? names_intern(&dial->connection->gateway->names, host->name) : NULL;
 
 	dial->stage = FINDING_PROXY;
 	dial->count = 0;
 	if (name) {
 		await_name(dial, name, DIAL_MS);
 	} else if (*host->name) {
-		connection_refuse(dial->connection, REFUSED_NAMES, "");
+		dial->done(dial->connection, -1, REFUSED_NAMES, "");
 	} else {
 		add_address(dial, &host->address);
 		connect_to(dial, dial->proxy->port);
 	}
 }
 
-void dial_resume(struct dial *dial)
+static void resume(struct lookup *lookup)
 {
+	struct dial *dial = CONTAINER_OF(lookup, struct dial, lookup);
 	struct connection *connection = dial->connection;
 	const struct gateway *gateway = connection->gateway;
 	const struct name *name = dial->awaited;
@@ -288,7 +290,7 @@ void dial_resume(struct dial *dial)
 			barred = at;
 	/* A proxy picks its own address, so there one bad answer is enough. */
 	if (barred && (!dial->count || dial->proxy))
-		connection_refuse(connection, REFUSED_PRIVATE, address_format(barred).text);
+		dial->done(connection, -1, REFUSED_PRIVATE, address_format(barred).text);
 	else if (checking && dial->proxy)
 		reach_proxy(dial);
 	else if (!dial->count)
@@ -324,15 +326,15 @@ static const struct proxy *choose_proxy(const struct connection *connection)
 	return proxy_is_bypassed(gateway->bypassed, &host, connection->port) ? NULL : proxy;
 }
 
-void dial_start(struct connection *connection)
+void dial_start(struct connection *connection, dial_handler *done)
 {
 	static const struct address loopbacks[] = { { { [10] = 0xff, 0xff, 127, 0, 0, 1 } },
 						    { { [15] = 1 } } };
-	struct dial *dial = connection->dial = calloc(1, sizeof(*dial));
+	struct dial *dial = connection->dial = malloc(sizeof(*dial));
 
 	if (!dial)
-		return connection_fail(connection, strerror(ENOMEM));
-	dial->connection = connection;
+		return done(connection, -1, DIAL_NOT_REFUSED, strerror(ENOMEM));
+	*dial = (struct dial){ { .done = resume }, connection, done };
 	evtimer_assign(&dial->clock, connection->gateway->base, time_out, dial);
 	if (connection->origin.kind != LISTEN_EGRESS) {
 		add_address(dial, &loopbacks[0]);

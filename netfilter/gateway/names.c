@@ -3,13 +3,14 @@
  * the host's hosts file and its name servers. Only a connection to an allowed name causes a
  * look-up.
  */
-#include "netfilter/gateway/gateway.h"
+#include "netfilter/gateway/names.h"
 
 #include <ares.h>
 #include <search.h>
 #include <sys/stat.h>
 
 #include "base/loop.h"
+#include "netfilter/gateway/protocol.h"
 #include "netfilter/link.h"
 
 /* Without a floor, an answer from the hosts file would be looked up again for every connection. */
@@ -28,9 +29,8 @@ static int compare_names(const void *left, const void *right)
 	return strcmp(((const struct name *)left)->text, ((const struct name *)right)->text);
 }
 
-struct name *names_intern(struct gateway *gateway, const char *text)
+struct name *names_intern(struct names *names, const char *text)
 {
-	struct names *names = &gateway->names;
 	struct name **known = tfind(&(struct name){ text }, &names->by_text, compare_names);
 	size_t count = names->by_index.size / sizeof(struct name *);
 
@@ -40,7 +40,7 @@ struct name *names_intern(struct gateway *gateway, const char *text)
 	struct name *name = malloc(sizeof(*name) + strlen(text) + 1);
 
 	if (name)
-		*name = (struct name){ memcpy(name + 1, text, strlen(text) + 1), gateway,
+		*name = (struct name){ memcpy(name + 1, text, strlen(text) + 1), names,
 				       .index = (uint32_t)count + 1 };
 	if (!name || !buffer_reserve(&names->by_index, sizeof(struct name *)) ||
 	    !tsearch(name, &names->by_text, compare_names)) {
@@ -53,16 +53,15 @@ struct name *names_intern(struct gateway *gateway, const char *text)
 
 struct address name_placeholder(const struct name *name, bool v4)
 {
-	struct address address = v4 ? name->gateway->names.first_v4 : name->gateway->names.first_v6;
+	struct address address = v4 ? name->names->first_v4 : name->names->first_v6;
 
 	address.bytes[14] = (uint8_t)(name->index >> 8);
 	address.bytes[15] = (uint8_t)name->index;
 	return address;
 }
 
-struct name *names_at(const struct gateway *gateway, const struct address *placeholder)
+struct name *names_at(const struct names *names, const struct address *placeholder)
 {
-	const struct names *names = &gateway->names;
 	size_t index = (size_t)placeholder->bytes[14] << 8 | placeholder->bytes[15];
 
 	if ((memcmp(placeholder, &names->first_v4, 14) != 0 &&
@@ -94,10 +93,10 @@ static void drive_resolver(int fd, short what, void *argument)
 /* A socket that cannot be watched is no harm: its query times out. */
 static void watch_socket(void *argument, int fd, int readable, int writable)
 {
-	struct gateway *gateway = argument;
+	struct names *names = argument;
 	struct resolver_socket *socket;
 
-	LIST_FOREACH(socket, &gateway->names.sockets, siblings)
+	LIST_FOREACH(socket, &names->sockets, siblings)
 		if (event_get_fd(&socket->event) == fd)
 			break;
 	if (socket) {
@@ -107,20 +106,19 @@ static void watch_socket(void *argument, int fd, int readable, int writable)
 	}
 	if ((!readable && !writable) || !(socket = malloc(sizeof(*socket))))
 		return;
-	LIST_INSERT_HEAD(&gateway->names.sockets, socket, siblings);
-	event_assign(&socket->event, gateway->base, fd,
+	LIST_INSERT_HEAD(&names->sockets, socket, siblings);
+	event_assign(&socket->event, names->base, fd,
 		     (short)(EV_PERSIST | (readable ? EV_READ : 0) | (writable ? EV_WRITE : 0)),
-		     drive_resolver, &gateway->names);
+		     drive_resolver, names);
 	event_add(&socket->event, NULL);
 }
 
 /* A laptop that joins another network gets another resolv.conf. */
-static int configure(struct gateway *gateway)
+static int configure(struct names *names)
 {
-	struct names *names = &gateway->names;
 	struct ares_options options = { .tries = 2,
 					.sock_state_cb = watch_socket,
-					.sock_state_cb_data = gateway };
+					.sock_state_cb_data = names };
 	struct stat status = { 0 };
 	ares_channel fresh;
 
@@ -140,15 +138,15 @@ static int configure(struct gateway *gateway)
 	return ARES_SUCCESS;
 }
 
-int names_open(struct gateway *gateway, struct sbx_error *err)
+int names_open(struct names *names, struct event_base *base, struct sbx_error *err)
 {
-	struct names *names = &gateway->names;
 	int code = ares_library_init(ARES_LIB_INIT_ALL);
 
 	address_parse(LINK_PLACEHOLDERS_V4, strlen(LINK_PLACEHOLDERS_V4), &names->first_v4);
 	address_parse(LINK_PLACEHOLDERS_V6, strlen(LINK_PLACEHOLDERS_V6), &names->first_v6);
-	evtimer_assign(&names->clock, gateway->base, drive_resolver, names);
-	if (code != ARES_SUCCESS || (code = configure(gateway)) != ARES_SUCCESS)
+	names->base = base;
+	evtimer_assign(&names->clock, base, drive_resolver, names);
+	if (code != ARES_SUCCESS || (code = configure(names)) != ARES_SUCCESS)
 		return fail(err, EINVAL, "cannot set up the resolver: %s", ares_strerror(code));
 	return 0;
 }
@@ -199,10 +197,10 @@ static void take_answers(void *argument, int code, UNUSED int timeouts, struct a
 		clock_now_us() + (uint64_t)(ttl_s < MIN_TTL_S ? MIN_TTL_S : ttl_s) * 1000000;
 	name->resolving = false;
 	while (!LIST_EMPTY(&name->waiting))
-		dial_resume(LIST_FIRST(&name->waiting));
+		LIST_FIRST(&name->waiting)->done(LIST_FIRST(&name->waiting));
 	/* Only now: those may ask for other names, and the resolver must not be replaced under us.
 	 */
-	name->gateway->names.resolving--;
+	name->names->resolving--;
 }
 
 bool name_is_fresh(const struct name *name)
@@ -221,11 +219,11 @@ void name_prefer(struct name *name, const struct address *answer)
 
 void name_resolve(struct name *name)
 {
-	struct names *names = &name->gateway->names;
+	struct names *names = name->names;
 
 	if (name->resolving)
 		return;
-	configure(name->gateway);
+	configure(names);
 	name->resolving = true;
 	names->resolving++;
 	ares_getaddrinfo(names->resolver, name->text, NULL,

@@ -1,4 +1,4 @@
-/* What the supervisor and the gateway say to each other. The gateway finds the channel at fd 3. */
+/* What the supervisor and the gateway say to each other. */
 #pragma once
 
 #include <stdint.h>
@@ -6,29 +6,38 @@
 #include "netfilter/rules.h"
 
 enum {
-	GATEWAY_CHANNEL = 3
-};
-
-enum {
 	GATEWAY_MAX_CONNECTIONS = 8192,
 	GATEWAY_MAX_NAMES = 65534,
 	GATEWAY_MAX_DESTINATIONS = 256, /* that are counted one by one */
 };
 
+/* The comments give each message's body, and then its data. */
 enum gateway_message {
 	/* To the gateway. */
-	GATEWAY_START =
-		1,      /* a gateway_start, then strings: the proxies for TLS and HTTP, NO_PROXY */
-	GATEWAY_RULES,  /* the id is an enum egress; strings: the rules, "", the private ranges */
-	GATEWAY_LISTEN, /* a gateway_listener, and its socket */
-	GATEWAY_UNLISTEN, /* a gateway_listener: closes it, and its connections */
-	GATEWAY_SOCKETS,  /* a channel to init, which hands out sockets in the sandbox */
-	GATEWAY_REPORT,   /* asks for GATEWAY_TRAFFIC; the id says when */
+	GATEWAY_START = 1, /* gateway_start; the proxies for TLS and HTTP, and NO_PROXY */
+	GATEWAY_RULES,     /* gateway_rules; the rules, and then the private ranges */
+	GATEWAY_LISTEN,    /* gateway_listener, and its socket */
+	GATEWAY_UNLISTEN,  /* gateway_listener: closes it, and its connections */
+	GATEWAY_SOCKETS,   /* a channel to init, for GATEWAY_OPEN_SOCKET */
+	GATEWAY_REPORT,    /* gateway_report: asks for GATEWAY_TRAFFIC */
 	/* From the gateway, which parses hostile bytes and so is not trusted. */
-	GATEWAY_TRAFFIC,    /* an array of struct traffic: what has passed since the last one */
-	GATEWAY_REFUSAL,    /* a gateway_refusal */
-	GATEWAY_CONNECTION, /* if asked for: a destination, as each is admitted */
-	GATEWAY_FAILED,     /* an sbx_error; the gateway then ends */
+	GATEWAY_TRAFFIC,     /* an array of struct traffic: what has passed since the last one */
+	GATEWAY_REFUSAL,     /* gateway_refusal */
+	GATEWAY_CONNECTION,  /* if asked for: a destination, as each is admitted */
+	GATEWAY_FAILED,      /* an error; the gateway then ends */
+	GATEWAY_OPEN_SOCKET, /* to init: gateway_socket. The reply has a socket in the sandbox */
+};
+
+struct gateway_rules {
+	uint32_t egress, rule_bytes;
+};
+
+struct gateway_report {
+	uint32_t when; /* an enum report_time */
+};
+
+struct gateway_socket {
+	int32_t family;
 };
 
 /* At the end of a run, the answer waits until what the command sent has left. */

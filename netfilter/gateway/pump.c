@@ -3,7 +3,7 @@
  * is taken from its socket once it has been sent; a large one is spliced through one of a few
  * pipes, which a flow borrows while it has bytes in it. So a slow peer costs the gateway nothing.
  */
-#include "netfilter/gateway/gateway.h"
+#include "netfilter/gateway/pump.h"
 
 #include <fcntl.h>
 #include <linux/sockios.h>
@@ -35,21 +35,6 @@ static bool borrow_pipe(struct gateway *gateway, struct side *side)
 	fcntl(side->pipe[0], F_SETPIPE_SZ, PIPE_BYTES);
 	gateway->made_pipes++;
 	return true;
-}
-
-void pump_release(struct gateway *gateway, struct side *side)
-{
-	if (side->pipe[0] < 0)
-		return;
-	if (side->piped) {
-		close(side->pipe[0]);
-		close(side->pipe[1]);
-		gateway->made_pipes--;
-	} else {
-		memcpy(gateway->pipes[gateway->idle_pipes++], side->pipe, sizeof(side->pipe));
-	}
-	side->pipe[0] = side->pipe[1] = -1;
-	side->piped = 0;
 }
 
 void pump_end_cleanly(const struct side *side)
@@ -106,7 +91,7 @@ static enum step move_small(struct gateway *gateway, struct side *from, struct s
 	return STEP_MOVED;
 }
 
-static enum step move_bulk(struct gateway *gateway, struct side *from, struct side *to)
+static enum step move_bulk(struct side *from, struct side *to)
 {
 	if (!from->piped) {
 		ssize_t got =
@@ -117,7 +102,7 @@ static enum step move_bulk(struct gateway *gateway, struct side *from, struct si
 		if (got <= 0) {
 			int error = errno;
 
-			pump_release(gateway, from);
+			side_release_pipe(from);
 			from->bulky = false;
 			errno = error;
 			return got < 0 && error != EAGAIN ? note_end(from, to, got) : STEP_MOVED;
@@ -127,7 +112,7 @@ static enum step move_bulk(struct gateway *gateway, struct side *from, struct si
 	from->piped -= note_write(
 		to, splice(from->pipe[0], NULL, to->fd, NULL, from->piped, SPLICE_F_NONBLOCK));
 	if (!from->piped)
-		pump_release(gateway, from);
+		side_release_pipe(from);
 	return STEP_MOVED;
 }
 
@@ -196,7 +181,7 @@ static enum step move(struct connection *connection, struct side *from, struct s
 	if (!from->piped && !from->readable)
 		return STEP_BLOCKED;
 	if (from->piped || (from->bulky && borrow_pipe(gateway, from)))
-		return move_bulk(gateway, from, to);
+		return move_bulk(from, to);
 	return move_small(gateway, from, to);
 }
 

@@ -1,5 +1,5 @@
 /* Asks an upstream proxy for a tunnel with CONNECT (RFC 9110), and reads its answer. */
-#include "netfilter/gateway/gateway.h"
+#include "netfilter/gateway/tunnel.h"
 
 #include <poll.h>
 #include <resolv.h>

@@ -1,17 +1,18 @@
 /*
- * Runs code. A language with a driver gets a context: an interpreter that stays, as one long task,
- * and takes calls on a socket. It runs the caller's code, so all that it says is checked and
- * bounded; at worst it spoils its own answers.
+ * Runs code. A language with a driver gets a context: an interpreter that stays, as one long
+ * command, and takes calls on a socket. It runs the caller's code, so all that it says is checked
+ * and bounded; at worst it spoils its own answers.
  */
-#include "runtime/server/server.h"
+#include "runtime/code/contexts.h"
 
 #include <signal.h>
-
 #include <sys/socket.h>
 
 #include "base/fd.h"
 #include "base/text.h"
+#include "runtime/code/outputs.h"
 #include "runtime/policy/languages.h"
+#include "runtime/supervisor/audit.h"
 
 enum {
 	MAX_CONTEXTS = 16,
@@ -22,19 +23,20 @@ enum {
 
 struct context {
 	LIST_ENTRY(context) siblings;
-	struct server *server;
-	char name[160];    /* the language, and what the caller calls it */
-	char *dir;         /* that it was started in */
-	struct job *job;   /* NULL while it has no interpreter */
-	bool lost;         /* and the next answer is to say so */
-	bool deaf;         /* its channel is gone, and it is about to be */
-	uint32_t installs; /* that it has been told of */
+	struct contexts *contexts;
+	struct sandbox *sandbox;
+	char name[160];              /* the language, and what the caller calls it */
+	char *dir;                   /* that it was started in */
+	struct command *interpreter; /* or NULL */
+	bool lost;                   /* and the next answer is to say so */
+	bool disconnected;           /* its channel is gone, and it is about to be */
+	uint32_t installs;           /* that it has been told of */
 	struct watch channel, clock;
 	struct relay sending;
 	struct buffer heard;
 	/* The call under way. */
 	bool busy;
-	struct engagement caller;
+	struct work work;
 	json_int_t call;
 	uint64_t started_us, timeout_ms;
 	enum sbx_ending interrupted_for;
@@ -46,7 +48,7 @@ static void interrupt(struct context *context, enum sbx_ending why)
 	if (context->interrupted_for != SBX_ENDED_EXIT)
 		return;
 	context->interrupted_for = why;
-	task_signal(&context->job->task, SIGINT);
+	command_signal(context->interpreter, SIGINT);
 	timer_set(&context->clock, GRACE_MS);
 }
 
@@ -55,18 +57,18 @@ static void tick(struct watch *clock)
 	struct context *context = CONTAINER_OF(clock, struct context, clock);
 
 	timer_set(clock, 0);
-	if (context->interrupted_for == SBX_ENDED_EXIT && !context->deaf)
+	if (context->interrupted_for == SBX_ENDED_EXIT && !context->disconnected)
 		interrupt(context, SBX_ENDED_TIMEOUT);
 	else
-		task_kill(&context->job->task, SBX_ENDED_CANCELLED);
+		command_kill(context->interpreter, SBX_ENDED_CANCELLED);
 }
 
-static void nudge(struct engagement *caller, int signal)
+static void signal_call(struct work *work, int signal)
 {
-	struct context *context = CONTAINER_OF(caller, struct context, caller);
+	struct context *context = CONTAINER_OF(work, struct context, work);
 
 	if (signal)
-		task_signal(&context->job->task, signal);
+		command_signal(context->interpreter, signal);
 	else
 		interrupt(context, SBX_ENDED_CANCELLED);
 }
@@ -85,10 +87,9 @@ static bool is_base64(const json_t *data)
 
 static json_t *describe_figures(const json_t *figures)
 {
-	json_t *list = json_array(), *data;
-	size_t index;
+	json_t *list = json_array();
 
-	json_array_foreach(figures, index, data)
+	for_each_json(data, figures)
 		if (is_base64(data))
 			json_array_append_new(
 				list, json_pack("{ss sO}", "mime_type", "image/png", "data", data));
@@ -98,7 +99,7 @@ static json_t *describe_figures(const json_t *figures)
 /* `answer` is the driver's, or NULL if it died. */
 static void end_call(struct context *context, struct result *result, const json_t *answer)
 {
-	struct server *server = context->server;
+	struct sandbox *sandbox = context->sandbox;
 	const char *name = NULL, *message = NULL, *traceback = NULL;
 	bool raised = json_unpack(json_object_get(answer, "exception"), "{ss ss ss}", "name", &name,
 				  "message", &message, "traceback", &traceback) == 0;
@@ -109,7 +110,7 @@ static void end_call(struct context *context, struct result *result, const json_
 				   traceback)
 		       : NULL,
 		"figures", describe_figures(json_object_get(answer, "figures")), "output_files",
-		outputs_since(server, context->dir, &context->files));
+		outputs_since(sandbox->overmounts.root.root, context->dir, &context->files));
 	auto_free char *text = json_dumps(extra, JSON_COMPACT);
 
 	buffer_printf(&result->extra, "%s", text ? text : "{}");
@@ -119,16 +120,15 @@ static void end_call(struct context *context, struct result *result, const json_
 		result->summary.signal = answer ? SIGINT : SIGKILL;
 	}
 	if (context->interrupted_for == SBX_ENDED_TIMEOUT)
-		sandbox_deny_to(&server->sandbox, result, DENIED_TIMEOUT, "timeout",
+		sandbox_deny_to(sandbox, result, DENIED_TIMEOUT, "timeout",
 				text_of_ms(context->timeout_ms).text, 1);
 	result->summary.wall_us = clock_now_us() - context->started_us;
 	result->summary.state = context->lost || !answer ? STATE_LOST : STATE_KEPT;
-	engagement_end(&context->caller, result);
+	work_finish(&context->work, result);
 	timer_set(&context->clock, 0);
 	context->busy = context->lost = false;
-	server->resting_contexts++;
-	server->turn_is_free = true;
-	manage_note_activity(server);
+	context->contexts->resting_count++;
+	sandbox->work_ended = true;
 }
 
 static uint64_t count_of(const json_t *answer, const char *name)
@@ -142,25 +142,23 @@ static uint64_t count_of(const json_t *answer, const char *name)
  */
 static void take_answer(struct context *context, const json_t *answer)
 {
-	struct job *job = context->job;
-	struct result *result = &job->task.result;
+	struct sandbox *sandbox = context->sandbox;
+	struct result *result = &context->interpreter->result;
 
-	if (!context->busy || json_integer_value(json_object_get(answer, "call")) != context->call)
+	if (!context->busy || json_number_in(answer, "call") != context->call)
 		return;
-	relay_pump(&job->relays[0]);
-	relay_pump(&job->relays[1]);
-	result_note_dropped(result, job->relays[0].dropped + job->relays[1].dropped,
-			    policy_number(&context->server->policy, KEY_OUTPUT));
-	egress_collect(&context->server->sandbox, REPORT_NOW);
-	overmounts_move_unexpected(&context->server->sandbox);
+	command_collect_output(context->interpreter);
+	egress_collect(sandbox, REPORT_NOW);
+	overmounts_move_unexpected(sandbox);
 	result->summary.exit_code = (int32_t)(count_of(answer, "status") & 0xff);
 	result->summary.cpu_us = count_of(answer, "cpu_us");
 	result->summary.peak_bytes = count_of(answer, "peak_bytes");
 	end_call(context, result, answer);
 	result_free(result);
 	*result = (struct result){ 0 };
-	sandbox_begin_result(&context->server->sandbox, result);
-	job_reset_output(job);
+	sandbox_begin_result(sandbox, result);
+	context->interpreter->output_room =
+		result_output_room(policy_number(sandbox->plan.policy, KEY_OUTPUT));
 }
 
 /* A line that is not the answer to this call is the code's own doing, and is passed over. */
@@ -177,7 +175,7 @@ static void hear(struct watch *channel)
 	if (got <= 0) {
 		watch_close(channel);
 		/* Most likely it is ending, and its own status says more than ours would. */
-		context->deaf = true;
+		context->disconnected = true;
 		timer_set(&context->clock, room ? GRACE_MS : 1);
 		return;
 	}
@@ -194,33 +192,32 @@ static void hear(struct watch *channel)
 	memmove(heard->data, start, heard->size -= (size_t)(start - heard->data));
 }
 
-void context_ended(struct job *job)
+static void interpreter_ended(struct command *interpreter)
 {
-	struct context *context = job->context;
+	struct context *context = interpreter->owner;
 
 	if (context->busy)
-		end_call(context, &job->task.result, NULL);
-	context->server->resting_contexts--;
-	context->job = NULL;
+		end_call(context, &interpreter->result, NULL);
+	context->contexts->resting_count--;
+	context->interpreter = NULL;
 	/* One that never started had no state to lose. */
-	context->lost = !job->task.result.error.size;
-	context->deaf = false;
-	context->server->turn_is_free = true;
+	context->lost = !interpreter->result.error.size;
+	context->disconnected = false;
 	timer_set(&context->clock, 0);
 	watch_close(&context->channel);
 	relay_close(&context->sending);
 	buffer_free(&context->heard);
 }
 
-static struct context *find_context(struct server *server, const char *language, const char *called,
-				    struct sbx_error *err)
+static struct context *find_context(struct contexts *contexts, const char *language,
+				    const char *called, struct sbx_error *err)
 {
 	struct context *context;
 	char name[sizeof(context->name)];
 	size_t count = 0;
 
 	snprintf(name, sizeof(name), "%.64s %.64s", language, called);
-	LIST_FOREACH(context, &server->contexts, siblings) {
+	LIST_FOREACH(context, &contexts->all, siblings) {
 		if (!strcmp(context->name, name))
 			return context;
 		count++;
@@ -231,46 +228,51 @@ static struct context *find_context(struct server *server, const char *language,
 			  MAX_CONTEXTS);
 		return NULL;
 	}
-	*context = (struct context){ .server = server,
-				     .channel = watch_of(server->loop, -1, hear),
-				     .clock = watch_of(server->loop, -1, tick),
+	*context = (struct context){ .contexts = contexts,
+				     .sandbox = contexts->sandbox,
+				     .channel = watch_of(contexts->sandbox->loop, -1, hear),
+				     .clock = watch_of(contexts->sandbox->loop, -1, tick),
 				     .sending = relay_none(),
-				     .caller.nudge = nudge };
+				     .work.signal = signal_call };
 	memcpy(context->name, name, sizeof(name));
-	LIST_INSERT_HEAD(&server->contexts, context, siblings);
+	LIST_INSERT_HEAD(&contexts->all, context, siblings);
 	return context;
 }
 
-/* Runs a language's command, with the code as one more word. */
-static struct job *start_language(struct server *server, const struct message *request,
-				  const struct language *language, const char *code, int channel,
-				  struct sbx_error *err)
+/* Runs a language's command, with the code as one more argument. A context's has a channel. */
+static struct command *start_language(struct sandbox *sandbox, const struct spec *asked,
+				      const struct language *language, const char *code,
+				      int channel, struct sbx_error *err)
 {
-	auto_buffer words = { 0 };
+	auto_buffer argv = { 0 };
 
-	strings_add_words(&words, language->command);
-	strings_add(&words, code);
-
-	auto_free const char **argv = words.failed ? NULL : strings_vector(&words);
-
-	if (argv)
-		return jobs_start_own(server, request, argv, channel, err);
-	(void)fail_memory(err);
-	return NULL;
+	strings_add_words(&argv, language->command);
+	strings_add(&argv, code);
+	/* A context's calls have the timeout, not its interpreter. */
+	return command_start(
+		sandbox,
+		&(struct spec){ { channel < 0 ? asked->header.timeout_ms : SBX_NO_TIMEOUT,
+				  .streams = { STREAM_NULL, STREAM_CAPTURE, STREAM_CAPTURE },
+				  .has_channel = channel >= 0 },
+				asked->cwd,
+				argv,
+				asked->env,
+				{ channel },
+				channel >= 0 },
+		err);
 }
 
-static int start_interpreter(struct context *context, const struct message *request,
+static int start_interpreter(struct context *context, const struct spec *spec,
 			     const struct language *language, struct sbx_error *err)
 {
-	struct server *server = context->server;
-	const char *cwd = (const char *)request->data + sizeof(struct command_header);
-	auto_free char *driver = plan_read_helper(&server->plan, language->driver, err);
+	struct sandbox *sandbox = context->sandbox;
+	auto_free char *driver = sandbox_read_helper(language->driver, err);
 	struct buffer dir = { 0 };
 	int ends[2];
 
 	if (!driver)
 		return -1;
-	buffer_printf(&dir, "%s/%s", *cwd == '/' ? "" : server->plan.cwd, cwd);
+	buffer_printf(&dir, "%s/%s", *spec->cwd == '/' ? "" : sandbox->plan.cwd, spec->cwd);
 	free(context->dir);
 	context->dir = dir.data;
 	if (dir.failed || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
@@ -279,14 +281,16 @@ static int start_interpreter(struct context *context, const struct message *requ
 	if (watch_set(&context->channel, EPOLLIN) < 0)
 		error_set_errno(err, "watch the interpreter");
 	else
-		context->job = start_language(server, request, language, driver, ends[1], err);
+		context->interpreter =
+			start_language(sandbox, spec, language, driver, ends[1], err);
 	close(ends[1]);
-	if (!context->job) {
+	if (!context->interpreter) {
 		watch_close(&context->channel);
 		return -1;
 	}
-	context->job->context = context;
-	server->resting_contexts++;
+	context->interpreter->ended = interpreter_ended;
+	context->interpreter->owner = context;
+	context->contexts->resting_count++;
 	return 0;
 }
 
@@ -294,7 +298,7 @@ static int start_interpreter(struct context *context, const struct message *requ
  */
 static int send_call(struct context *context, const char *code, struct sbx_error *err)
 {
-	uint32_t installs = context->server->install.finished;
+	uint32_t installs = context->sandbox->finished_installs;
 	json_auto_t *call = json_pack("{sI ss sb}", "call", ++context->call, "code", code,
 				      "refresh", installs != context->installs);
 	auto_free char *line = json_dumps(call, JSON_COMPACT | JSON_ENSURE_ASCII);
@@ -316,85 +320,79 @@ static int send_call(struct context *context, const char *code, struct sbx_error
 
 	int rest = fd_of_memory(line + sent, size - (size_t)sent);
 
-	if (rest < 0 || relay_start(&context->sending, context->server->loop, rest,
+	if (rest < 0 || relay_start(&context->sending, context->sandbox->loop, rest,
 				    dup(context->channel.fd)) < 0)
 		return fail_errno(err, "send the code");
 	return 0;
 }
 
-static int begin_call(struct context *context, struct client *client, const struct message *request,
+static int begin_call(struct context *context, struct waiter *waiter, const struct spec *spec,
 		      const char *code, struct sbx_error *err)
 {
-	const struct command_header *header = request->data;
-	struct server *server = context->server;
-
 	buffer_free(&context->files);
-	outputs_note(server, context->dir, &context->files);
+	outputs_note(context->sandbox->overmounts.root.root, context->dir, &context->files);
 	context->started_us = clock_now_us();
 	if (send_call(context, code, err) < 0)
 		return -1;
-	context->timeout_ms = header->timeout_ms ? header->timeout_ms
-						 : policy_number(&server->policy, KEY_TIMEOUT);
+	context->timeout_ms = spec->header.timeout_ms
+				      ? spec->header.timeout_ms
+				      : policy_number(context->sandbox->plan.policy, KEY_TIMEOUT);
 	context->interrupted_for = SBX_ENDED_EXIT;
 	context->busy = true;
-	server->resting_contexts--;
-	client_engage(client, &context->caller);
-	if (context->timeout_ms < COMMAND_NO_TIMEOUT &&
+	context->contexts->resting_count--;
+	work_await(&context->work, waiter);
+	if (context->timeout_ms < SBX_NO_TIMEOUT &&
 	    timer_set(&context->clock, context->timeout_ms) < 0)
 		interrupt(context, SBX_ENDED_CANCELLED);
 	return 0;
 }
 
-/* The request's words are the language, the context's name, and the code. */
-int contexts_run(struct client *client, struct message *request, struct sbx_error *err)
+int contexts_run(struct contexts *contexts, const struct spec *spec, struct waiter *waiter,
+		 struct sbx_error *err)
 {
-	struct server *server = client->server;
-	const struct command_header *header = command_check(request, &(size_t){ 0 });
-	struct buffer strings = message_strings(request, sizeof(*header));
+	struct sandbox *sandbox = contexts->sandbox;
 	auto_buffer all = { 0 }, names = { 0 };
 
-	if (!header || header->argument_count != 3)
+	if (strings_count(&spec->argv) != 3)
 		return fail(err, EBADMSG, "received a malformed request to run code");
-	languages_list(&server->policy, &all, &names);
+	languages_list(sandbox->plan.policy, &all, &names);
 
-	const char *wanted = strings_next(&strings, strings.data),
-		   *called = strings_next(&strings, wanted);
-	const char *code = strings_next(&strings, called);
-	const struct language *language = languages_find(&all, wanted, err);
+	const char *called = strings_next(&spec->argv, spec->argv.data),
+		   *code = strings_next(&spec->argv, called);
+	const struct language *language = languages_find(&all, spec->argv.data, err);
 
 	if (!language)
 		return -1;
-	if (!languages_permit(&server->policy, language))
-		return client_refuse(client, DENIED_LANGUAGE, language->name);
+	if (!languages_permit(sandbox->plan.policy, language))
+		return sandbox_refuse(sandbox, waiter, DENIED_LANGUAGE, language->name);
 	if (!language->command)
 		return fail(err, ENOTSUP,
 			    "sbx does not know how to run %s; say how in known_languages.commands",
 			    language->name);
 	if (!language->driver) {
-		struct job *job = start_language(server, request, language, code, -1, err);
+		struct command *command = start_language(sandbox, spec, language, code, -1, err);
 
-		if (job)
-			client_engage(client, &job->owner);
-		return job ? 0 : -1;
+		if (command)
+			work_await(&command->work, waiter);
+		return command ? 0 : -1;
 	}
-	struct context *context = find_context(server, language->name, called, err);
+	struct context *context = find_context(contexts, language->name, called, err);
 
 	if (!context)
 		return -1;
-	if (context->busy || context->deaf)
-		return client_defer(client, request);
-	if (server->sandbox.paused)
+	if (context->busy || context->disconnected)
+		return WORK_LATER;
+	if (sandbox->paused)
 		return fail(err, EBUSY, "the sandbox is paused; resume it first");
-	if ((!context->job && start_interpreter(context, request, language, err) < 0) ||
-	    audit_command(&server->sandbox, "code", context->job->task.id, request, err) < 0)
+	if ((!context->interpreter && start_interpreter(context, spec, language, err) < 0) ||
+	    audit_command(sandbox, "code", context->interpreter->id, spec, err) < 0)
 		return -1;
-	return begin_call(context, client, request, code, err);
+	return begin_call(context, waiter, spec, code, err);
 }
 
-void contexts_close(struct server *server)
+void contexts_close(struct contexts *contexts)
 {
-	for (struct context *context = LIST_FIRST(&server->contexts), *next; context;
-	     context = next) {
+	for (struct context *context = LIST_FIRST(&contexts->all), *next; context; context = next) {
 		next = LIST_NEXT(context, siblings);
 		watch_close(&context->clock);
 		buffer_free(&context->files);

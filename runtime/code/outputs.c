@@ -2,10 +2,9 @@
  * Finds the files that a piece of code wrote, by looking at its directory before and after. It
  * looks no deeper, and at only so many, so that a call's cost does not grow with the workspace.
  */
-#include "runtime/server/server.h"
+#include "runtime/code/outputs.h"
 
 #include "base/fd.h"
-#include "base/json.h"
 #include "base/path.h"
 
 enum {
@@ -22,8 +21,8 @@ static int compare_versions(const void *left, const void *right)
 }
 
 /* Adds each file to `versions`, or if it is not among `before` to `changed`. */
-static void scan(const struct server *server, const char *dir, struct buffer *versions,
-		 const struct buffer *before, json_t *changed)
+static void scan(int root, const char *dir, struct buffer *versions, const struct buffer *before,
+		 json_t *changed)
 {
 	char path[PATH_MAX];
 	struct stat status;
@@ -32,8 +31,7 @@ static void scan(const struct server *server, const char *dir, struct buffer *ve
 	snprintf(path, sizeof(path), "%s", dir);
 	path_clean(path);
 
-	auto_fd fd = path_open_direct(server->sandbox.overmounts.root.root,
-				      path[1] ? path + 1 : ".", O_PATH);
+	auto_fd fd = path_open_direct(root, path[1] ? path + 1 : ".", O_PATH);
 	auto_dir listing = fd < 0 ? NULL : dir_open(fd, ".");
 
 	for (struct dirent *entry;
@@ -60,18 +58,18 @@ static void scan(const struct server *server, const char *dir, struct buffer *ve
 	}
 }
 
-void outputs_note(const struct server *server, const char *dir, struct buffer *before)
+void outputs_note(int root, const char *dir, struct buffer *before)
 {
-	scan(server, dir, before, NULL, NULL);
+	scan(root, dir, before, NULL, NULL);
 	if (before->size)
 		qsort(before->data, before->size / sizeof(struct version), sizeof(struct version),
 		      compare_versions);
 }
 
-json_t *outputs_since(const struct server *server, const char *dir, const struct buffer *before)
+json_t *outputs_since(int root, const char *dir, const struct buffer *before)
 {
 	json_t *changed = json_array();
 
-	scan(server, dir, NULL, before, changed);
+	scan(root, dir, NULL, before, changed);
 	return changed;
 }

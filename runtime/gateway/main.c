@@ -30,8 +30,8 @@ static void show(struct rootfs_plan *view, struct arena *arena, struct mount_op 
 {
 	if (is_shown(view, op.target))
 		return;
-	op.target = arena_printf(arena, "%s", op.target);
-	op.source = arena_printf(arena, "%s", op.source);
+	op.target = arena_strdup(arena, op.target);
+	op.source = arena_strdup(arena, op.source);
 	op.make_target = true;
 	op.tree = -1;
 	*arena_push(arena, view->ops, view->count) = op;
@@ -46,7 +46,7 @@ static void show_settings(struct rootfs_plan *view, struct arena *arena, const c
 	if (path_resolve(path, &file) < 0 || !file.status.st_mode)
 		return;
 
-	const char *dir = dirname(arena_printf(arena, "%s", file.path));
+	const char *dir = dirname(arena_strdup(arena, file.path));
 	/* A top-level directory such as /run or /tmp holds too much else. */
 	bool alone = !strchr(dir + 1, '/') && strcmp(dir, "/etc") != 0;
 
@@ -111,8 +111,8 @@ int main(void)
 	prctl(PR_SET_NAME, "sbx-gateway");
 	size_t max_fds = fd_raise_limit();
 
-	const struct gateway_start *start = channel_receive(GATEWAY_CHANNEL, &first) > 0
-						    ? message_body(&first, struct gateway_start)
+	const struct gateway_start *start = channel_receive(HELPER_CHANNEL, &first) > 0
+						    ? message_body(&first, gateway_start)
 						    : NULL;
 
 	if (!start || first.type != GATEWAY_START) {
@@ -121,6 +121,6 @@ int main(void)
 	}
 	if (confine(start, &err) == 0)
 		gateway_run(&first, max_fds, &err);
-	channel_post(GATEWAY_CHANNEL, GATEWAY_FAILED, WITH_BODY(err));
+	channel_post(HELPER_CHANNEL, GATEWAY_FAILED, WITH_ERROR(&err));
 	return 1;
 }

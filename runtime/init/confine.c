@@ -14,23 +14,6 @@
 #include "base/fd.h"
 #include "base/process.h"
 
-/* Commands can read /proc/1/cmdline, and the caller's arguments may hold a password. */
-static int forget_caller(UNUSED struct init *init, struct sbx_error *err)
-{
-	char *start = program_invocation_name, block[4096];
-	auto_fd file = open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
-	size_t size = 0;
-	ssize_t got;
-
-	while ((got = read(file, block, sizeof(block))) > 0)
-		size += (size_t)got;
-	if (got < 0)
-		return fail_errno(err, "read /proc/self/cmdline");
-	memset(start, 0, size);
-	snprintf(start, size, "sbx-init");
-	return 0;
-}
-
 static int leave_caller(struct init *init, struct sbx_error *err)
 {
 	const struct rootfs_plan *rootfs = &init->plan->rootfs;
@@ -68,6 +51,8 @@ static int take_identity(struct init *init, struct sbx_error *err)
 		return fail(err, EPIPE, "the supervisor is gone");
 	if (ns_become(ns->uid, ns->gid, err) < 0)
 		return -1;
+	/* Even if init is stopped. After the change of ids, which would clear it. */
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	if (sethostname(ns->hostname, strlen(ns->hostname)) == 0)
 		return 0;
 	error_set_errno(err, "set the host name");
@@ -76,7 +61,7 @@ static int take_identity(struct init *init, struct sbx_error *err)
 
 static int begin_network(struct init *init, struct sbx_error *err)
 {
-	return link_begin(&init->link, init->plan->egress != EGRESS_DENY, err);
+	return link_begin(&init->link, init->plan->has_egress, err);
 }
 
 static int build_root(struct init *init, struct sbx_error *err)
@@ -102,23 +87,19 @@ static int enter_root(struct init *init, struct sbx_error *err)
 	return status;
 }
 
-static int open_host_port(struct init *init, const char *text, struct sbx_error *err)
+static int open_host_port(struct init *init, uint16_t port, struct sbx_error *err)
 {
-	struct forward forward;
-
-	forward_parse(text, &forward);
-
-	auto_fd v4 = link_listen_on_loopback(AF_INET, &forward.port);
+	auto_fd v4 = link_listen_on_loopback(AF_INET, &port);
 
 	/* Named twice. */
 	if (v4 < 0 && errno == EADDRINUSE)
 		return 0;
 
-	auto_fd v6 = v4 < 0 ? -1 : link_listen_on_loopback(AF_INET6, &forward.port);
+	auto_fd v6 = v4 < 0 ? -1 : link_listen_on_loopback(AF_INET6, &port);
 
-	if (v4 < 0 || channel_post(init->channel, INIT_HOST_PORT, forward.port, .fds = { v4, v6 },
-				   v6 < 0 ? 1 : 2) < 0)
-		return fail_errno(err, "open port %s in the sandbox", text);
+	if (v4 < 0 || channel_post(init->channel, INIT_HOST_PORT, BODY(init_port, port),
+				   .fds = { v4, v6 }, v6 < 0 ? 1 : 2) < 0)
+		return fail_errno(err, "open port %u in the sandbox", port);
 	return 0;
 }
 
@@ -128,10 +109,10 @@ static int enter_network(struct init *init, struct sbx_error *err)
 
 	if (link_enter(link, init->plan->ns.gid, err) < 0)
 		return -1;
-	for_each_string(port, policy_list(init->plan->policy, KEY_HOST_PORTS))
-		if (open_host_port(init, port, err) < 0)
+	for_each_item(uint16_t, port, &init->plan->host_ports)
+		if (open_host_port(init, *port, err) < 0)
 			return -1;
-	if ((link->egress || policy_has(init->plan->policy, KEY_HOST_PORTS)) &&
+	if ((link->egress || init->plan->host_ports.size) &&
 	    channel_post(init->channel, INIT_NETWORK, .fds = { link->streams, link->dns },
 			 link->egress ? 2 : 0) < 0)
 		return fail_errno(err, "hand the listeners to the supervisor");
@@ -159,7 +140,7 @@ static int drop_privilege(struct init *init, struct sbx_error *err)
 		return fail_errno(err, "make init undumpable");
 	return ns_drop_privilege(
 		for_commands | (for_commands ? 1ULL << CAP_SYS_RESOURCE : 0) |
-			(init->plan->cgroup.version == 2 ? 1ULL << CAP_SYS_ADMIN : 0),
+			(init->plan->cgroup_version == 2 ? 1ULL << CAP_SYS_ADMIN : 0),
 		for_commands, err);
 }
 
@@ -207,7 +188,6 @@ static int take_steps(struct init *init, step *const *steps, struct sbx_error *e
 
 /* On a thread of its own. Threads share a root, but not capabilities or a filter. */
 static step *const root_steps[] = {
-	forget_caller,
 	build_root,       /* needs the host's tree in view */
 	enter_root,       /* and now it is gone, for every thread */
 	prepare_landlock, /* names paths in the new root */
@@ -229,18 +209,21 @@ static int await_root(struct init *init, struct sbx_error *err)
 	return worker_finish(&init->root_work, err);
 }
 
+/* clang-format off */
 static step *const confine_steps[] = {
-	leave_caller, /* first: with the supervisor's end of the channel open, init would outlive it
-		       */
+	leave_caller,   /* first: closes whatever the caller left open across exec */
 	take_identity,  /* before there are threads; from here on, never the host's root */
 	open_loop,      /* blocks SIGCHLD, which the threads must inherit */
 	begin_network,  /* needs the host's /proc */
-	begin_root,     /* takes about as long as the next three */
+	begin_root,     /* runs root_steps, which take about as long as the next three */
 	enter_network,  /* the last to need a capability */
 	drop_privilege, /* sets no_new_privs for the filter and Landlock */
-	load_filter,    await_root, /* init has one thread again: the confined one */
-	apply_landlock, NULL,
+	load_filter,    /* on this thread only, so that the other can still mount */
+	await_root,     /* init has one thread again: the confined one */
+	apply_landlock, /* last: its rules name paths in the new root */
+	NULL,
 };
+/* clang-format on */
 
 int init_confine(struct init *init, struct sbx_error *err)
 {

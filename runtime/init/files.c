@@ -14,7 +14,7 @@
 #include <sys/vfs.h>
 
 #include "base/fd.h"
-#include "runtime/protocol/control.h"
+#include "runtime/protocol/files.h"
 
 enum {
 	MAX_REMOVALS = 4096,
@@ -29,11 +29,11 @@ struct file_job {
 	uint64_t cookie;
 	/* The answer. */
 	int fd;
-	bool more;
+	struct file_progress progress;
 	struct buffer bytes;
 };
 
-/* In /proc, "self" would be init, whose memory holds the cookie and the caller's environment. */
+/* In /proc, "self" would be init, whose memory holds the cookie. */
 static int check_opened(int fd, mode_t type, const char *path, struct sbx_error *err)
 {
 	struct statfs home;
@@ -255,7 +255,7 @@ static int remove_tree(struct file_job *job, struct sbx_error *err)
 
 	int status = remove_some(AT_FDCWD, job->path, 0, &(int){ MAX_REMOVALS });
 
-	job->more = status > 0;
+	job->progress.has_more = status > 0;
 	if (status < 0 && errno == ELOOP)
 		return fail(err, ELOOP, "cannot remove %s: it is more than %d directories deep",
 			    job->path, MAX_DEPTH);
@@ -313,7 +313,7 @@ static int perform(const struct init *init, int operation, struct file_job *job,
 static int perform_all(const struct init *init, const struct message *request, struct file_job *job,
 		       struct message *answer, struct sbx_error *err)
 {
-	const char *next = request->data, *end = next + request->size;
+	const char *next = request->data.data, *end = next + request->data.size;
 
 	do {
 		int operation = take_step(&next, end, job);
@@ -325,9 +325,7 @@ static int perform_all(const struct init *init, const struct message *request, s
 		if (job->fd >= 0)
 			answer->fds[answer->fd_count++] = fd_take(&job->fd);
 	} while (next < end);
-	answer->id = job->more;
-	answer->data = job->bytes.data;
-	answer->size = job->bytes.size;
+	answer->data = job->bytes;
 	return 0;
 }
 
@@ -336,7 +334,7 @@ void init_serve_file(const struct init *init, struct message *request)
 	struct file_job job = { .temp = request->fd_count > 1 ? request->fds[1] : -1,
 				.cookie = init->cookie,
 				.fd = -1 };
-	struct message answer = { REPLY_DONE };
+	struct message answer = { REPLY_DONE, BODY_OF(job.progress) };
 	struct sbx_error err;
 
 	if (!request->fd_count || fcntl(request->fds[0], F_SETFL, O_NONBLOCK) < 0)
@@ -347,7 +345,7 @@ void init_serve_file(const struct init *init, struct message *request)
 	if (request->fd_count > 1)
 		fd_close(&request->fds[1]);
 	if (status < 0)
-		channel_post(request->fds[0], REPLY_FAILED, WITH_BODY(err));
+		channel_post(request->fds[0], REPLY_FAILED, WITH_ERROR(&err));
 	else
 		channel_send(request->fds[0], &answer);
 	message_close_fds(&answer);

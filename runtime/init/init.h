@@ -1,10 +1,11 @@
-/* What the parts of init share. */
+/* Init's state: pid 1 of a sandbox, and the commands that it has started. */
 #pragma once
 
 #include <sys/resource.h>
 
 #include "base/loop.h"
 #include "netfilter/link.h"
+#include "runtime/init/plan.h"
 #include "runtime/protocol/init.h"
 #include "runtime/protocol/spec.h"
 
@@ -12,14 +13,13 @@
 #define TAG_BASE ((rlim_t)1 << 40)
 
 struct child {
-	uint32_t id; /* 0 for a free slot */
-	pid_t pid;   /* 0 once it has been reaped */
+	pid_t pid; /* 0 once it has been reaped */
 	uint64_t killed_at_us;
-	struct exit_report report;
+	struct init_exit report; /* its command is 0 in a free slot */
 };
 
 struct init {
-	const struct plan *plan;
+	const struct init_plan *plan;
 	int channel, loop;
 	uint64_t cookie; /* see FILTER_COOKIE_MARK */
 	struct rootfs root;
@@ -32,18 +32,15 @@ struct init {
 	struct child children[MAX_COMMANDS];
 };
 
-/* confine.c */
 int init_confine(struct init *init, struct sbx_error *err);
 
-/* spawn.c: returns the command's pid. */
-pid_t init_spawn(struct init *init, const struct message *request, struct sbx_error *err);
+/* Returns the command's pid. */
+pid_t init_spawn(struct init *init, const struct spec *spec, struct sbx_error *err);
 
-/* files.c */
 void init_serve_file(const struct init *init, struct message *request);
 
-/* reap.c */
-void init_end_everything(struct init *init);
+struct child *init_find(struct init *init, uint32_t command);
 void init_reap(struct init *init);
 void init_kill(struct init *init, struct child *child);
+void init_end_everything(struct init *init);
 void init_report_exit(struct init *init, struct child *child);
-struct child *init_find(struct init *init, uint32_t id);

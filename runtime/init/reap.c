@@ -17,10 +17,10 @@ enum {
 	MAX_KILLING_US = 5000000
 };
 
-struct child *init_find(struct init *init, uint32_t id)
+struct child *init_find(struct init *init, uint32_t command)
 {
 	for (struct child *child = init->children; child < init->children + MAX_COMMANDS; child++)
-		if (child->id == id)
+		if (child->report.command == command)
 			return child;
 	return NULL;
 }
@@ -30,7 +30,7 @@ static struct child *owner_of(struct init *init, pid_t pid)
 {
 	struct rlimit tag;
 
-	if (!init->plan->purpose.persistent)
+	if (!init->plan->persistent)
 		return init->children;
 	if (prlimit(pid, RLIMIT_LOCKS, NULL, &tag) < 0 || tag.rlim_max <= TAG_BASE ||
 	    tag.rlim_max > TAG_BASE + UINT32_MAX)
@@ -41,19 +41,19 @@ static struct child *owner_of(struct init *init, pid_t pid)
 void init_report_exit(struct init *init, struct child *child)
 {
 	/* Reading the counter takes time, and a command that succeeded needs no excuse. */
-	if (child->report.wait_status != 0 && init->plan->egress == EGRESS_DENY) {
+	if (child->report.wait_status != 0 && !init->plan->has_egress) {
 		uint64_t total = link_count_unrouted();
 
 		child->report.unrouted = total > init->unrouted ? total - init->unrouted : 0;
 		init->unrouted = total;
 	}
-	if (channel_post(init->channel, INIT_EXITED, child->id, WITH_BODY(child->report)) < 0)
+	if (channel_post(init->channel, INIT_EXITED, BODY_OF(child->report)) < 0)
 		_exit(1);
 	init->killing -= child->killed_at_us != 0;
 	*child = (struct child){ 0 };
 }
 
-static void add_usage(struct exit_report *report, const struct rusage *usage)
+static void add_usage(struct init_exit *report, const struct rusage *usage)
 {
 	uint64_t peak_bytes = (uint64_t)usage->ru_maxrss * 1024;
 
@@ -155,7 +155,7 @@ void init_reap(struct init *init)
 
 	/* Bounded, so that endless orphans cannot keep init from its channel. */
 	for (int round = 0; reap_one(init, WNOHANG, &ended) > 0; round++) {
-		if (ended && !init->plan->purpose.persistent)
+		if (ended && !init->plan->persistent)
 			init_end_everything(init);
 		if (ended && !ended->killed_at_us)
 			init_report_exit(init, ended);
@@ -170,7 +170,7 @@ void init_reap(struct init *init)
 
 void init_kill(struct init *init, struct child *child)
 {
-	if (!init->plan->purpose.persistent) {
+	if (!init->plan->persistent) {
 		kill(-1, SIGKILL);
 	} else if (!child->killed_at_us) {
 		/* By pid too: it may not have its tag yet. */

@@ -1,6 +1,6 @@
 /* Which index an installer uses: the policy's, or else the one that the caller's pip or npm would.
  */
-#include "runtime/server/server.h"
+#include "runtime/packages/indexes.h"
 
 #include "base/fd.h"
 #include "base/text.h"
@@ -60,7 +60,8 @@ static void list_files(const struct plan *from, const struct setting_paths *path
 		   *named = getenv(paths->file_variable);
 
 	strings_add_words(files, paths->system_files);
-	if (named && *named == '/' && plan_trusts(from, named) && access(named, F_OK) == 0) {
+	if (named && *named == '/' && trust_is_safe(&from->untrusted, named) &&
+	    access(named, F_OK) == 0) {
 		strings_add(files, named);
 		return;
 	}
@@ -81,7 +82,7 @@ static void find_configured(const struct plan *from, int ecosystem, const char *
 
 	list_files(from, paths, &files);
 	for_each_string(file, &files)
-		if (plan_trusts(from, file))
+		if (trust_is_safe(&from->untrusted, file))
 			read_setting(file, key, paths->folds, &value);
 	strings_add_words(&names, variables);
 	for_each_string(name, &names) {
@@ -105,22 +106,21 @@ static int set_variable(struct policy *to, const char *name, const char *value,
 }
 
 /* Opens the way to one index. One on the host's loopback becomes a host port. */
-static int allow_index(const char *url, struct policy *to, struct buffer *plain_hosts,
+static int allow_index(const char *text, struct policy *to, struct buffer *plain_hosts,
 		       struct sbx_error *err)
 {
 	char rule[DESTINATION_ROOM];
-	struct host host;
-	uint16_t port;
+	struct url url;
 
-	if (package_read_url(url, &host, &port, err) < 0)
+	if (package_read_url(text, &url, err) < 0)
 		return -1;
 
-	struct host_text name = host_format(&host);
+	struct host_text name = host_format(&url.host);
 	bool local = text_lists("localhost 127.0.0.1 [::1]", name.text, " ");
 
-	if (text_after(url, "http://"))
+	if (url.scheme == URL_HTTP)
 		buffer_printf(plain_hosts, "%s ", name.text);
-	snprintf(rule, sizeof(rule), "%s%s%u", local ? "" : name.text, local ? "" : ":", port);
+	snprintf(rule, sizeof(rule), "%s%s%u", local ? "" : name.text, local ? "" : ":", url.port);
 	if (!strcmp(name.text, "pypi.org") &&
 	    policy_add(to, KEY_ALLOW, "files.pythonhosted.org:443", NULL, err) < 0)
 		return -1;
@@ -132,7 +132,8 @@ static int pass_trust(const struct plan *from, struct policy *to, struct sbx_err
 	for (size_t i = 0; i < COUNT(trust_variables); i++) {
 		const char *path = getenv(trust_variables[i]);
 
-		if (path && *path == '/' && plan_trusts(from, path) && access(path, R_OK) == 0 &&
+		if (path && *path == '/' && trust_is_safe(&from->untrusted, path) &&
+		    access(path, R_OK) == 0 &&
 		    (set_variable(to, trust_variables[i], path, err) < 0 ||
 		     (!text_after(path, "/etc/") && !text_after(path, "/usr/") &&
 		      policy_add(to, KEY_READ, path, NULL, err) < 0)))

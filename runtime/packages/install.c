@@ -1,20 +1,19 @@
 /*
  * Installs packages. A child of the supervisor copies the package directory, runs the installer on
  * the copy in a one-off sandbox of its own, and on success swaps the two. That sandbox alone can
- * reach the index, and it sees nothing of the workspace. One install runs at a time.
+ * reach the index, and it sees nothing of the workspace.
  */
-#include "runtime/server/server.h"
+#include "runtime/packages/install.h"
 
 #include <signal.h>
 #include <sys/socket.h>
 
 #include "base/fd.h"
-#include "base/path.h"
 #include "base/process.h"
 #include "base/tree.h"
-#include "libsbx/streams.h"
+#include "runtime/packages/indexes.h"
 #include "runtime/policy/packages.h"
-#include "store/store.h"
+#include "runtime/supervisor/audit.h"
 
 #define STAGE "stage"
 
@@ -25,15 +24,13 @@ static const enum key inherited[] = {
 };
 
 struct installer {
-	const struct server *server;
+	const struct plan *own; /* of the sandbox that it serves */
 	enum ecosystem ecosystem;
 	struct policy policy;
-	struct plan plan;
 	struct sandbox sandbox;
-	struct streams streams;
-	struct task task;
+	struct waiter waiter;
 	struct watch supervisor;
-	size_t output_room;
+	struct result result;
 };
 
 /* A program that a sandbox planted on PATH must not get the installer's network. */
@@ -44,14 +41,14 @@ static void drop_untrusted_path(const struct plan *plan)
 	auto_buffer kept = { 0 };
 
 	for (char *rest = entries, *entry; (entry = strsep(&rest, ":"));)
-		if (*entry == '/' && plan_trusts(plan, entry))
+		if (*entry == '/' && trust_is_safe(&plan->untrusted, entry))
 			buffer_printf(&kept, "%s%s", kept.size ? ":" : "", entry);
 	setenv("PATH", kept.data ? kept.data : "/usr/local/bin:/usr/bin:/bin", 1);
 }
 
 static int make_policy(struct installer *installer, struct sbx_error *err)
 {
-	const struct policy *own = &installer->server->policy;
+	const struct policy *own = installer->own->policy;
 	struct policy *policy = &installer->policy;
 
 	for (size_t i = 0; i < COUNT(inherited); i++)
@@ -61,74 +58,55 @@ static int make_policy(struct installer *installer, struct sbx_error *err)
 	if (policy_add(policy, KEY_WORKSPACE_MODE, "scratch", NULL, err) < 0 ||
 	    policy_add(policy, KEY_TIMEOUT, policy_text(own, KEY_INSTALL_TIMEOUT), NULL, err) < 0)
 		return -1;
-	return indexes_grant(&installer->server->plan, (int)installer->ecosystem, policy, err);
+	return indexes_grant(installer->own, (int)installer->ecosystem, policy, err);
 }
 
-static int pack_command(struct installer *installer, const struct message *request,
-			struct buffer *packed, struct sbx_error *err)
+static void take_result(struct waiter *waiter, struct result *result)
 {
-	uint64_t asked_ms = ((const struct command_header *)request->data)->timeout_ms;
-	uint64_t max_ms = policy_number(&installer->policy, KEY_TIMEOUT);
-	struct command_header header = { .timeout_ms =
-						 max_ms && asked_ms > max_ms ? max_ms : asked_ms };
-	struct buffer strings = message_strings(request, sizeof(header));
-	auto_buffer words = { 0 };
-
-	if (installer->ecosystem == ECOSYSTEM_PYTHON) {
-		auto_free char *script = plan_read_helper(&installer->plan, "install.py", err);
-
-		if (!script)
-			return -1;
-		strings_add_all(&words, (const char *[]){ "python3", "-c", script, NULL });
-		strings_add(&words, PACKAGES_AT "/python");
-	} else {
-		strings_add_words(&words, "npm install --prefix " PACKAGES_AT
-					  "/node --no-audit --no-fund --no-update-notifier --");
-	}
-	for (const char *spec = strings_next(&strings, strings.data);
-	     (spec = strings_next(&strings, spec));)
-		strings_add(&words, spec);
-
-	auto_free const char **argv = words.failed ? NULL : strings_vector(&words);
-
-	memcpy(header.streams, installer->streams.kinds, sizeof(header.streams));
-	return argv ? command_pack(packed, header, NULL, argv, NULL, err) : fail_memory(err);
-}
-
-static void installer_ended(struct task *task)
-{
-	streams_finish(&CONTAINER_OF(task, struct installer, task)->streams);
+	CONTAINER_OF(waiter, struct installer, waiter)->result = *result;
+	*result = (struct result){ 0 };
 }
 
 /* The supervisor has cancelled the install, or is gone. */
 static void lose_supervisor(struct watch *watch)
 {
+	struct work *work = CONTAINER_OF(watch, struct installer, supervisor)->waiter.work;
+
 	watch_set(watch, 0);
-	task_kill(&CONTAINER_OF(watch, struct installer, supervisor)->task, SBX_ENDED_CANCELLED);
+	work->signal(work, 0);
 }
 
-static int supervise(struct installer *installer, const struct message *request,
-		     struct sbx_error *err)
+static int supervise(struct installer *installer, const struct spec *asked, struct sbx_error *err)
 {
-	struct buffer *output = installer->task.result.output;
-	CLEANUP(message_close_fds) struct message command = { 0 };
-	auto_buffer packed = { 0 };
+	uint64_t max_ms = policy_number(&installer->policy, KEY_TIMEOUT),
+		 asked_ms = asked->header.timeout_ms;
+	auto_free char *script = sandbox_read_helper("install.py", err);
+	auto_buffer argv = { 0 };
 
-	installer->output_room = result_output_room(policy_number(&installer->policy, KEY_OUTPUT));
-	if (sandbox_start(&installer->sandbox, &installer->plan, installer->supervisor.loop, err) <
-		    0 ||
-	    streams_capture(&installer->streams, 1, &output[0], &installer->output_room, err) < 0 ||
-	    streams_capture(&installer->streams, 2, &output[1], &installer->output_room, err) < 0 ||
-	    pack_command(installer, request, &packed, err) < 0)
+	if (!script || sandbox_start(&installer->sandbox, installer->supervisor.loop, err) < 0)
 		return -1;
-	command = (struct message){ .data = packed.data, packed.size };
-	streams_attach(&installer->streams, &command);
-	if (task_start(&installer->sandbox, &installer->task, &command, err) < 0)
+	if (installer->ecosystem == ECOSYSTEM_PYTHON)
+		strings_add_all(&argv, (const char *[]){ "python3", "-c", script,
+							 PACKAGES_AT "/python", NULL });
+	else
+		strings_add_words(&argv, "npm install --prefix " PACKAGES_AT
+					 "/node --no-audit --no-fund --no-update-notifier --");
+	for (const char *package = asked->argv.data;
+	     (package = strings_next(&asked->argv, package));)
+		strings_add(&argv, package);
+
+	struct spec spec = { { max_ms ? MIN(asked_ms, max_ms) : asked_ms,
+			       .streams = { STREAM_NULL, STREAM_CAPTURE, STREAM_CAPTURE } },
+			     "",
+			     argv };
+	struct command *command = command_start(&installer->sandbox, &spec, err);
+
+	if (!command)
 		return -1;
-	message_close_fds(&command);
+	work_await(&command->work, &installer->waiter);
 	if (watch_set(&installer->supervisor, EPOLLIN) < 0)
 		return fail_errno(err, "watch the supervisor");
-	while (installer->task.sandbox)
+	while (installer->waiter.work)
 		if (loop_step(installer->supervisor.loop, -1) < 0)
 			return fail_errno(err, "wait for the installer");
 	return 0;
@@ -144,80 +122,76 @@ static int copy_afresh(void *context, struct sbx_error *err)
 	return 0;
 }
 
-static int install(struct installer *installer, const struct message *request,
-		   struct sbx_error *err)
+static int install_packages(struct installer *installer, const struct spec *spec,
+			    struct sbx_error *err)
 {
-	const struct plan *own = &installer->server->plan;
-	const char *name = ecosystem_name(installer->ecosystem);
-	char stage[PATH_MAX], live[PATH_MAX], at[32];
+	const struct registry_entry *entry = installer->own->entry;
+	char at[32], inner[32];
 
-	snprintf(stage, sizeof(stage), "%s/" STAGE, own->dir);
-	snprintf(live, sizeof(live), "%s/" STORE_PACKAGES "/%s", own->dir, name);
-	snprintf(at, sizeof(at), PACKAGES_AT "/%s", name);
-	drop_untrusted_path(own);
-	if (ns_run_as_owner(copy_afresh, (char *[]){ live, stage }, err) < 0)
-		return -1;
-	if (make_policy(installer, err) < 0 ||
-	    plan_make(&installer->plan, &installer->policy,
-		      (struct plan_purpose){
-			      .stage = stage, .stage_at = at, .installs_for = own->id },
-		      err) < 0)
+	snprintf(at, sizeof(at), PACKAGES_AT "/%s", ecosystem_name(installer->ecosystem));
+	snprintf(inner, sizeof(inner), STORE_PACKAGES "/%s", ecosystem_name(installer->ecosystem));
+
+	struct store stage = registry_path(entry, STAGE), live = registry_path(entry, inner);
+	struct plan_purpose purpose = { .stage = stage.path,
+					.stage_at = at,
+					.installs_for = entry->record.id.text };
+
+	drop_untrusted_path(installer->own);
+	if (ns_run_as_owner(copy_afresh, (char *[]){ live.path, stage.path }, err) < 0 ||
+	    make_policy(installer, err) < 0)
 		return -1;
 
-	int status = supervise(installer, request, err);
+	int status = sandbox_prepare(&installer->sandbox, &installer->policy, purpose, NULL, false,
+				     err) < 0
+			     ? -1
+			     : supervise(installer, spec, err);
 
 	sandbox_stop(&installer->sandbox, NULL);
-	if (status == 0 && result_status(&installer->task.result) == 0 &&
-	    renameat2(AT_FDCWD, stage, AT_FDCWD, live, RENAME_EXCHANGE) < 0)
+	if (status == 0 && result_status(&installer->result) == 0 &&
+	    renameat2(AT_FDCWD, stage.path, AT_FDCWD, live.path, RENAME_EXCHANGE) < 0)
 		status = fail_errno(err, "put the new packages in place");
-	store_remove(AT_FDCWD, stage, &(struct sbx_error){ 0 });
+	store_remove(AT_FDCWD, stage.path, NO_ERROR);
 	return status;
 }
 
-static _Noreturn void become_installer(const struct server *server, enum ecosystem ecosystem,
-				       const struct message *request, int channel)
+static _Noreturn void become_installer(const struct plan *own, enum ecosystem ecosystem,
+				       const struct spec *spec, int channel)
 {
-	struct installer installer = { server, ecosystem, .task.ended = installer_ended };
-	auto_buffer packed = { 0 };
+	struct installer installer = { own, ecosystem, .waiter.done = take_result };
 	struct sbx_error err;
 
 	fd_close_others(&channel, 1);
 	installer.supervisor = watch_of(loop_open(), channel, lose_supervisor);
-	streams_open(&installer.streams, installer.supervisor.loop, false);
-	if (install(&installer, request, &err) < 0)
-		result_fail(&installer.task.result, &err);
-	/* The installer's policy is sbx's making: these are the keys that the operator can change.
+	if (install_packages(&installer, spec, &err) < 0)
+		result_fail(&installer.result, &err);
+	/* sbx wrote the installer's policy, so name the keys that the operator can change instead.
 	 */
-	for_each_item(struct denial, denial, &installer.task.result.denials)
+	for_each_item(struct denial, denial, &installer.result.denials)
 		if (denial->reason == DENIED_TIMEOUT || denial->reason == REFUSED_UNLISTED)
 			denial->reason = denial->reason == DENIED_TIMEOUT ? DENIED_INSTALL_TIME
 									  : DENIED_INSTALL_HOST;
-	result_pack(&installer.task.result, &packed);
-	channel_post(channel, REPLY_RESULT, .data = packed.data, packed.size);
-	_exit(0);
+	_exit(result_send(channel, &installer.result) < 0);
 }
 
 static void hear_installer(struct watch *watch)
 {
-	struct server *server = CONTAINER_OF(watch, struct server, install.channel);
-	auto_message answer = { 0 };
+	struct install *install = CONTAINER_OF(watch, struct install, channel);
+	auto_message reply = { 0 };
 	auto_result result = { 0 };
 	struct sbx_error err = { EPIPE, "the installer's supervisor died" };
 
-	if (channel_receive(watch->fd, &answer) <= 0 ||
-	    result_unpack(&result, answer.data, answer.size, &err) < 0)
+	if (channel_receive(watch->fd, &reply) <= 0 || result_unpack(&result, &reply, &err) < 0)
 		result_fail(&result, &err);
 	watch_close(watch);
-	process_reap(server->install.pid);
-	server->install.finished++;
-	server->turn_is_free = true;
-	engagement_end(&server->install.owner, &result);
-	manage_note_activity(server);
+	process_reap(install->pid);
+	install->sandbox->finished_installs++;
+	install->sandbox->work_ended = true;
+	work_finish(&install->work, &result);
 }
 
-static void cancel(struct engagement *owner, UNUSED int signal)
+static void cancel(struct work *work, UNUSED int signal)
 {
-	shutdown(CONTAINER_OF(owner, struct install, owner)->channel.fd, SHUT_WR);
+	shutdown(CONTAINER_OF(work, struct install, work)->channel.fd, SHUT_WR);
 }
 
 static bool is_permitted(const struct policy *policy, int ecosystem)
@@ -228,58 +202,52 @@ static bool is_permitted(const struct policy *policy, int ecosystem)
 	return false;
 }
 
-/* The request's words are the ecosystem and the specs. */
-int install_start(struct client *client, struct message *request, struct sbx_error *err)
+int install_start(struct install *install, const struct spec *spec, struct waiter *waiter,
+		  struct sbx_error *err)
 {
-	struct server *server = client->server;
-	const struct command_header *header = command_check(request, &(size_t){ 0 });
-	struct buffer strings = message_strings(request, sizeof(*header));
-	int ends[2];
-
-	if (!header || strings_count(&strings) != header->argument_count + 1)
-		return fail(err, EBADMSG, "an install takes no variables");
-
-	const char *name = strings_next(&strings, strings.data);
-	int ecosystem = ecosystem_find(name, err);
+	struct sandbox *sandbox = install->sandbox;
+	int ends[2], ecosystem = spec->env.size
+					 ? fail(err, EBADMSG, "an install takes no variables")
+					 : ecosystem_find(spec->argv.data, err);
 
 	if (ecosystem < 0)
 		return -1;
-	if (!is_permitted(&server->policy, ecosystem))
-		return client_refuse(client, DENIED_INSTALL,
-				     ecosystem_name((enum ecosystem)ecosystem));
-	if (header->argument_count < 2 || !server->plan.purpose.persistent)
+	if (!is_permitted(sandbox->plan.policy, ecosystem))
+		return sandbox_refuse(sandbox, waiter, DENIED_INSTALL,
+				      ecosystem_name((enum ecosystem)ecosystem));
+	if (strings_count(&spec->argv) < 2 || !sandbox->plan.purpose.persistent)
 		return fail(err, EINVAL,
 			    "an install needs at least one package, and a persistent sandbox");
-	for (const char *spec = name; (spec = strings_next(&strings, spec));)
-		if (package_check_spec((enum ecosystem)ecosystem, spec, err) < 0)
+	for (const char *package = spec->argv.data; (package = strings_next(&spec->argv, package));)
+		if (package_check_spec((enum ecosystem)ecosystem, package, err) < 0)
 			return -1;
-	if (server->sandbox.paused)
+	if (sandbox->paused)
 		return fail(err, EBUSY, "the sandbox is paused; resume it first");
-	if (server->install.channel.fd >= 0)
-		return client_defer(client, request);
-	if (audit_command(&server->sandbox, "install", 0, request, err) < 0)
+	if (install->channel.fd >= 0)
+		return WORK_LATER;
+	if (audit_command(sandbox, "install", 0, spec, err) < 0)
 		return -1;
 	if (channel_pair(ends) < 0)
 		return fail_errno(err, "make a channel");
-	server->install.channel = watch_of(server->loop, ends[0], hear_installer);
-	server->install.pid = watch_set(&server->install.channel, EPOLLIN) < 0 ? -1 : fork();
-	if (server->install.pid == 0)
-		become_installer(server, (enum ecosystem)ecosystem, request, ends[1]);
+	install->channel = watch_of(sandbox->loop, ends[0], hear_installer);
+	install->pid = watch_set(&install->channel, EPOLLIN) < 0 ? -1 : fork();
+	if (install->pid == 0)
+		become_installer(&sandbox->plan, (enum ecosystem)ecosystem, spec, ends[1]);
 	fd_close(&ends[1]);
-	if (server->install.pid < 0) {
+	if (install->pid < 0) {
 		error_set_errno(err, "start the installer");
-		watch_close(&server->install.channel);
+		watch_close(&install->channel);
 		return -1;
 	}
-	server->install.owner.nudge = cancel;
-	client_engage(client, &server->install.owner);
+	install->work.signal = cancel;
+	work_await(&install->work, waiter);
 	return 0;
 }
 
-void install_close(struct server *server)
+void install_close(struct install *install)
 {
-	if (server->install.channel.fd < 0)
+	if (install->channel.fd < 0)
 		return;
-	cancel(&server->install.owner, 0);
-	hear_installer(&server->install.channel);
+	cancel(&install->work, 0);
+	hear_installer(&install->channel);
 }

@@ -3,12 +3,13 @@
  * is read from the workspace may have been written by an earlier sandbox: it can add covers, but it
  * gains a mount only when something outside the workspace vouches for it.
  */
-#include "runtime/plan/view.h"
+#include "runtime/plan/git.h"
 
 #include <libgen.h>
 
 #include "base/fd.h"
 #include "base/text.h"
+#include "runtime/plan/gitconfig.h"
 
 enum {
 	MAX_MODULE_DEPTH = 12
@@ -40,7 +41,7 @@ static bool is_dir(struct view *view, const char *path)
 
 static const char *parent_of(struct view *view, const char *path)
 {
-	return dirname(arena_copy(view->arena, path, strlen(path)));
+	return dirname(arena_strdup(view->arena, path));
 }
 
 static void note_settings(struct git_reader *reader, const char *name, const char *value)
@@ -52,7 +53,7 @@ static void note_settings(struct git_reader *reader, const char *name, const cha
 							     : NULL;
 
 	if (slot)
-		*slot = arena_copy(reader->view->arena, value, strlen(value));
+		*slot = arena_strdup(reader->view->arena, value);
 }
 
 static void seal_settings(struct git_reader *reader, const char *name, const char *value)
@@ -130,7 +131,7 @@ static bool points_back(struct view *view, const char *gitdir, const char *commo
 {
 	const char *workspace = view->plan->workspace;
 
-	if (trust_doubts(&view->plan->untrusted, gitdir) || !holds(view, common, "objects"))
+	if (trust_is_writable(&view->plan->untrusted, gitdir) || !holds(view, common, "objects"))
 		return false;
 	if (common != gitdir)
 		return leads_to(view, read_pointer(view, join(view, gitdir, "gitdir"), ""),
@@ -156,7 +157,7 @@ const char *git_grant(struct view *view)
 	    !S_ISDIR(place.status.st_mode))
 		return entry;
 
-	const char *gitdir = arena_copy(view->arena, place.path, strlen(place.path));
+	const char *gitdir = arena_strdup(view->arena, place.path);
 	const char *common = common_dir(view, gitdir);
 
 	if (points_back(view, gitdir, common) && path_resolve(common, &repository) == 0) {

@@ -1,5 +1,5 @@
 /* Reads git's configuration files, as git-config(1) describes them. A workspace's are hostile. */
-#include "runtime/plan/view.h"
+#include "runtime/plan/gitconfig.h"
 
 #include <ctype.h>
 #include <fnmatch.h>
@@ -96,7 +96,7 @@ static void read_file(struct git_reader *reader, const char *path, int *files_le
 	    !view_found(reader->view, text ? 0 : -1, path) || !text)
 		return;
 
-	const char *base = dirname(arena_copy(reader->view->arena, path, strlen(path)));
+	const char *base = dirname(arena_strdup(reader->view->arena, path));
 
 	for (char *at = text + (text_after(text, "\xef\xbb\xbf") ? 3 : 0);
 	     *(at += strspn(at, " \t\r\n"));) {

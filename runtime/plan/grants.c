@@ -1,9 +1,9 @@
 /* The host's paths that a policy grants: the workspace, and those to read and to write. */
-#include "runtime/plan/view.h"
+#include "runtime/plan/grants.h"
 
 #include <fcntl.h>
 
-#include "store/store.h"
+#include "runtime/plan/system.h"
 
 static int check_place(const char *path, struct sbx_error *err)
 {
@@ -41,12 +41,12 @@ static int grant(struct view *view, const char *path, const char *at, struct mou
 		return -1;
 	/* Root's view of the system is never handed over; a project that lives in it is no part of
 	 * it. */
-	if (view->plan->maps_owners && op.writable && layout_holds_system(source.path))
+	if (view->plan->maps_owners && op.writable && system_lies_in(source.path))
 		return fail(err, EPERM,
 			    "%s holds system directories, which root cannot hand to a sandbox",
 			    source.path);
-	if (op.writable || op.owner == OWNER_MAP || !layout_is_system(source.path))
-		op.owner = layout_holds_system(source.path) ? OWNER_AS_IS : OWNER_MAP;
+	if (op.writable || op.owner == OWNER_MAP || !system_contains(source.path))
+		op.owner = system_lies_in(source.path) ? OWNER_AS_IS : OWNER_MAP;
 	view_add_bind(view, &source, op);
 	if (!op.target)
 		view_add_symlinks(view, &source);
@@ -74,7 +74,7 @@ int grant_workspace(struct view *view, struct sbx_error *err)
 
 	if (!path && !located)
 		return fail_errno(err, "find the current directory");
-	if (!path && (path_below(plan->home, current) || layout_holds_system(current)))
+	if (!path && (path_below(plan->home, current) || system_lies_in(current)))
 		return fail(
 			err, EPERM,
 			"the current directory, %s, holds your home directory or the system; start in a project's directory, or name one with --workspace",
@@ -88,15 +88,17 @@ int grant_workspace(struct view *view, struct sbx_error *err)
 	plan->workspace_mode = plan->rootfs.ops[0].mode;
 	if (!S_ISDIR(plan->workspace_mode))
 		return fail(err, ENOTDIR, "%s is not a directory", plan->workspace);
-	if (plan->cow && path_below(plan->store, plan->workspace))
+	if (plan->cow && path_below(plan->entry->store.path, plan->workspace))
 		return fail(
 			err, EINVAL,
 			"%s holds %s, where its changes would be kept; XDG_DATA_HOME moves that",
-			plan->workspace, plan->store);
+			plan->workspace, plan->entry->store.path);
 	if (plan->cow) {
 		struct overlay *overlay = arena_alloc(view->arena, sizeof(*overlay));
 
-		*overlay = (struct overlay){ plan->dir, STORE_CHANGES, .tree = -1 };
+		*overlay = (struct overlay){ arena_strdup(view->arena,
+							  registry_path(plan->entry, NULL).path),
+					     STORE_CHANGES, .tree = -1 };
 		plan->rootfs.ops[0].overlay = overlay;
 	}
 	if (located && !plan->purpose.persistent)
@@ -107,14 +109,11 @@ int grant_workspace(struct view *view, struct sbx_error *err)
 
 int grant_list(struct view *view, enum key key, struct sbx_error *err)
 {
-	const struct buffer *list = policy_list(view->plan->policy, key);
+	struct mount_op op = { .writable = key == KEY_WRITE };
 
-	for (const char *path, *at = NULL;
-	     !view->failure.code && (path = strings_next(list, at));) {
-		at = strings_next(list, path);
-		if (grant(view, path, at, (struct mount_op){ .writable = key == KEY_WRITE }, err) <
-		    0)
+	for_each_value(bind, view->plan->policy, key)
+		if (!view->failure.code &&
+		    grant(view, bind.fields[BIND_PATH], bind.fields[BIND_AT], op, err) < 0)
 			return fail_in(err, "%s", policy_keys[key].name);
-	}
 	return 0;
 }

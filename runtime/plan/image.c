@@ -1,53 +1,23 @@
 /* A sandbox whose root is an image: its layers, its user, and the ids that it has. */
-#include "runtime/plan/view.h"
+#include "runtime/plan/image.h"
 
-#include <sys/file.h>
-
-#include "base/json.h"
-#include "base/text.h"
-#include "store/store.h"
-
-/* Until the sandbox's own record names the layers, this lock keeps `image rm` from them. */
-int image_read(struct plan *plan, struct sbx_error *err)
-{
-	const char *name = policy_text(plan->policy, KEY_IMAGE);
-	const char *file = store_image_file(name, &plan->arena, err);
-	auto_fd images = file ? store_open(plan->store, "images") : -1;
-
-	if (!file)
-		return -1;
-	plan->layers_lock = store_open(plan->store, "layers");
-	if (images < 0 || plan->layers_lock < 0 || flock(plan->layers_lock, LOCK_SH) < 0)
-		return fail_errno(err, "open the images in %s", plan->store);
-	/* A fork has its parent's, whatever has become of the name. */
-	plan->image = plan->parent ? json_incref(json_object_get(plan->parent, "image"))
-				   : store_read(images, file, err);
-	if (!plan->image && (plan->parent || err->code == ENOENT))
-		return fail(
-			err, ENOENT,
-			"there is no image %s; get it with `sbx-ctl image pull` or `image import`",
-			name);
-	return plan->image ? 0 : -1;
-}
+#include "base/user.h"
 
 static int choose_user(struct plan *plan, const char *wanted, struct sbx_error *err)
 {
-	const char *colon = strchrnul(wanted, ':');
-	uint64_t uid = 0, gid = 0;
+	struct user user;
 
 	if (!strcmp(wanted, plan->user))
 		return 0;
-	if (!text_lists("root root:root", wanted, " ") &&
-	    (!text_to_count(wanted, (size_t)(colon - wanted), NS_RANGE - 1, &uid) ||
-	     (*colon && !text_to_count(colon + 1, strlen(colon + 1), NS_RANGE - 1, &gid))))
+	if (user_parse(wanted, NULL, NULL, NS_RANGE - 1, &user, err) < 0)
 		return fail(err, EINVAL,
 			    "image_user: write '%s' as root, or as UID[:GID] up to 65535", wanted);
-	if (uid != plan->ns.uid) {
-		plan->user = uid ? arena_printf(&plan->arena, "%u", (unsigned)uid) : "root";
-		plan->image_home = uid ? "/" : "/root";
+	if (user.uid != plan->ns.uid) {
+		plan->user = user.uid ? arena_printf(&plan->arena, "%u", user.uid) : "root";
+		plan->image_home = user.uid ? "/" : "/root";
 	}
-	plan->ns.uid = (uid_t)uid;
-	plan->ns.gid = (gid_t)gid;
+	plan->ns.uid = user.uid;
+	plan->ns.gid = user.gid;
 	return 0;
 }
 
@@ -58,8 +28,8 @@ int image_plan_account(struct plan *plan, struct sbx_error *err)
 	if (ns->privileged && !plan->maps_owners)
 		return fail(err, ENOTSUP,
 			    "identity.user cannot be combined with an image; run sbx as that user");
-	ns->uid = (uid_t)json_integer_value(json_object_get(plan->image, "uid"));
-	ns->gid = (gid_t)json_integer_value(json_object_get(plan->image, "gid"));
+	ns->uid = (uid_t)json_number_in(plan->image, "uid");
+	ns->gid = (gid_t)json_number_in(plan->image, "gid");
 	plan->user = json_text_in(plan->image, "user", "root");
 	plan->image_home = json_text_in(plan->image, "home", "/");
 	if (policy_has(plan->policy, KEY_IMAGE_USER) &&
@@ -82,36 +52,38 @@ void image_add_root(struct view *view)
 	const char *dir = json_text_in(plan->image, "folder", NULL);
 	struct overlay *overlay = arena_alloc(view->arena, sizeof(*overlay));
 	struct mount_op *root = arena_alloc(view->arena, sizeof(*root));
-	auto_buffer seen = { 0 };
 
-	*overlay = (struct overlay){ plan->dir, STORE_ROOT, .disposable = true, .tree = -1 };
+	*overlay =
+		(struct overlay){ arena_strdup(view->arena, registry_path(plan->entry, NULL).path),
+				  STORE_ROOT, .disposable = true, .tree = -1 };
 	/* Topmost first. The kernel refuses a layer twice, and the lower of the two adds nothing.
 	 */
 	for (size_t i = json_array_size(layers); i-- > 0;) {
 		const char *layer = json_string_value(json_array_get(layers, i));
 
-		if (layer && !strings_hold(&seen, layer)) {
-			strings_add(&seen, layer);
-			*arena_push(view->arena, overlay->layers, overlay->layer_count) = layer;
-		}
+		if (layer && !strings_hold(&overlay->layers, layer))
+			strings_add(&overlay->layers, layer);
 	}
-	*root = (struct mount_op){ MOUNT_BIND,
-				   "/",
-				   arena_printf(view->arena, "%s/layers", plan->store),
-				   S_IFDIR,
-				   !policy_number(plan->policy, KEY_READ_ONLY_ROOT),
-				   .overlay = overlay,
-				   .tree = -1,
-				   .owner = !plan->ns.privileged ? OWNER_AS_IS
-					    : plan->ns.ranged    ? OWNER_MAP_RANGE
-								 : OWNER_MAP };
+	if (overlay->layers.failed)
+		error_set(&view->failure, ENOMEM, "out of memory");
+	*root = (struct mount_op){
+		MOUNT_BIND,
+		"/",
+		arena_strdup(view->arena,
+			     store_path(&plan->entry->store, STORE_LAYERS, NULL, NULL).path),
+		S_IFDIR,
+		!policy_number(plan->policy, KEY_READ_ONLY_ROOT),
+		.overlay = overlay,
+		.tree = -1,
+		.owner = !plan->ns.privileged ? OWNER_AS_IS
+			 : plan->ns.ranged    ? OWNER_MAP_RANGE
+					      : OWNER_MAP
+	};
 	plan->rootfs.image = root;
 	view_add(view, (struct mount_op){ MOUNT_PRIVATE, "/dev", .mode = 0755, .frozen = true });
 	if (dir && *dir == '/') {
-		char *clean = arena_printf(view->arena, "%s", dir);
+		const char *clean = plan->cwd = view_clean_copy(view, dir);
 
-		path_clean(clean);
-		plan->cwd = clean;
 		if (clean[1] && !view_binds(view, view->granted, clean))
 			view_add(view, (struct mount_op){ MOUNT_DIR, clean });
 	}

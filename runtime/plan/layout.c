@@ -1,33 +1,15 @@
-/* What a sandbox sees: first what the policy grants, then the default view, then the covers. */
-#include "runtime/plan/view.h"
+/* What a sandbox sees: first what the policy grants, then the default view, then the overmounts. */
+#include "runtime/plan/layout.h"
 
-#include <fcntl.h>
-
-#include "base/text.h"
-#include "base/tree.h"
 #include "netfilter/link.h"
-#include "store/paths.h"
-#include "store/store.h"
+#include "runtime/plan/git.h"
+#include "runtime/plan/grants.h"
+#include "runtime/plan/image.h"
+#include "runtime/plan/programs.h"
+#include "runtime/plan/system.h"
 
 #define CGROUPS "/sys/fs/cgroup"
 #define CORES "/sys/devices/system/cpu"
-
-static const char *const system_dirs[] = {
-	"/usr",
-	"/bin",
-	"/sbin",
-	"/lib",
-	"/lib32",
-	"/lib64",
-	"/libx32",
-	"/etc",
-	"/opt",
-	"/nix/store",
-	"/gnu/store",
-	"/snap",
-	"/run/current-system",
-	"/var/lib/texmf",
-};
 
 static const struct mount_op fixtures[] = {
 	{ MOUNT_PROC, "/proc" },
@@ -56,53 +38,17 @@ static const char *const own_files[] = { "bin/sbx-run",
 					 "bin/sbx-mcp",
 					 "bin/sbx-docker",
 					 "lib/python3/dist-packages/sbx_run",
-					 "libexec/sbx",
+					 HELPERS,
 					 "lib/libsbx.so.0" };
-
-bool layout_is_system(const char *path)
-{
-	for (size_t i = 0; i < COUNT(system_dirs); i++)
-		if (path_below(path, system_dirs[i]))
-			return true;
-	return false;
-}
-
-bool layout_holds_system(const char *path)
-{
-	for (size_t i = 0; i < COUNT(system_dirs); i++)
-		if (path_below(system_dirs[i], path))
-			return true;
-	return false;
-}
-
-static bool is_taken(const struct view *view, const char *target)
-{
-	for (size_t i = 0; i < view->granted; i++)
-		if (!strcmp(view->plan->rootfs.ops[i].target, target))
-			return true;
-	return false;
-}
 
 /* The default view gives way to whatever the policy puts in its place. */
 static bool add_default(struct view *view, struct mount_op op)
 {
-	if (is_taken(view, op.target) ||
+	if (view_is_taken(view, op.target) ||
 	    (op.kind != MOUNT_TEXT && view_binds(view, view->granted, op.target)))
 		return false;
 	view_add(view, op);
 	return true;
-}
-
-static void add_system_dir(struct view *view, const char *path)
-{
-	auto_resolved dir;
-
-	if (trust_resolve(&view->plan->untrusted, path, &dir, &(struct sbx_error){ 0 }) < 0 ||
-	    !S_ISDIR(dir.status.st_mode) || !strcmp(dir.path, "/"))
-		return;
-	if (!view_binds(view, view->plan->rootfs.count, dir.path) && !is_taken(view, dir.path))
-		view_add_bind(view, &dir, (struct mount_op){ .optional = true });
-	view_add_symlinks(view, &dir);
 }
 
 static void add_text(struct view *view, const char *path, const char *text)
@@ -145,7 +91,8 @@ static void show_memory_limit(struct view *view)
 	static const char *const others[] = { CGROUPS "/cpu", CGROUPS "/cpuacct",
 					      CGROUPS "/cpuset" };
 	const struct cgroup_plan *cgroup = &view->plan->cgroup;
-	const char *dir = cgroup_dir(cgroup, view->plan->id, CGROUP_MEMORY, view->arena);
+	const char *dir =
+		cgroup_dir(cgroup, view->plan->entry->record.id.text, CGROUP_MEMORY, view->arena);
 
 	if (dir)
 		show_cgroup(view, dir, cgroup->version == 2 ? CGROUPS : CGROUPS "/memory", S_IFDIR);
@@ -178,8 +125,9 @@ static void add_packages(struct view *view)
 		add_own_dir(view, plan->purpose.stage, plan->purpose.stage_at, true);
 	if (!plan->packages)
 		return;
-	add_own_dir(view, arena_printf(view->arena, "%s/" STORE_PACKAGES, plan->dir), PACKAGES_AT,
-		    false);
+	add_own_dir(view,
+		    arena_strdup(view->arena, registry_path(plan->entry, STORE_PACKAGES).path),
+		    PACKAGES_AT, false);
 	add_default(view, (struct mount_op){ MOUNT_SYMLINK, "/node_modules",
 					     PACKAGES_AT "/node/node_modules" });
 }
@@ -199,11 +147,10 @@ static void add_git_identity(struct view *view, const char *gitdir, const char *
 
 static void add_host_view(struct view *view, const char *gitdir)
 {
-	for (size_t i = 0; i < COUNT(system_dirs); i++)
-		add_system_dir(view, system_dirs[i]);
+	system_add_dirs(view);
 	if (add_default(view, (struct mount_op){ MOUNT_PRIVATE, view->plan->home, .mode = 0700 }))
 		add_git_identity(view, gitdir, view->plan->home);
-	plan_toolchains(view);
+	system_add_toolchains(view);
 }
 
 static int add_default_view(struct view *view, const char *gitdir, struct sbx_error *err)
@@ -236,8 +183,8 @@ static int add_default_view(struct view *view, const char *gitdir, struct sbx_er
 			"127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n127.0.0.1 %s\n",
 			plan->ns.hostname));
 	add_text(view, "/etc/resolv.conf", "nameserver " LINK_GATEWAY_V4 "\n");
-	add_text(view, "/etc/passwd", view->passwd);
-	add_text(view, "/etc/group", view->group);
+	add_text(view, "/etc/passwd", plan->passwd);
+	add_text(view, "/etc/group", plan->group);
 	if (plan->egress != EGRESS_DENY && !plan->image && lstat("/etc/resolv.conf", &status) < 0)
 		return fail(err, ENOENT,
 			    "egress needs /etc/resolv.conf to exist; an empty file will do");
@@ -269,19 +216,15 @@ static bool is_granted(struct view *view, const char *path)
 	return false;
 }
 
-/* A state directory that would show is made now, so that the sandbox cannot make it first. */
-static int hide_state(struct view *view, struct sbx_error *err)
+static int hide_private_dirs(struct view *view, struct sbx_error *err)
 {
 	auto_buffer dirs = { 0 };
-	auto_free char *store = paths_store();
 
-	paths_list_state(&dirs);
-	if (store)
-		strings_add(&dirs, store);
+	registry_list_private(&dirs);
 	for_each_string(dir, &dirs) {
 		if (!is_granted(view, dir))
 			continue;
-		tree_make_dirs(dir, 0700);
+		strings_add(&view->plan->private_dirs, dir);
 		if (view_overmount(view, dir, MOUNT_HIDE, err) < 0)
 			return -1;
 	}
@@ -289,13 +232,15 @@ static int hide_state(struct view *view, struct sbx_error *err)
 }
 
 /* What decides the next run's confinement must be out of this one's reach. */
-static void seal_own_files(struct view *view)
+static int seal_own_files(struct view *view, struct sbx_error *err)
 {
 	auto_free char *own_policy = policy_default_path();
+	char prefix[PATH_MAX];
 
+	if (path_of_prefix(prefix, err) < 0)
+		return -1;
 	for (size_t i = 0; i < COUNT(own_files); i++) {
-		const char *path =
-			arena_printf(view->arena, "%s/%s", view->plan->prefix, own_files[i]);
+		const char *path = arena_printf(view->arena, "%s/%s", prefix, own_files[i]);
 
 		if (view_can_write(view, path))
 			view_seal_or_forbid(view, path);
@@ -305,11 +250,13 @@ static void seal_own_files(struct view *view)
 			view_seal_or_forbid(view, path);
 	if (own_policy)
 		view_seal_or_forbid(view, own_policy);
+	return 0;
 }
 
-int plan_layout(struct view *view, struct sbx_error *err)
+int plan_layout(struct plan *plan, struct sbx_error *err)
 {
-	const struct policy *policy = view->plan->policy;
+	struct view *view = &(struct view){ plan, &plan->arena };
+	const struct policy *policy = plan->policy;
 	const struct rootfs_plan *rootfs = &view->plan->rootfs;
 
 	if (trust_list(policy, &view->plan->untrusted, err) < 0)
@@ -328,10 +275,10 @@ int plan_layout(struct view *view, struct sbx_error *err)
 	if (gitdir && !policy->settings[KEY_PROTECT].emptied)
 		git_protect(view, gitdir);
 	view->withholding = false;
-	seal_own_files(view);
-	if (overmount_list(view, KEY_PROTECT, MOUNT_SEAL, err) < 0 ||
-	    overmount_list(view, KEY_HIDE, MOUNT_HIDE, err) < 0 || hide_state(view, err) < 0 ||
-	    plan_programs(view, err) < 0)
+	if (seal_own_files(view, err) < 0 ||
+	    overmount_list(view, KEY_PROTECT, MOUNT_SEAL, err) < 0 ||
+	    overmount_list(view, KEY_HIDE, MOUNT_HIDE, err) < 0 ||
+	    hide_private_dirs(view, err) < 0 || plan_programs(view, err) < 0)
 		return -1;
 	add_packages(view); /* after the store that they come from has been hidden */
 	for (struct mount_op *op = rootfs->ops; op < rootfs->ops + rootfs->count; op++)

@@ -8,13 +8,13 @@
  * program that can be read elsewhere, so it is replaced by a copy that works only as an
  * interpreter.
  */
-#include "runtime/plan/view.h"
+#include "runtime/plan/programs.h"
 
 #include <fnmatch.h>
 #include <glob.h>
 
 #include "base/fd.h"
-#include "base/text.h"
+#include "runtime/plan/limits.h"
 #include "runtime/policy/languages.h"
 
 /* Beside PATH. They are in the layout's system directories and toolchains, where those exist. */
@@ -86,7 +86,7 @@ static void find_dirs(struct search *search)
 {
 	struct view *view = search->view;
 	const char *path = getenv("PATH");
-	char *entries = path ? arena_copy(view->arena, path, strlen(path)) : NULL;
+	char *entries = path ? arena_strdup(view->arena, path) : NULL;
 
 	for (size_t i = 0; i < COUNT(program_dirs); i++)
 		add_dir(search, program_dirs[i]);
@@ -133,10 +133,9 @@ static void list_dirs(struct search *search)
 		if (!view_found(search->view, listing ? 0 : -1, dir) || !listing)
 			continue;
 		for (struct dirent *entry; (entry = dir_next(listing));)
-			*arena_push(arena, search->entries, search->entry_count) = (struct listed){
-				dir, arena_copy(arena, entry->d_name, strlen(entry->d_name)),
-				entry->d_ino
-			};
+			*arena_push(arena, search->entries, search->entry_count) =
+				(struct listed){ dir, arena_strdup(arena, entry->d_name),
+						 entry->d_ino };
 		view_found(search->view, errno ? -1 : 0, dir);
 	}
 }
@@ -264,7 +263,7 @@ static void replace_loader(struct view *view, const char *program, struct buffer
 	if (view_found(view, loader_of(program, named), program) && *named &&
 	    view_found(view, path_resolve(named, &loader), named) && loader.status.st_mode &&
 	    !strings_hold(replaced, loader.path)) {
-		const char *path = arena_printf(view->arena, "%s", loader.path);
+		const char *path = arena_strdup(view->arena, loader.path);
 
 		strings_add(replaced, path);
 		view_add(view, (struct mount_op){ MOUNT_LOADER, path, path });
@@ -295,7 +294,7 @@ static int allow_programs(struct search *search, struct sbx_error *err)
 	}
 	for_each_string(entry, wanted)
 		if (*entry == '/' &&
-		    (access(entry, F_OK) < 0 || trust_doubts(&view->plan->untrusted, entry)))
+		    (access(entry, F_OK) < 0 || trust_is_writable(&view->plan->untrusted, entry)))
 			return fail(
 				err, EINVAL,
 				"programs.allow: %s must exist, and lie where no sandbox can write",
@@ -305,7 +304,7 @@ static int allow_programs(struct search *search, struct sbx_error *err)
 	replace_loader(view, "/bin/sh", &replaced);
 	for_each_string(path, &matches) {
 		replace_loader(view, path, &replaced);
-		if (!trust_doubts(&view->plan->untrusted, path))
+		if (!trust_is_writable(&view->plan->untrusted, path))
 			add_shown(view, path, &rootfs->programs);
 	}
 	for_each_string(dir, &outer)

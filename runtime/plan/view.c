@@ -52,14 +52,9 @@ void view_add(struct view *view, struct mount_op op)
 			  MAX_MOUNTS);
 }
 
-static const char *keep(struct view *view, const char *text)
-{
-	return arena_copy(view->arena, text, strlen(text));
-}
-
 const char *view_clean_copy(struct view *view, const char *path)
 {
-	char *copy = arena_copy(view->arena, path, strlen(path));
+	char *copy = arena_strdup(view->arena, path);
 
 	path_clean(copy);
 	return copy;
@@ -68,7 +63,7 @@ const char *view_clean_copy(struct view *view, const char *path)
 void view_add_bind(struct view *view, const struct resolved *source, struct mount_op op)
 {
 	op.kind = MOUNT_BIND;
-	op.source = keep(view, source->path);
+	op.source = arena_strdup(view->arena, source->path);
 	op.target = op.target ? op.target : op.source;
 	op.mode = source->status.st_mode;
 	op.owner = view->plan->maps_owners ? op.owner : OWNER_AS_IS;
@@ -106,7 +101,7 @@ void view_add_symlinks(struct view *view, const struct resolved *source)
 
 		if (size > 0)
 			view_add(view,
-				 (struct mount_op){ MOUNT_SYMLINK, keep(view, link),
+				 (struct mount_op){ MOUNT_SYMLINK, arena_strdup(view->arena, link),
 						    arena_copy(view->arena, text, (size_t)size) });
 	}
 }
@@ -316,4 +311,12 @@ int view_finish(struct view *view, struct sbx_error *err)
 	}
 	list->count = kept;
 	return 0;
+}
+
+bool view_is_taken(const struct view *view, const char *target)
+{
+	for (size_t i = 0; i < view->granted; i++)
+		if (!strcmp(view->plan->rootfs.ops[i].target, target))
+			return true;
+	return false;
 }

@@ -1,29 +1,32 @@
-/* A policy as JSON, to be shown. Secrets stay out: the values of variables, and users in URLs.
- */
+/* A policy as JSON, to be shown. What the key table marks as secret stays out. */
 #include "runtime/policy/policy.h"
 
 #include "base/json.h"
 
-static json_t *describe_text(enum key key, const char *text)
+static json_t *describe_text(const struct key_row *row, const char *text)
 {
-	const char *at = strrchr(text, '@');
+	const char *at = row->secret == SECRET_USERINFO ? strrchr(text, '@') : NULL;
 
-	if ((key == KEY_PROXY || key == KEY_INSTALL_INDEXES) && at)
-		return json_of_text(at + 1);
-	return json_of_bytes(text, key == KEY_ENV ? strcspn(text, "=") : strlen(text));
+	text = at ? at + 1 : text;
+	return json_of_bytes(text, strcspn(text, row->secret == SECRET_AFTER_EQUALS ? "=" : ""));
 }
 
+/* A structured value that has only its first field is shown as that field alone. */
 static json_t *describe_list(const struct policy *policy, enum key key)
 {
-	const struct buffer *list = policy_list(policy, key);
+	const struct key_row *row = &policy_keys[key];
 	json_t *items = json_array();
 
-	for_each_string(text, list) {
-		json_t *item = describe_text(key, text);
+	for_each_value(value, policy, key) {
+		json_auto_t *whole = json_object();
 
-		if (policy_keys[key].type == VALUE_BIND && *(text = strings_next(list, text)))
-			item = json_pack("{so so}", "path", item, "at", json_of_text(text));
-		json_array_append_new(items, item);
+		for (size_t i = 0; i < KEY_MAX_FIELDS && row->fields[i].name; i++)
+			if (*value.fields[i])
+				json_object_set_new(whole, row->fields[i].name,
+						    describe_text(row, value.fields[i]));
+		json_array_append_new(items, json_object_size(whole) > 1
+						     ? json_incref(whole)
+						     : describe_text(row, value.fields[0]));
 	}
 	return items;
 }
@@ -35,15 +38,14 @@ json_t *policy_describe(const struct policy *policy)
 	for (enum key key = 0; key < KEY_COUNT; key++) {
 		const struct key_row *row = &policy_keys[key];
 
-		if (row->shape != SHAPE_ONE &&
-		    (policy_has(policy, key) || policy->settings[key].emptied))
+		if (row->shape != SHAPE_ONE && policy_restricts(policy, key))
 			json_object_set_new(whole, row->name, describe_list(policy, key));
 		else if (row->type == VALUE_BOOL)
 			json_object_set_new(whole, row->name,
 					    json_boolean(policy_number(policy, key)));
 		else if (policy_text(policy, key))
 			json_object_set_new(whole, row->name,
-					    describe_text(key, policy_text(policy, key)));
+					    describe_text(row, policy_text(policy, key)));
 	}
 	return whole;
 }

@@ -18,6 +18,16 @@ int document_blame(const struct document *document, const yaml_node_t *node, str
 	return blame_line(document, node->start_mark.line, err);
 }
 
+/* The first byte of the character at a mark. libyaml counts characters, without a byte order mark.
+ */
+static char character_at(const char *text, yaml_mark_t mark)
+{
+	text += strncmp(text, "\xef\xbb\xbf", 3) ? 0 : 3;
+	while (*text && ((*text & 0xc0) == 0x80 || mark.index-- > 0))
+		text++;
+	return *text;
+}
+
 static int report(const struct document *document, const yaml_parser_t *parser, const char *text,
 		  struct sbx_error *err)
 {
@@ -31,7 +41,7 @@ static int report(const struct document *document, const yaml_parser_t *parser, 
 		error_advise(err, "save the file as UTF-8");
 		for (size_t at = 0; at < parser->problem_offset; at++)
 			line += text[at] == '\n';
-	} else if (parser->context && strstr(parser->context, "alias")) {
+	} else if (parser->context && character_at(text, parser->context_mark) == '*') {
 		error_advise(err, "put quotes round a value that starts with *");
 	} else if (strstr(text, "\xc2\xa0")) {
 		error_advise(
@@ -39,7 +49,7 @@ static int report(const struct document *document, const yaml_parser_t *parser, 
 			"the text holds a no-break space, as from a web page; use a plain one");
 	} else if (strstr(text, "```")) {
 		error_advise(err, "remove the lines of ``` that are Markdown's");
-	} else if (strstr(parser->problem, "cannot start any token")) {
+	} else if (character_at(text, parser->problem_mark) == '\t') {
 		error_advise(err, "indent with spaces, not tabs");
 	}
 	return blame_line(document, line, err);

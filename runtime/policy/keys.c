@@ -55,17 +55,19 @@ static int check_principal(const char *text, struct sbx_error *err)
 }
 
 /* clang-format off */
+#define BIND_FIELDS .fields = { [BIND_PATH] = { "path", VALUE_PATH }, [BIND_AT] = { "at", VALUE_TARGET } }
+
 const struct key_row policy_keys[KEY_COUNT] = {
 	[KEY_WORKSPACE_PATH] = { "workspace.path", "workspace", 'w', VALUE_PATH, .form = "DIR",
 		.help = "the directory to work in; by default the current one" },
 	[KEY_WORKSPACE_MODE] = { "workspace.mode", "workspace-mode", 0, VALUE_CHOICE,
 		.form = "rw|ro|cow|scratch|none", .fallback = "rw",
 		.help = "writable, read-only, with changes kept aside, empty and private, or no workspace" },
-	[KEY_WORKSPACE_AT] = { "workspace.at", NULL, 0, VALUE_PATH, .form = "DIR",
+	[KEY_WORKSPACE_AT] = { "workspace.at", NULL, 0, VALUE_TARGET, .form = "DIR",
 		.help = "where it appears; by default its host path, or /workspace for scratch" },
-	[KEY_READ] = { "filesystem.read", "read", 0, VALUE_BIND, SHAPE_GRANTS, "PATH",
+	[KEY_READ] = { "filesystem.read", "read", 0, VALUE_PATH, SHAPE_GRANTS, "PATH", BIND_FIELDS,
 		.help = "a host path to show, read-only" },
-	[KEY_WRITE] = { "filesystem.write", "write", 0, VALUE_BIND, SHAPE_GRANTS, "PATH",
+	[KEY_WRITE] = { "filesystem.write", "write", 0, VALUE_PATH, SHAPE_GRANTS, "PATH", BIND_FIELDS,
 		.help = "a host path to show, writable" },
 	[KEY_HIDE] = { "filesystem.hide", "hide", 0, VALUE_PATH, SHAPE_ADDS, "PATH",
 		.help = "a path that must not be readable" },
@@ -91,7 +93,8 @@ const struct key_row policy_keys[KEY_COUNT] = {
 		.help = "a port of the sandbox that appears on the host's loopback",
 		.updatable = true },
 	[KEY_PROXY] = { "network.proxy", NULL, 0, VALUE_TEXT, .form = "URL", .check = check_proxy,
-		.help = "an upstream proxy, or none; by default the caller's proxy variables" },
+		.help = "an upstream proxy, or none; by default the caller's proxy variables",
+		.secret = SECRET_USERINFO },
 	[KEY_MEMORY] = { "limits.memory", "memory", 0, VALUE_BYTES, .form = "SIZE", .min = 1 << 20,
 		.help = "memory, with swap and private files" },
 	[KEY_CPUS] = { "limits.cpus", "cpus", 0, VALUE_CORES, .form = "CORES", .min = 10,
@@ -114,7 +117,8 @@ const struct key_row policy_keys[KEY_COUNT] = {
 		.help = "how long a persistent sandbox lives at most",
 		.updatable = true },
 	[KEY_ENV] = { "env", "env", 'e', VALUE_PAIR, SHAPE_ADDS, "NAME[=VALUE]", .check = check_env,
-		.help = "a variable to set; a bare name passes the caller's value" },
+		.help = "a variable to set; a bare name passes the caller's value",
+		.secret = SECRET_AFTER_EQUALS },
 	[KEY_SYSCALLS_ALLOW] = { "syscalls.allow", NULL, 0, VALUE_TEXT, SHAPE_GRANTS, "NAME",
 		.check = check_allowed_call, .help = "a system call to allow" },
 	[KEY_SYSCALLS_DENY] = { "syscalls.deny", NULL, 0, VALUE_TEXT, SHAPE_ADDS, "NAME",
@@ -137,7 +141,7 @@ const struct key_row policy_keys[KEY_COUNT] = {
 	[KEY_INSTALL_TIMEOUT] = { "package_install.timeout", NULL, 0, VALUE_TIME, .form = "TIME",
 		.fallback = "5m", .min = 1, .help = "wall time for each install" },
 	[KEY_INSTALL_INDEXES] = { "package_install.indexes", NULL, 0, VALUE_PAIR, SHAPE_GRANTS,
-		"[ECOSYSTEM=]URL", .check = package_check_index,
+		"[ECOSYSTEM=]URL", .check = package_check_index, .secret = SECRET_USERINFO,
 		.help = "an index; by default the one that pip or npm is set up with" },
 	[KEY_IMAGE] = { "image", "image", 0, VALUE_TEXT, .form = "NAME",
 		.help = "an image to be the root, in place of the host's system directories" },

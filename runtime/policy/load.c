@@ -4,6 +4,7 @@
 #include <libgen.h>
 
 #include "base/fd.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "runtime/policy/document.h"
 
@@ -17,7 +18,8 @@ struct reader {
 	const char *base; /* where relative paths start */
 	struct buffer profiles;
 	struct policy *policy;
-	bool checked;         /* all the profiles have been, by an earlier load */
+	policy_visitor *visit; /* or NULL, to read one profile into `policy` */
+	void *context;
 	bool seen[KEY_COUNT]; /* in this profile, whether written as `a.b` or nested */
 };
 
@@ -39,33 +41,37 @@ static int blame(const struct reader *reader, enum key key, const yaml_node_t *n
 /* In a path's place, a bare ~ is the home directory and not YAML's null. */
 static bool is_unset(enum key key, const yaml_node_t *node)
 {
-	bool path = policy_keys[key].type == VALUE_PATH || policy_keys[key].type == VALUE_BIND;
+	bool path = policy_keys[key].type == VALUE_PATH || policy_keys[key].type == VALUE_TARGET;
 
 	return node_is_null(node) && !(path && node && *node->data.scalar.value == '~');
 }
 
-static int read_bind(struct reader *reader, enum key key, const yaml_node_t *node,
-		     struct sbx_error *err)
+static int read_fields(struct reader *reader, enum key key, const yaml_node_t *node,
+		       struct sbx_error *err)
 {
-	const char *path = NULL, *at = "";
-	auto_buffer pairs = { 0 };
+	const struct key_field *fields = policy_keys[key].fields;
+	auto_buffer pairs = { 0 }, known = { 0 };
+	struct value value = { 0 };
 
 	if (document_pairs(reader->document, node, &pairs, err) < 0)
 		return -1;
 	for_each_item(struct pair, pair, &pairs) {
-		const char **field = !strcmp(pair->name, "path") ? &path
-				     : !strcmp(pair->name, "at") ? &at
-								 : NULL;
+		const char **field = NULL;
 
+		known.size = 0;
+		for (size_t i = 0; i < KEY_MAX_FIELDS && fields[i].name; i++) {
+			field = strcmp(fields[i].name, pair->name) ? field : &value.fields[i];
+			buffer_printf(&known, "%s%s", i ? " and " : "", fields[i].name);
+		}
 		if (!field)
-			error_set(err, EINVAL, "unknown key '%.200s'; an entry has path and at",
-				  pair->name);
+			error_set(err, EINVAL, "unknown key '%.200s'; an entry has %s", pair->name,
+				  known.data);
 		if (!field || !(*field = document_text(reader->document, pair->value, err)))
 			return blame(reader, key, pair->key, err);
 	}
-	if (!path)
-		error_set(err, EINVAL, "the entry has no path");
-	if (!path || policy_add_bind(reader->policy, key, path, at, reader->base, err) < 0)
+	if (!value.fields[0])
+		error_set(err, EINVAL, "the entry has no %s", fields->name);
+	if (!value.fields[0] || policy_add_value(reader->policy, key, value, reader->base, err) < 0)
 		return blame(reader, key, node, err);
 	return 0;
 }
@@ -110,8 +116,8 @@ static int read_pairs(struct reader *reader, enum key key, const yaml_node_t *no
 static int read_item(struct reader *reader, enum key key, const yaml_node_t *node,
 		     struct sbx_error *err)
 {
-	if (node->type == YAML_MAPPING_NODE && policy_keys[key].type == VALUE_BIND)
-		return read_bind(reader, key, node, err);
+	if (node->type == YAML_MAPPING_NODE && policy_keys[key].fields->name)
+		return read_fields(reader, key, node, err);
 	if (node->type == YAML_MAPPING_NODE && policy_keys[key].type == VALUE_PAIR)
 		return read_pairs(reader, key, node, err);
 
@@ -270,6 +276,24 @@ static int check_profiles(const struct reader *reader, const struct buffer *top,
 	return 0;
 }
 
+static int take_profile(struct reader *reader, const char *name, const yaml_node_t *node,
+			struct sbx_error *err)
+{
+	auto_policy one = { 0 };
+	struct reader own = *reader;
+
+	if (!reader->visit)
+		return read_profile(reader, node, 0, err);
+	own.policy = &one;
+	reader->document->spent = 0;
+	buffer_add(&one.files, reader->policy->files.data, reader->policy->files.size);
+	if (one.files.failed)
+		return fail_memory(err);
+	return read_profile(&own, node, 0, err) < 0
+		       ? -1
+		       : reader->visit(name, &one, reader->context, err);
+}
+
 static int read_file(struct reader *reader, const char *wanted, struct sbx_error *err)
 {
 	const yaml_node_t *root = yaml_document_get_root_node(&reader->document->yaml);
@@ -282,9 +306,9 @@ static int read_file(struct reader *reader, const char *wanted, struct sbx_error
 	const yaml_node_t *fallback = find_value(&top, "default_profile");
 
 	if (!profiles && !fallback && (!wanted || !strcmp(wanted, "default")))
-		return read_profile(reader, root, 0, err);
+		return take_profile(reader, "default", root, err);
 	if (document_pairs(reader->document, profiles, &reader->profiles, err) < 0 ||
-	    (profiles && !reader->checked && check_profiles(reader, &top, err) < 0) ||
+	    (profiles && check_profiles(reader, &top, err) < 0) ||
 	    (fallback && !(chosen = follow(reader, fallback, err))))
 		return -1;
 	if (wanted || !chosen)
@@ -297,11 +321,13 @@ static int read_file(struct reader *reader, const char *wanted, struct sbx_error
 			   : fallback ? (const char *)fallback->data.scalar.value
 				      : "default";
 
-	strings_add(&reader->policy->profiles, name);
+	if (take_profile(reader, name, chosen, err) < 0)
+		return -1;
 	for_each_item(struct pair, pair, &reader->profiles)
-		if (!wanted && strcmp(pair->name, name) != 0)
-			strings_add(&reader->policy->profiles, pair->name);
-	return read_profile(reader, chosen, 0, err);
+		if (reader->visit && !wanted && strcmp(pair->name, name) != 0 &&
+		    take_profile(reader, pair->name, pair->value, err) < 0)
+			return -1;
+	return 0;
 }
 
 static int parse_file(struct document *document, int fd, struct sbx_error *err)
@@ -316,52 +342,58 @@ static int parse_file(struct document *document, int fd, struct sbx_error *err)
 	return document_parse(document, text, size, err);
 }
 
-static int load_open_file(struct policy *policy, int fd, const char *path, const char *profile,
-			  struct sbx_error *err)
+static int load_open_file(struct reader *reader, int fd, const char *profile, struct sbx_error *err)
 {
-	auto_document own = { 0 };
-	struct document *document = policy->document ? policy->document : &own;
-	auto_free char *current = *path == '/' ? NULL : getcwd(NULL, 0);
-	auto_buffer whole = { 0 };
-	bool again = document->loaded;
+	const char *path = reader->document->name;
+	auto_free char *whole = path_absolute(path);
 
-	if (*path != '/' && !current)
+	if (!whole)
 		return fail_errno(err, "read the policy %s", path);
-	document->name = path;
-	document->spent = 0;
-	if (!again && parse_file(document, fd, err) < 0)
+	if (parse_file(reader->document, fd, err) < 0)
 		return -1;
-	buffer_printf(&whole, "%s%s%s", current ? current : "", current ? "/" : "", path);
-	if (!whole.failed)
-		strings_add(&policy->files, whole.data);
-	if (whole.failed || policy->files.failed)
-		return fail_memory(err);
+	strings_add(&reader->policy->files, whole);
+	reader->base = dirname(whole);
 
-	struct reader reader = { document, dirname(whole.data), .policy = policy,
-				 .checked = again };
-	int status = read_file(&reader, profile, err);
+	int status =
+		reader->policy->files.failed ? fail_memory(err) : read_file(reader, profile, err);
 
-	buffer_free(&reader.profiles);
+	buffer_free(&reader->profiles);
 	return status;
 }
 
-int policy_load(struct policy *policy, const char *path, const char *profile, struct sbx_error *err)
+static int load(struct reader reader, const char *named, const char *profile, struct sbx_error *err)
 {
-	auto_free char *own = path ? NULL : policy_default_path();
-	auto_fd fd = path || own ? open(path ? path : own, O_RDONLY | O_CLOEXEC | O_NOCTTY) : -1;
+	auto_free char *own = named ? NULL : policy_default_path();
+	const char *path = named ? named : own;
+	auto_fd fd = path ? open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY) : -1;
+	auto_document document = { path };
 
+	reader.document = &document;
 	if (fd >= 0)
-		return load_open_file(policy, fd, path ? path : own, profile, err);
-	/* Under su or sudo, HOME may be someone else's, closed to us; a file that we see is ours.
-	 */
-	if (path || (own && errno != ENOENT && errno != ENOTDIR && access(own, F_OK) == 0))
-		return fail_errno(err, "read the policy %s", path ? path : own);
+		return load_open_file(&reader, fd, profile, err);
+	/* Under su or sudo, HOME may be another user's and closed to us. That is no error. */
+	if (named || (own && errno != ENOENT && errno != ENOTDIR && access(own, F_OK) == 0))
+		return fail_errno(err, "read the policy %s", path);
 	if (profile && strcmp(profile, "default") != 0)
 		return fail(
 			err, ENOENT,
 			"no profile is named '%s', as there is no policy file; name one with --policy",
 			profile);
-	return 0;
+	return take_profile(&reader, "default", NULL, err);
+}
+
+int policy_load(struct policy *policy, const char *path, const char *profile, struct sbx_error *err)
+{
+	return load((struct reader){ .policy = policy }, path, profile, err);
+}
+
+int policy_load_each(const char *path, const char *profile, policy_visitor *visit, void *context,
+		     struct sbx_error *err)
+{
+	auto_policy files = { 0 };
+
+	return load((struct reader){ .policy = &files, .visit = visit, .context = context }, path,
+		    profile, err);
 }
 
 int policy_set_yaml(struct policy *policy, const char *name, const char *yaml,

@@ -4,7 +4,6 @@
 #include <strings.h>
 
 #include "base/text.h"
-#include "netfilter/rules.h"
 
 #define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 #define NAME ALPHANUMERIC "._-"
@@ -94,20 +93,11 @@ int package_check_spec(enum ecosystem ecosystem, const char *spec, struct sbx_er
 	return 0;
 }
 
-int package_read_url(const char *url, struct host *host, unsigned short *port,
-		     struct sbx_error *err)
+int package_read_url(const char *text, struct url *url, struct sbx_error *err)
 {
-	const char *secure = text_after(url, "https://"),
-		   *start = secure ? secure : text_after(url, "http://");
-	size_t size = start ? strcspn(start, "/?#") : 0;
-	const char *at = start ? memrchr(start, '@', size) : NULL;
-
-	*port = secure ? 443 : 80;
 	/* It may hold a password, so it is not repeated. */
-	if (!start || strpbrk(url, " \t\r\n") ||
-	    !host_parse(at ? at + 1 : start, at ? size - (size_t)(at + 1 - start) : size, host,
-			port) ||
-	    !*port)
+	if (!url_parse(text, true, url) || (url->scheme != URL_HTTP && url->scheme != URL_HTTPS) ||
+	    strpbrk(text, " \t\r\n"))
 		return fail(err, EINVAL, "an index must be an http:// or https:// URL");
 	return 0;
 }
@@ -131,7 +121,7 @@ int package_check_index(const char *entry, struct sbx_error *err)
 		return -1;
 	if (!strstr(entry, "://"))
 		return rule_check(entry, err);
-	return package_read_url(entry, &(struct host){ 0 }, &(unsigned short){ 0 }, err);
+	return package_read_url(entry, &(struct url){ 0 }, err);
 }
 
 const char *package_index_for(const char *entry, enum ecosystem ecosystem)

@@ -1,7 +1,7 @@
 /* Package ecosystems, and which specs name a package in a registry. Pure functions. */
 #pragma once
 
-#include "base/error.h"
+#include "netfilter/rules.h"
 
 enum ecosystem {
 	ECOSYSTEM_PYTHON,
@@ -22,8 +22,5 @@ int package_check_index(const char *entry, struct sbx_error *err);
 /* An entry's URL or rule if it is for this ecosystem, or NULL. */
 const char *package_index_for(const char *entry, enum ecosystem ecosystem);
 
-struct host;
-
-/* The host and port of an http:// or https:// URL. */
-int package_read_url(const char *url, struct host *host, unsigned short *port,
-		     struct sbx_error *err);
+/* Refuses any but an http:// or https:// URL. */
+int package_read_url(const char *text, struct url *url, struct sbx_error *err);

@@ -13,7 +13,6 @@ void policy_free(struct policy *policy)
 	for (int key = 0; key < KEY_COUNT; key++)
 		policy_unset(policy, (enum key)key);
 	buffer_free(&policy->files);
-	buffer_free(&policy->profiles);
 }
 
 void policy_unset(struct policy *policy, enum key key)
@@ -146,51 +145,72 @@ static int check_hidden(const char *text, const char *base, struct sbx_error *er
 		    "%s does not exist; a relative path starts at the policy's directory", path);
 }
 
-int policy_add_bind(struct policy *policy, enum key key, const char *path, const char *at,
-		    const char *base, struct sbx_error *err)
+static size_t field_count(enum key key)
 {
-	struct buffer *list = &policy->settings[key].texts;
-	auto_buffer entry = { 0 };
+	size_t count = 1;
 
-	if (!*path)
-		return fail(err, EINVAL, "the path is empty");
-	if (*at && *at != '/' && *at != '~')
-		return fail(err, EINVAL, "'%s' is not an absolute path", at);
-	if (add_path(&entry, path, base, err) < 0 || (*at && add_path(&entry, at, base, err) < 0))
-		return -1;
-	if (!*at)
-		strings_add(&entry, "");
-	buffer_add(list, entry.data, entry.size);
-	return entry.failed || list->failed ? fail_memory(err) : 0;
+	while (count < KEY_MAX_FIELDS && policy_keys[key].fields[count].name)
+		count++;
+	return count;
 }
 
-int policy_add(struct policy *policy, enum key key, const char *text, const char *base,
-	       struct sbx_error *err)
+static int add_field(struct buffer *entry, enum value_type type, const char *text, const char *base,
+		     struct sbx_error *err)
+{
+	if (*text && type == VALUE_TARGET && *text != '/' && *text != '~')
+		return fail(err, EINVAL, "'%s' is not an absolute path", text);
+	if (*text && (type == VALUE_PATH || type == VALUE_TARGET ||
+		      (type == VALUE_PROGRAM && strchr(text, '/'))))
+		return add_path(entry, text, base, err);
+	strings_add(entry, text);
+	return 0;
+}
+
+int policy_add_value(struct policy *policy, enum key key, struct value value, const char *base,
+		     struct sbx_error *err)
 {
 	const struct key_row *row = &policy_keys[key];
 	struct setting *setting = &policy->settings[key];
-	bool relative = *text != '/' && *text != '~';
+	const char *text = value.fields[0];
 	auto_buffer entry = { 0 };
 	uint64_t number;
 
-	if (!*text)
-		return fail(err, EINVAL, "the value is empty");
-	if (row->type == VALUE_BIND)
-		return policy_add_bind(policy, key, text, "", base, err);
-	if (key == KEY_WORKSPACE_AT && relative)
-		return fail(err, EINVAL, "'%s' is not an absolute path", text);
+	if (!text || !*text)
+		return fail(err, EINVAL, "the %s is empty",
+			    row->fields->name ? row->fields->name : "value");
 	if (to_number(row, text, &number, err) < 0 || (row->check && row->check(text, err) < 0) ||
-	    (key == KEY_HIDE && base && relative && check_hidden(text, base, err) < 0))
+	    (key == KEY_HIDE && base && !strchr("/~", *text) && check_hidden(text, base, err) < 0))
 		return -1;
-	if (row->type != VALUE_PATH && (row->type != VALUE_PROGRAM || !strchr(text, '/')))
-		strings_add(&entry, text);
-	else if (add_path(&entry, text, base, err) < 0)
-		return -1;
+	for (size_t i = 0; i < field_count(key); i++)
+		if (add_field(&entry, row->fields->name ? row->fields[i].type : row->type,
+			      value.fields[i] ? value.fields[i] : "", base, err) < 0)
+			return -1;
 	if (row->shape == SHAPE_ONE)
 		policy_unset(policy, key);
 	setting->number = number;
 	buffer_add(&setting->texts, entry.data, entry.size);
 	return entry.failed || setting->texts.failed ? fail_memory(err) : 0;
+}
+
+int policy_add(struct policy *policy, enum key key, const char *text, const char *base,
+	       struct sbx_error *err)
+{
+	return policy_add_value(policy, key, (struct value){ { text } }, base, err);
+}
+
+/* Reads a value from the strings that follow `last`. Returns the last that it took, or NULL. */
+static const char *take_value(const struct buffer *list, const char *last, enum key key,
+			      struct value *value)
+{
+	for (size_t i = 0; i < field_count(key) && (last || i == 0); i++)
+		value->fields[i] = last = strings_next(list, last);
+	return last;
+}
+
+bool policy_next(const struct policy *policy, enum key key, struct value *value)
+{
+	return take_value(policy_list(policy, key), value->fields[field_count(key) - 1], key,
+			  value);
 }
 
 const char *policy_text(const struct policy *policy, enum key key)
@@ -221,21 +241,18 @@ char *policy_default_path(void)
 	return path.data;
 }
 
-/* Pairs of a key's name and a value; a bind has a third string. An empty value is []. */
+/* Each value follows its key's name. An empty value is [], and an empty name is a policy file's. */
 void policy_pack(const struct policy *policy, struct buffer *list)
 {
 	for_each_string(file, &policy->files)
 		strings_add_all(list, (const char *[]){ "", file, NULL });
-	for (int key = 0; key < KEY_COUNT; key++) {
-		const struct setting *setting = &policy->settings[key];
-
-		if (setting->emptied)
+	for (enum key key = 0; key < KEY_COUNT; key++) {
+		if (policy->settings[key].emptied)
 			strings_add_all(list, (const char *[]){ policy_keys[key].name, "", NULL });
-		for_each_string(text, &setting->texts) {
-			strings_add_all(list,
-					(const char *[]){ policy_keys[key].name, text, NULL });
-			if (policy_keys[key].type == VALUE_BIND)
-				strings_add(list, text = strings_next(&setting->texts, text));
+		for_each_value(value, policy, key) {
+			strings_add(list, policy_keys[key].name);
+			for (size_t i = 0; i < field_count(key); i++)
+				strings_add(list, value.fields[i]);
 		}
 	}
 }
@@ -243,26 +260,19 @@ void policy_pack(const struct policy *policy, struct buffer *list)
 int policy_unpack(struct policy *policy, const struct buffer *list, struct sbx_error *err)
 {
 	for (const char *name, *text = NULL; (name = strings_next(list, text));) {
-		if (!(text = strings_next(list, name)))
-			return fail(err, EBADMSG, "received a malformed policy");
-		if (!*name) {
-			strings_add(&policy->files, text);
-			continue;
-		}
-		int key = policy_find_key(name, err), status = 0;
-		const char *path = text;
+		int key = *name ? policy_find_key(name, err) : 0;
+		struct value value = { 0 };
 
 		if (key < 0)
 			return -1;
-		if (!*text)
-			policy->settings[key].emptied = true;
-		else if (policy_keys[key].type != VALUE_BIND)
-			status = policy_add(policy, (enum key)key, text, NULL, err);
-		else if ((text = strings_next(list, path)))
-			status = policy_add_bind(policy, (enum key)key, path, text, NULL, err);
-		else
+		if (!(text = strings_next(list, name)) ||
+		    (*name && *text && !(text = take_value(list, name, (enum key)key, &value))))
 			return fail(err, EBADMSG, "received a malformed policy");
-		if (status < 0)
+		if (!*name)
+			strings_add(&policy->files, text);
+		else if (!value.fields[0])
+			policy->settings[key].emptied = true;
+		else if (policy_add_value(policy, (enum key)key, value, NULL, err) < 0)
 			return fail_in(err, "%s", name);
 	}
 	return policy->files.failed ? fail_memory(err) : 0;
@@ -274,4 +284,11 @@ int policy_copy(const struct policy *policy, struct policy *copy, struct sbx_err
 
 	policy_pack(policy, &packed);
 	return packed.failed ? fail_memory(err) : policy_unpack(copy, &packed, err);
+}
+
+enum egress policy_egress(const struct policy *policy)
+{
+	if (policy_has(policy, KEY_EGRESS))
+		return (enum egress)policy_number(policy, KEY_EGRESS);
+	return policy_has(policy, KEY_ALLOW) ? EGRESS_ALLOWLIST : EGRESS_DENY;
 }

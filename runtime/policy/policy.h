@@ -6,8 +6,7 @@
 
 #include <stdint.h>
 
-#include "base/buffer.h"
-#include "base/error.h"
+#include "netfilter/rules.h"
 
 enum key {
 	KEY_WORKSPACE_PATH,
@@ -69,7 +68,7 @@ enum value_type {
 	VALUE_PAIR,    /* "NAME=VALUE", which YAML may write as a mapping */
 	VALUE_PROGRAM, /* a name, or with a slash a path */
 	VALUE_PATH,
-	VALUE_BIND, /* held as two strings: a path, and where it appears or "" */
+	VALUE_TARGET, /* an absolute path inside the sandbox */
 	VALUE_CHOICE,
 	VALUE_BOOL,
 	VALUE_BYTES,
@@ -84,6 +83,33 @@ enum value_shape {
 	SHAPE_ADDS,   /* a list that only grows, so that no restriction is lost by accident */
 };
 
+/* The part of a value that is never shown. A key that has one is also never written to disk. */
+enum secret_part {
+	SECRET_NONE,
+	SECRET_AFTER_EQUALS,
+	SECRET_USERINFO
+};
+
+enum {
+	KEY_MAX_FIELDS = 4
+};
+
+/* A field of a structured value, which YAML writes as a mapping. The first one is required. */
+struct key_field {
+	const char *name;
+	enum value_type type;
+};
+
+/* One value of a key. A plain value is its first field. A field that is not set is "" or NULL. */
+struct value {
+	const char *fields[KEY_MAX_FIELDS];
+};
+
+enum {
+	BIND_PATH,
+	BIND_AT
+};
+
 struct key_row {
 	const char *name, *flag;
 	char letter;
@@ -95,23 +121,21 @@ struct key_row {
 	int (*check)(const char *text, struct sbx_error *err);
 	const char *help;
 	bool updatable; /* in a running sandbox */
+	enum secret_part secret;
+	struct key_field fields[KEY_MAX_FIELDS]; /* in place of `type`, for structured values */
 };
 
 extern const struct key_row policy_keys[KEY_COUNT];
 
 struct setting {
-	struct buffer texts;
-	uint64_t number; /* of a choice, a switch or an amount; 0 for `none` */
-	bool emptied;    /* a list was set to [], which also drops what it holds by default */
+	struct buffer texts; /* each field of each value */
+	uint64_t number;     /* of a choice, a switch or an amount; 0 for `none` */
+	bool emptied;        /* a list was set to [], which also drops what it holds by default */
 };
 
 struct policy {
 	struct setting settings[KEY_COUNT];
-	struct buffer files;    /* that it was read from */
-	struct buffer profiles; /* the one that was read; then, if that was by default, the file's
-				   others */
-	/* Borrowed, or NULL. Policies that share one are of one file, which is parsed only once. */
-	struct document *document;
+	struct buffer files; /* that it was read from */
 };
 
 void policy_free(struct policy *policy);
@@ -126,13 +150,19 @@ int policy_find_key(const char *name, struct sbx_error *err);
  */
 int policy_add(struct policy *policy, enum key key, const char *text, const char *base,
 	       struct sbx_error *err);
-int policy_add_bind(struct policy *policy, enum key key, const char *path, const char *at,
-		    const char *base, struct sbx_error *err);
+int policy_add_value(struct policy *policy, enum key key, struct value value, const char *base,
+		     struct sbx_error *err);
 void policy_unset(struct policy *policy, enum key key);
 
 /* Reads a profile from a file, or with NULL from the user's own file if there is one. */
 int policy_load(struct policy *policy, const char *path, const char *profile,
 		struct sbx_error *err);
+
+/* As policy_load, but with no profile named, visits each of the file's: its default one first. */
+typedef int policy_visitor(const char *name, struct policy *policy, void *context,
+			   struct sbx_error *err);
+int policy_load_each(const char *path, const char *profile, policy_visitor *visit, void *context,
+		     struct sbx_error *err);
 
 /* Sets a key, or a section of keys, from YAML text. */
 int policy_set_yaml(struct policy *policy, const char *name, const char *yaml,
@@ -171,3 +201,11 @@ static inline const struct buffer *policy_list(const struct policy *policy, enum
 /* These give the default where the key is not set: NULL or 0 if there is none. */
 const char *policy_text(const struct policy *policy, enum key key);
 uint64_t policy_number(const struct policy *policy, enum key key);
+
+/* Steps to a key's next value, or from a zeroed one to its first. False after the last. */
+bool policy_next(const struct policy *policy, enum key key, struct value *value);
+#define for_each_value(item, policy, key) \
+	for (struct value item = { 0 }; policy_next(policy, key, &(item));)
+
+/* network.egress, whose default depends on network.allow. */
+enum egress policy_egress(const struct policy *policy);

@@ -2,7 +2,7 @@
  * Paths through trees that sandboxes write. A link there may have been planted by an earlier run,
  * to turn the operator's `--read data` into `--read ~/.ssh`, so none is followed.
  */
-#include "runtime/plan/view.h"
+#include "runtime/policy/trust.h"
 
 #include <fcntl.h>
 
@@ -20,7 +20,6 @@ static int add_tree(struct buffer *untrusted, const char *path, struct sbx_error
 
 int trust_list(const struct policy *policy, struct buffer *untrusted, struct sbx_error *err)
 {
-	const struct buffer *writable = policy_list(policy, KEY_WRITE);
 	const char *workspace = policy_text(policy, KEY_WORKSPACE_PATH);
 	bool bound = policy_number(policy, KEY_WORKSPACE_MODE) < WORKSPACE_SCRATCH;
 	char current[PATH_MAX];
@@ -31,15 +30,13 @@ int trust_list(const struct policy *policy, struct buffer *untrusted, struct sbx
 		return fail_errno(err, "find the current directory");
 	if (bound && !workspace)
 		strings_add(untrusted, current);
-	for_each_string(path, writable) {
-		if (add_tree(untrusted, path, err) < 0)
+	for_each_value(bind, policy, KEY_WRITE)
+		if (add_tree(untrusted, bind.fields[BIND_PATH], err) < 0)
 			return -1;
-		path = strings_next(writable, path);
-	}
 	return untrusted->failed ? fail_memory(err) : 0;
 }
 
-bool trust_doubts(const struct buffer *untrusted, const char *path)
+bool trust_is_writable(const struct buffer *untrusted, const char *path)
 {
 	for_each_string(tree, untrusted)
 		if (path_below(path, tree))
@@ -53,7 +50,7 @@ int trust_resolve(const struct buffer *untrusted, const char *path, struct resol
 	if (path_resolve(path, out) < 0)
 		return fail_errno(err, "open %s", path);
 	for_each_string(link, &out->links)
-		if (trust_doubts(untrusted, link))
+		if (trust_is_writable(untrusted, link))
 			return fail(
 				err, ELOOP,
 				"%s is a link that a sandbox could have made; if you mean %s, name that",
@@ -75,28 +72,27 @@ static bool names_descriptor(const char *path, int *fd)
 	return true;
 }
 
-int plan_resolve_own(const struct policy *policy, const char *path, struct resolved *out,
-		     struct sbx_error *err)
+int trust_resolve_own(const struct policy *policy, const char *path, struct resolved *out,
+		      struct sbx_error *err)
 {
-	auto_free char *current = *path == '/' ? NULL : getcwd(NULL, 0);
-	auto_buffer whole = { 0 }, untrusted = { 0 };
+	auto_free char *whole = path_absolute(path);
+	auto_buffer untrusted = { 0 };
 
-	buffer_printf(&whole, "%s%s%s", current ? current : "", current ? "/" : "", path);
-	if (whole.failed || (*path != '/' && !current))
+	if (!whole)
 		return fail_errno(err, "find %s", path);
 	if (trust_list(policy, &untrusted, err) < 0 ||
-	    trust_resolve(&untrusted, whole.data, out, err) < 0)
+	    trust_resolve(&untrusted, whole, out, err) < 0)
 		return -1;
 
 	mode_t mode = out->status.st_mode;
 
 	/* Opening a FIFO would wait for ever. */
-	if (mode && !S_ISREG(mode) && !S_ISDIR(mode) && trust_doubts(&untrusted, out->path))
+	if (mode && !S_ISREG(mode) && !S_ISDIR(mode) && trust_is_writable(&untrusted, out->path))
 		return fail(err, EINVAL, "%s is not a regular file", path);
 	return 0;
 }
 
-int plan_open_output(struct policy *policy, const char *path, int flags, struct sbx_error *err)
+int trust_open_output(struct policy *policy, const char *path, int flags, struct sbx_error *err)
 {
 	auto_resolved file = { 0 };
 	int fd;
@@ -105,7 +101,7 @@ int plan_open_output(struct policy *policy, const char *path, int flags, struct 
 		fd = fcntl(fd, F_DUPFD_CLOEXEC, 3);
 		return fd < 0 ? fail_errno(err, "open %s", path) : fd;
 	}
-	if (plan_resolve_own(policy, path, &file, err) < 0)
+	if (trust_resolve_own(policy, path, &file, err) < 0)
 		return -1;
 	fd = path_open_direct(AT_FDCWD, file.path, O_WRONLY | O_CREAT | O_NOCTTY | flags);
 	if (fd < 0)
@@ -114,10 +110,10 @@ int plan_open_output(struct policy *policy, const char *path, int flags, struct 
 	return fd;
 }
 
-bool plan_trusts(const struct plan *plan, const char *path)
+bool trust_is_safe(const struct buffer *untrusted, const char *path)
 {
 	auto_resolved place;
 
-	return trust_resolve(&plan->untrusted, path, &place, &(struct sbx_error){ 0 }) == 0 &&
-	       !trust_doubts(&plan->untrusted, place.path);
+	return trust_resolve(untrusted, path, &place, NO_ERROR) == 0 &&
+	       !trust_is_writable(untrusted, place.path);
 }

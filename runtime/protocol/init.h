@@ -1,47 +1,59 @@
-/* The sandbox's first process, and what it and the supervisor say to each other. */
+/* What the supervisor and init say to each other. Init finds the channel on its standard input. */
 #pragma once
 
-#include "runtime/plan/plan.h"
+#include "runtime/protocol/control.h"
 
 enum init_message {
+	INIT_FAILED, /* from init: an error, after which it ends. The same in every version */
 	/* To init. */
-	INIT_MAPPED = 1,   /* a privileged supervisor has written the id maps */
-	INIT_SPAWN,        /* a command (see command.h); its cgroup entries follow its pipes */
-	INIT_SIGNAL,       /* an int, for a command */
-	INIT_KILL,         /* a command, with all its descendants */
-	INIT_SIGNAL_ALL,   /* an int */
-	INIT_OPEN_SOCKETS, /* a channel, on which to hand the gateway sockets for published ports */
+	INIT_PLAN = PROTOCOL_VERSION << 16, /* a packed init_plan; always the first */
+	INIT_MAPPED = 1,                    /* the supervisor has written the id maps */
+	INIT_SPAWN,        /* a spec; the command's cgroup descriptors follow its own */
+	INIT_SIGNAL,       /* init_signal */
+	INIT_KILL,         /* init_signal: SIGKILL, for the command and all its descendants */
+	INIT_SIGNAL_ALL,   /* init_signal -> INIT_DONE */
+	INIT_OPEN_SOCKETS, /* a channel, on which to give the gateway sockets for published ports */
 	INIT_FILE,         /* as REQUEST_FILE */
-	INIT_END,          /* everything but init */
-	/* From init, as it starts. The supervisor believes none of it blindly. */
-	INIT_ROOT,      /* the root, the store and the mount namespace */
-	INIT_HOST_PORT, /* listeners on the sandbox's loopback; the id is the port */
+	INIT_END,          /* kill everything but init -> INIT_DONE */
+	/* From init, which the supervisor does not trust. */
+	INIT_ROOT,      /* descriptors of the root, the backing directory and the mount namespace */
+	INIT_HOST_PORT, /* init_port, and its listeners on the sandbox's loopback */
 	INIT_NETWORK,   /* the gateway's listeners */
-	INIT_FILTER,    /* where refused calls can be seen */
+	INIT_FILTER,    /* the seccomp listener, where refused system calls can be seen */
 	INIT_READY,
-	INIT_FAILED,       /* an sbx_error; init then ends */
-	INIT_TERMINAL,     /* the master side of a command's terminal */
-	INIT_SPAWN_FAILED, /* an sbx_error; INIT_EXITED follows */
-	INIT_EXITED,       /* an exit_report */
-	INIT_DONE,         /* with INIT_SIGNAL_ALL or INIT_END */
+
+	INIT_TERMINAL,     /* init_command, and the master side of its terminal */
+	INIT_SPAWN_FAILED, /* init_spawn_failure; an error. INIT_EXITED follows */
+	INIT_EXITED,       /* init_exit */
+	INIT_DONE,
 };
 
 enum {
 	MAX_COMMANDS = 128
 };
 
-enum {
-	STATUS_TIMEOUT = 124,
-	STATUS_REFUSED,
-	STATUS_CANNOT_RUN,
-	STATUS_NOT_FOUND
+/* Each body that is about a command starts with its id. */
+struct init_command {
+	uint32_t command;
 };
 
-struct exit_report {
+struct init_signal {
+	uint32_t command;
+	int32_t number;
+};
+
+struct init_spawn_failure {
+	uint32_t command;
+	uint32_t in_exec; /* it was execve that failed, and not a step before it */
+};
+
+struct init_exit {
+	uint32_t command;
+	int32_t wait_status;
 	uint64_t cpu_us, peak_bytes;
-	uint64_t unrouted; /* tries to reach a network that the sandbox does not have */
-	int64_t wait_status;
+	uint64_t unrouted; /* attempts to reach a network that the sandbox does not have */
 };
 
-/* Runs in the child of ns_fork. */
-_Noreturn void init_main(const struct plan *plan, int channel);
+struct init_port {
+	uint16_t port;
+};

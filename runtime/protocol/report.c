@@ -81,7 +81,7 @@ static void add_words(const struct denial *denial, struct buffer *lines)
 		}
 }
 
-void result_explain(const struct result *result, const char *program, struct buffer *lines)
+void result_explain(const struct result *result, struct buffer *lines)
 {
 	uint64_t refusals = 0, failures = 0;
 
@@ -89,31 +89,31 @@ void result_explain(const struct result *result, const char *program, struct buf
 		if ((denial->reason < REFUSAL_KINDS || denial->reason == DENIED_SYSCALL) &&
 		    ++refusals > MAX_LINES)
 			continue;
-		buffer_printf(lines, "%s: ", program);
+		buffer_printf(lines, "sbx: ");
 		add_words(denial, lines);
 		buffer_add(lines, "\n", 1);
 	}
 	if (*result->summary.kept)
 		buffer_printf(
 			lines,
-			"%s: the changes are kept aside; see them with `sbx-ctl diff %.12s`, and then `apply` or `discard` them\n",
-			program, result->summary.kept);
+			"sbx: the changes are kept aside; see them with `sbx-ctl diff %.12s`, and then `apply` or `discard` them\n",
+			result->summary.kept);
 	if (result->summary.state == STATE_LOST)
 		buffer_printf(
 			lines,
-			"%s: the interpreter ended, and the variables of earlier calls were lost\n",
-			program);
+			"sbx: the interpreter ended, and the variables of earlier calls were lost\n");
 	/* The command saw only a reset, so it cannot have said why. */
 	for_each_item(struct traffic, traffic, &result->traffic)
 		if (traffic->failures && result_status(result) != 0 && failures++ < MAX_LINES)
-			buffer_printf(lines, "%s: could not reach %s: %s\n", program,
-				      traffic->target, traffic->failure);
+			buffer_printf(lines, "sbx: could not reach %s: %s\n", traffic->target,
+				      traffic->failure);
 	if (refusals > MAX_LINES)
-		buffer_printf(lines, "%s: more was denied; --result FILE lists them\n", program);
+		buffer_printf(lines, "sbx: more was denied; --result FILE lists them\n");
 	for (size_t i = 0; i < COUNT(control_names); i++)
 		if (result->summary.unenforced >> i & 1)
-			buffer_printf(lines, "%s: ran without %s, which this host cannot enforce\n",
-				      program, control_names[i]);
+			buffer_printf(lines,
+				      "sbx: ran without %s, which this host cannot enforce\n",
+				      control_names[i]);
 }
 
 json_t *result_describe_controls(unsigned controls)
@@ -190,11 +190,4 @@ json_t *result_describe(const struct result *result)
 		json_object_update_missing_new(
 			whole, json_loads(result->extra.data, JSON_ALLOW_NUL, NULL));
 	return json_incref(whole);
-}
-
-char *result_to_json(const struct result *result)
-{
-	json_auto_t *whole = result_describe(result);
-
-	return json_dumps(whole, JSON_INDENT(2) | JSON_REAL_PRECISION(12));
 }

@@ -4,7 +4,6 @@
 #include <ctype.h>
 
 #include "base/text.h"
-#include "runtime/protocol/init.h"
 
 #define PARTS(result)                                                                           \
 	{                                                                                       \
@@ -29,13 +28,13 @@ void result_free(struct result *result)
 
 size_t result_output_room(uint64_t limit)
 {
-	return limit && limit < MAX_OUTPUT_BYTES ? limit : MAX_OUTPUT_BYTES;
+	return limit ? MIN(limit, MAX_OUTPUT_BYTES) : MAX_OUTPUT_BYTES;
 }
 
 void result_fail(struct result *result, const struct sbx_error *err)
 {
 	result->summary.ended = SBX_ENDED_ERROR;
-	result->summary.exit_code = STATUS_REFUSED;
+	result->summary.exit_code = SBX_STATUS_REFUSED;
 	result->summary.signal = 0;
 	buffer_free(&result->error);
 	buffer_printf(&result->error, "%s", err->message);
@@ -106,26 +105,27 @@ void result_note_dropped(struct result *result, uint64_t bytes, uint64_t limit)
 int result_status(const struct result *result)
 {
 	if (result->summary.ended == SBX_ENDED_TIMEOUT)
-		return STATUS_TIMEOUT;
+		return SBX_STATUS_TIMEOUT;
 	return result->summary.signal ? 128 + result->summary.signal : result->summary.exit_code;
 }
 
-/* On the wire: this, and then each buffer. */
-struct packed {
+/* The body of REPLY_RESULT. The data is each of the parts. */
+struct result_header {
 	struct summary summary;
 	uint32_t sizes[PART_COUNT];
 };
 
-void result_pack(const struct result *result, struct buffer *out)
+int result_send(int channel, const struct result *result)
 {
 	const struct buffer *parts[] = PARTS(result);
-	struct packed head = { .summary = result->summary };
+	struct result_header header = { .summary = result->summary };
+	auto_buffer data = { 0 };
 
-	for (size_t i = 0; i < COUNT(parts); i++)
-		head.sizes[i] = (uint32_t)parts[i]->size;
-	buffer_add(out, &head, sizeof(head));
-	for (size_t i = 0; i < COUNT(parts); i++)
-		buffer_add(out, parts[i]->data, parts[i]->size);
+	for (size_t i = 0; i < COUNT(parts); i++) {
+		header.sizes[i] = (uint32_t)parts[i]->size;
+		buffer_add(&data, parts[i]->data, parts[i]->size);
+	}
+	return channel_post(channel, REPLY_RESULT, BODY_OF(header), .data = data);
 }
 
 static bool adopt(struct result *result, const struct result *foreign)
@@ -150,24 +150,23 @@ static bool adopt(struct result *result, const struct result *foreign)
 	return result->summary.ended <= SBX_ENDED_ERROR && (unsigned)result->summary.signal < 128;
 }
 
-int result_unpack(struct result *result, const void *data, size_t size, struct sbx_error *err)
+int result_unpack(struct result *result, const struct message *reply, struct sbx_error *err)
 {
+	const struct result_header *header = message_body(reply, result_header);
 	auto_result foreign = { 0 };
 	struct buffer *checked[] = PARTS(&foreign), *parts[] = PARTS(result);
-	struct packed head;
-	size_t at = sizeof(head);
+	size_t at = 0, i = 0;
 
 	memcpy(parts, checked, CHECKED_PARTS * sizeof(struct buffer *));
-	if (size < at)
-		return fail(err, EBADMSG, "received a malformed result");
-	memcpy(&head, data, sizeof(head));
-	for (size_t i = 0; i < COUNT(parts); at += head.sizes[i++]) {
-		if (head.sizes[i] > size - at)
-			return fail(err, EBADMSG, "received a malformed result");
-		buffer_add(parts[i], (const char *)data + at, head.sizes[i]);
+	for (; header && i < PART_COUNT && header->sizes[i] <= reply->data.size - at;
+	     at += header->sizes[i++]) {
+		buffer_add(parts[i], reply->data.data + at, header->sizes[i]);
 		if (parts[i]->failed)
 			return fail_memory(err);
 	}
-	result->summary = head.summary;
-	return adopt(result, &foreign) ? 0 : fail(err, EBADMSG, "received a malformed result");
+	if (i == PART_COUNT)
+		result->summary = header->summary;
+	return i == PART_COUNT && adopt(result, &foreign)
+		       ? 0
+		       : fail(err, EBADMSG, "received a malformed result");
 }

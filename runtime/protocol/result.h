@@ -1,8 +1,22 @@
 /* How a command ended, what it used, and what it was denied. */
 #pragma once
 
-#include "base/buffer.h"
 #include "netfilter/gateway/protocol.h"
+#include "runtime/protocol/control.h"
+
+/* Bits of `enforced` and `unenforced`, in the order of control_names. */
+enum control {
+	CONTROL_NAMESPACES = 1 << 0,
+	CONTROL_SECCOMP = 1 << 1,
+	CONTROL_LANDLOCK = 1 << 2,
+	CONTROL_CGROUP2 = 1 << 3,
+	CONTROL_CGROUP1 = 1 << 4,
+	CONTROL_ALLOWLIST = 1 << 5,
+	CONTROL_MEMORY = 1 << 6,
+	CONTROL_CPUS = 1 << 7,
+	CONTROL_PROGRAMS = 1 << 8,
+	CONTROL_DISK = 1 << 9,
+};
 
 /* The gateway's refusals come first. */
 enum reason {
@@ -79,8 +93,8 @@ void result_note_dropped(struct result *result, uint64_t bytes, uint64_t limit);
 /* The exit status that stands for it. */
 int result_status(const struct result *result);
 
-/* Appends a line for each thing that a person should be told, with `program: ` in front. */
-void result_explain(const struct result *result, const char *program, struct buffer *lines);
+/* Appends a line for each thing that a person should be told, with "sbx: " in front. */
+void result_explain(const struct result *result, struct buffer *lines);
 
 /* How much output the supervisor may capture under a limit, for it to fit in one result. */
 size_t result_output_room(uint64_t limit);
@@ -90,14 +104,12 @@ struct json_t *result_describe(const struct result *result);
 struct json_t *result_describe_denial(const struct denial *denial);
 struct json_t *result_describe_ending(const struct result *result);
 
-/* For the caller to free; NULL if memory ran out. */
-char *result_to_json(const struct result *result);
-
 /* A new JSON object with all but how it ended: what a whole sandbox has too. */
 struct json_t *result_describe_activity(const struct result *result);
 
 /* A new JSON array of the names of these controls. */
 struct json_t *result_describe_controls(unsigned controls);
 
-void result_pack(const struct result *result, struct buffer *out);
-int result_unpack(struct result *result, const void *data, size_t size, struct sbx_error *err);
+/* As REPLY_RESULT. Sending sets errno. */
+int result_send(int channel, const struct result *result);
+int result_unpack(struct result *result, const struct message *reply, struct sbx_error *err);

@@ -1,68 +1,78 @@
-/* Packs and checks requests to run a command. */
+/* Packs and checks specs. The data is the working directory, the arguments and the environment. */
 #include "runtime/protocol/spec.h"
 
-#include "base/text.h"
+#include <fcntl.h>
+#include <sys/stat.h>
 
-int command_pack(struct buffer *out, struct command_header header, const char *cwd,
-		 const char *const *argv, const char *const *env, struct sbx_error *err)
+static bool fits(const struct spec *spec)
 {
-	size_t variables = 0;
+	return strlen(spec->cwd) + spec->argv.size + spec->env.size <= SPEC_MAX_BYTES &&
+	       strings_count(&spec->env) <= SPEC_MAX_VARIABLES;
+}
 
-	if (!argv || !*argv)
+int spec_pack(struct spec *spec, struct message *message, struct sbx_error *err)
+{
+	if (spec->argv.failed || spec->env.failed)
+		return fail_memory(err);
+	if (!spec->argv.size)
 		return fail(err, EINVAL, "no command was given");
-	while (argv[header.argument_count])
-		header.argument_count++;
-	buffer_add(out, &header, sizeof(header));
-	strings_add(out, cwd ? cwd : "");
-	strings_add_all(out, argv);
-	for (; env && env[variables]; variables++) {
-		const char *entry = env[variables], *value;
-
-		if (!*entry || *entry == '=')
-			return fail(err, EINVAL, "a variable needs a name");
-		if (strchr(entry, '='))
-			strings_add(out, entry);
-		else if ((value = getenv(entry)))
-			buffer_printf(out, "%s=%s%c", entry, value, 0);
-	}
-	if (out->size > COMMAND_MAX_BYTES || variables > COMMAND_MAX_VARIABLES)
+	if (!fits(spec))
 		return fail(err, E2BIG,
 			    "a command may have at most 4 MiB of arguments and 4096 variables");
-	return out->failed ? fail_memory(err) : 0;
+	spec->header.argv_bytes = (uint32_t)spec->argv.size;
+	*message = (struct message){ message->type, BODY_OF(spec->header),
+				     .fd_count = spec->fd_count };
+	memcpy(message->fds, spec->fds, sizeof(spec->fds));
+	strings_add(&message->data, spec->cwd);
+	buffer_add(&message->data, spec->argv.data, spec->argv.size);
+	buffer_add(&message->data, spec->env.data, spec->env.size);
+	return 0;
 }
 
-const struct command_header *command_check(const struct message *request, size_t *pipe_count)
+int spec_unpack(struct spec *spec, const struct message *message, struct sbx_error *err)
 {
-	const struct command_header *header = message_body(request, struct command_header);
-	struct buffer strings = message_strings(request, sizeof(*header));
-	size_t count = strings_count(&strings);
+	const struct spec_header *header = message_body(message, spec_header);
+	const char *data = message->data.data;
+	size_t argv_at = strlen(data) + 1, env_at = argv_at + (header ? header->argv_bytes : 0);
 
-	if (!header || request->size > COMMAND_MAX_BYTES || header->argument_count == 0 ||
-	    count <= header->argument_count ||
-	    count - header->argument_count - 1 > COMMAND_MAX_VARIABLES)
-		return NULL;
-	*pipe_count = header->has_channel != 0;
-	for (int i = 0; i < 3; i++) {
-		if (header->streams[i] > STREAM_TERMINAL)
-			return NULL;
-		*pipe_count += header->streams[i] == STREAM_PIPE;
+	if (env_at > argv_at && env_at <= message->data.size && !data[env_at - 1]) {
+		*spec = (struct spec){ *header, data, buffer_of(data + argv_at, env_at - argv_at),
+				       buffer_of(data + env_at, message->data.size - env_at),
+				       .fd_count = message->fd_count };
+		memcpy(spec->fds, message->fds, sizeof(spec->fds));
+		if (fits(spec) && spec_count_fds(spec) <= spec->fd_count &&
+		    header->role <= ROLE_LAST && header->streams[0] < STREAM_MERGE &&
+		    header->streams[1] != STREAM_MERGE &&
+		    MAX(header->streams[1], header->streams[2]) <= STREAM_CAPTURE)
+			return 0;
 	}
-	return *pipe_count <= request->fd_count ? header : NULL;
+	return fail(err, EBADMSG, "received a malformed command");
 }
 
-char *command_describe(const struct message *request)
+size_t spec_count_fds(const struct spec *spec)
 {
-	const struct command_header *header = request->data;
-	struct buffer strings = message_strings(request, sizeof(*header));
-	const char *word = strings_next(&strings, NULL);
-	char line[256], *end = line;
+	size_t count = spec->header.has_channel != 0;
 
-	for (uint32_t i = 0; i < header->argument_count && end < line + sizeof(line) - 8; i++) {
-		word = strings_next(&strings, word);
-		if (i > 0)
-			*end++ = ' ';
-		text_escape(end, sizeof(line) - (size_t)(end - line), word, strlen(word));
-		end += strlen(end);
-	}
-	return strdup(line);
+	for (int stream = 0; stream < 3; stream++)
+		count += spec->header.streams[stream] == STREAM_PIPE;
+	return count;
+}
+
+int spec_add_pipe(struct spec *spec, int stream, struct sbx_error *err)
+{
+	int ends[2];
+
+	if (pipe2(ends, O_CLOEXEC) < 0)
+		return fail_errno(err, "make a pipe");
+	spec->header.streams[stream] = STREAM_PIPE;
+	spec->fds[spec->fd_count++] = ends[stream != 0];
+
+	auto_fd ours = ends[stream == 0];
+
+	/* Opening /dev/stdout checks the pipe's mode, and a root caller's commands are another
+	 * user. */
+	if (geteuid() == 0)
+		fchmod(ours, 0600 | (stream ? S_IWOTH : S_IROTH));
+	return fcntl(ours, F_SETFL, O_NONBLOCK) < 0 ? fail_errno(err, "make a pipe")
+						    : fd_take(&ours);
 }

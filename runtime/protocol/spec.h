@@ -1,4 +1,4 @@
-/* A request to run a command, as it travels from the caller, through the supervisor, to init. */
+/* What to run, and how, as it travels from the caller, through the supervisor, to init. */
 #pragma once
 
 #include <sys/ioctl.h>
@@ -7,36 +7,51 @@
 #include "base/channel.h"
 
 enum {
-	COMMAND_MAX_BYTES = 4 << 20, /* of arguments and environment */
-	COMMAND_MAX_VARIABLES = 4096,
+	SPEC_MAX_BYTES = 4 << 20, /* of arguments and environment */
+	SPEC_MAX_VARIABLES = 4096,
 };
-
-#define COMMAND_NO_TIMEOUT (1ULL << 52) /* this or more overrides the policy's */
 
 enum stream_kind {
 	STREAM_NULL,
-	STREAM_PIPE, /* the message's next descriptor */
+	STREAM_PIPE, /* the next descriptor */
 	STREAM_TERMINAL,
+	STREAM_MERGE,   /* standard error goes where standard output does */
+	STREAM_CAPTURE, /* the supervisor makes a pipe, and keeps what comes out of it */
 };
 
-/* Followed by strings: the directory or "", the arguments, and then the variables. */
-struct command_header {
+/* What the command's end means, as in a container. */
+enum command_role {
+	ROLE_ANY,
+	ROLE_MAIN, /* every process is killed, and no other can start; files and output stay */
+	ROLE_LAST, /* the sandbox ends */
+};
+
+struct spec_header {
 	uint64_t timeout_ms; /* 0 for the policy's */
-	uint32_t argument_count;
-	uint8_t streams[3];
-	uint8_t has_modes;
+	uint32_t command;    /* its id, which the supervisor gives it */
+	uint32_t argv_bytes;
+	uint8_t streams[3], role, has_modes;
 	uint8_t has_channel;  /* one more descriptor, after the pipes, becomes its 3 */
 	struct termios modes; /* of the terminal, if there is one */
 	struct winsize size;
 };
 
-/* Appends the strings to a header. `env` may be NULL; a bare name in it takes the caller's value.
+/* It borrows everything that it names. */
+struct spec {
+	struct spec_header header;
+	const char *cwd; /* or "" */
+	struct buffer argv, env;
+	int fds[MESSAGE_MAX_FDS];
+	size_t fd_count;
+};
+
+/* Fills in a message, whose data is then the caller's to free. */
+int spec_pack(struct spec *spec, struct message *message, struct sbx_error *err);
+int spec_unpack(struct spec *spec, const struct message *message, struct sbx_error *err);
+
+/* The number of descriptors that the command itself gets. */
+size_t spec_count_fds(const struct spec *spec);
+
+/* Makes the pipe for a stream. Returns our end, non-blocking, and puts the command's in the spec.
  */
-int command_pack(struct buffer *out, struct command_header header, const char *cwd,
-		 const char *const *argv, const char *const *env, struct sbx_error *err);
-
-/* The header of a well-formed request, or NULL. Counts its pipes. */
-const struct command_header *command_check(const struct message *request, size_t *pipe_count);
-
-/* The start of a well-formed request's command line, safe to show, for the caller to free. */
-char *command_describe(const struct message *request);
+int spec_add_pipe(struct spec *spec, int stream, struct sbx_error *err);

@@ -1,122 +1,118 @@
 /*
- * sbx-supervisor. The library starts it with a connection at descriptor 3. It forks once, so that
+ * sbx-supervisor. The library starts it with a connection at HELPER_CHANNEL. It forks once, so that
  * it is no child of its caller, whose own handling of SIGCHLD is then of no concern.
  */
-#include "runtime/server/server.h"
-
 #include <signal.h>
 #include <sys/pidfd.h>
 #include <sys/wait.h>
 
 #include "base/fd.h"
 #include "base/process.h"
-#include "sbx.h"
+#include "runtime/server/manage.h"
+#include "runtime/server/probe.h"
+#include "runtime/server/requests.h"
 
 static void end_with_creator(struct watch *watch)
 {
 	CONTAINER_OF(watch, struct server, creator)->ending = true;
 }
 
-static void end_on_signal(struct watch *watch)
+/* SIGCONT and SIGUSR1 come from the registry: see rundir_recover and registry_stop. */
+static void take_signal(struct watch *watch)
 {
 	struct server *server = CONTAINER_OF(watch, struct server, signals);
+	int number = signals_next(watch);
 
-	snprintf(server->reason, sizeof(server->reason), "its supervisor got signal %d",
-		 signals_next(watch));
-	server->ending = true;
+	if (number == SIGCONT && server->sandbox.plan.purpose.persistent)
+		manage_publish(server, NULL);
+	else if (number != SIGCONT && number != SIGUSR1)
+		snprintf(server->reason, sizeof(server->reason), "its supervisor got signal %d",
+			 number);
+	server->ending |= number != SIGCONT;
 }
 
-/* The strings are a name, a parent's id, the labels, "", and the policy. */
-static int read_request(struct server *server, const struct message *request,
-			struct plan_purpose *purpose, struct buffer *labels, struct sbx_error *err)
-{
-	struct buffer all = message_strings(request, 0);
-	const char *name = strings_next(&all, NULL),
-		   *parent = name ? strings_next(&all, name) : NULL;
-
-	for (const char *text = parent; text && (text = strings_next(&all, text));) {
-		if (*text)
-			continue;
-
-		struct buffer policy = message_strings(request, (size_t)(text - name) + 1);
-
-		*labels = message_strings(request, (size_t)(parent - name) + strlen(parent) + 1);
-		labels->size = (size_t)(text - labels->data);
-		*purpose = (struct plan_purpose){ request->id & CREATE_PERSISTENT,
-						  .name = *name ? name : NULL,
-						  .parent = *parent ? parent : NULL };
-		if (*name && state_check_name(name, err) < 0)
-			return -1;
-		return policy_unpack(&server->policy, &policy, err);
-	}
-	return fail(err, EBADMSG, "received a malformed request for a sandbox");
-}
-
-static int open_up(struct server *server, const struct message *request,
+static int open_up(struct server *server, const struct control_create *create,
 		   const struct buffer *labels, struct sbx_error *err)
 {
-	if (sandbox_start(&server->sandbox, &server->plan, server->loop, err) < 0)
+	struct sandbox *sandbox = &server->sandbox;
+	const char *workspace = sandbox->plan.workspace;
+
+	sandbox->entry.record.name = *create->name ? create->name : NULL;
+	sandbox->entry.lock = RECORD_FD;
+	/* From here on the policy is read by clients, whose current directory is another. */
+	if ((workspace &&
+	     policy_add(&server->policy, KEY_WORKSPACE_PATH, workspace, NULL, err) < 0) ||
+	    sandbox_start(sandbox, server->loop, err) < 0)
 		return -1;
 	/* Only now: init, and so commands, keep the caller's limit. */
 	fd_raise_limit();
-	if (server->plan.purpose.persistent &&
-	    manage_register(server, request->data, labels, err) < 0)
-		return -1;
-	if (request->id & CREATE_DETACHED)
+	if (create->detached)
 		watch_close(&server->creator);
 	if (chdir("/") < 0 || fcntl(HELPER_CHANNEL, F_SETFL, O_NONBLOCK) < 0 ||
 	    (server->creator.fd >= 0 && watch_set(&server->creator, EPOLLIN) < 0) ||
-	    signals_watch(&server->signals, (const int[]){ SIGTERM, SIGINT, SIGHUP, 0 }) < 0)
+	    signals_watch(&server->signals,
+			  (const int[]){ SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGCONT, 0 }) < 0)
 		return fail_errno(err, "set up the supervisor");
-	if (clients_add(server, HELPER_CHANNEL, err) < 0)
+	if ((create->persistent && manage_begin(server, labels, err) < 0) ||
+	    requests_add_client(server, HELPER_CHANNEL, err) < 0)
 		return -1;
-	server->sandbox.registered = true;
+	sandbox->announced = true;
 	return manage_hello(TAILQ_FIRST(&server->clients), NULL, err);
 }
 
-/* The record goes before anyone is answered, so that whoever looks next finds the reason. */
+/* An error that nobody has heard of goes to whoever asked for the end, or else to later clients. */
 static void close_down(struct server *server)
 {
-	if (server->sandbox.lost)
-		snprintf(server->reason, sizeof(server->reason), "%s",
-			 server->sandbox.loss.message);
-	if (*server->reason && server->lock >= 0)
-		state_leave_reason(server->state, server->sandbox.id, server->reason);
-	install_close(server);
-	sandbox_stop(&server->sandbox, server->reason);
-	if (server->lock >= 0)
-		state_retire(server->state, server->sandbox.id,
-			     *server->reason
-				     ? NULL
-				     : json_string_value(json_object_get(server->record, "name")));
+	struct sandbox *sandbox = &server->sandbox;
+
+	if (sandbox->lost)
+		snprintf(server->reason, sizeof(server->reason), "%s", sandbox->loss.message);
+	/* Before any command ends, so that a client that looks next finds the reason. */
+	if (*server->reason)
+		registry_add_reason(&sandbox->entry, server->reason);
+	install_close(&server->install);
+	sandbox_stop(sandbox, server->reason);
+	if (sandbox->error.code && server->killer < 0 &&
+	    !strstr(server->reason, sandbox->error.message))
+		registry_add_reason(&sandbox->entry, sandbox->error.message);
+	registry_close(&sandbox->entry);
 	watch_close(&server->listener);
-	channel_post(server->killer, REPLY_DONE);
-	clients_close(server);
-	jobs_close(server);
-	contexts_close(server);
-	json_decref(server->record);
+	if (sandbox->error.code)
+		channel_post(server->killer, REPLY_FAILED, WITH_ERROR(&sandbox->error));
+	else
+		channel_post(server->killer, REPLY_DONE);
+	requests_close(server);
+	contexts_close(&server->contexts);
+	sandbox_free(sandbox);
 }
 
 static int serve(struct server *server, const struct message *request, struct sbx_error *err)
 {
-	struct plan_purpose purpose;
-	struct buffer labels;
+	const struct control_create *create = message_body(request, control_create);
 
-	if (read_request(server, request, &purpose, &labels, err) < 0 ||
-	    plan_make(&server->plan, &server->policy, purpose, err) < 0)
+	if (!create || create->label_bytes > request->data.size)
+		return fail(err, EBADMSG, "received a malformed request for a sandbox");
+
+	struct buffer labels = buffer_of(request->data.data, create->label_bytes);
+	struct buffer policy =
+		buffer_of(labels.data + labels.size, request->data.size - labels.size);
+
+	if (policy_unpack(&server->policy, &policy, err) < 0)
 		return -1;
 
-	/* From here on the policy is read by clients, whose current directory is another. */
-	if (server->plan.workspace &&
-	    policy_add(&server->policy, KEY_WORKSPACE_PATH, server->plan.workspace, NULL, err) < 0)
-		return -1;
+	int status = sandbox_prepare(&server->sandbox, &server->policy,
+				     (struct plan_purpose){ create->persistent },
+				     *create->parent.text ? &create->parent : NULL, false, err) < 0
+			     ? -1
+			     : open_up(server, create, &labels, err);
 
-	int status = open_up(server, request, &labels, err);
-
-	while (status == 0 && !server->ending && !server->sandbox.lost &&
-	       loop_step(server->loop, -1) >= 0)
-		if (server->turn_is_free)
-			clients_resume(server);
+	while (status == 0 && !server->ending && !server->sandbox.lost) {
+		if (loop_step(server->loop, -1) < 0) {
+			error_set_errno(err, "wait for events");
+			sandbox_lose(&server->sandbox, err);
+		}
+		requests_resume(server);
+	}
 	close_down(server);
 	return status;
 }
@@ -131,25 +127,29 @@ static int obey(struct server *server, struct sbx_error *err)
 	}
 	if (request.type == REQUEST_CREATE)
 		return serve(server, &request, err);
-	if (request.type != REQUEST_PROBE)
+	if (request.type != REQUEST_PROBE && request.type != REQUEST_EXPLAIN)
 		return fail(
 			err, SBX_ERROR_VERSION,
 			"sbx-supervisor speaks version %d of the control protocol, and this library version %u; install both from one release",
 			PROTOCOL_VERSION, request.type >> 16);
 
-	auto_free char *facts = probe_host();
+	json_t *facts = request.type == REQUEST_PROBE ? probe_host()
+			: policy_unpack(&server->policy, &request.data, err) < 0
+				? NULL
+				: probe_policy(&server->policy, err);
+	auto_free char *text = facts ? json_to_text(facts, JSON_PRETTY, err) : NULL;
 
-	if (!facts)
-		return fail_memory(err);
-	channel_post(HELPER_CHANNEL, REPLY_DONE, .data = facts, strlen(facts));
-	return 0;
+	if (text &&
+	    channel_post(HELPER_CHANNEL, REPLY_DONE, .data = buffer_of(text, strlen(text))) < 0)
+		return fail_errno(err, "send the reply");
+	return text ? 0 : -1;
 }
 
 int main(void)
 {
-	int creator = pidfd_open(getppid(), 0);
+	int creator = dup3(STDIN_FILENO, RECORD_FD, O_CLOEXEC) < 0 ? -1 : pidfd_open(getppid(), 0);
 	pid_t pid = creator < 0 ? -1 : fork();
-	struct sbx_error err;
+	struct sbx_error err = { ENOMEM, "out of memory" };
 
 	if (pid > 0)
 		_exit(0);
@@ -157,21 +157,18 @@ int main(void)
 	sigpipe_hold(true);
 
 	int loop = pid < 0 ? -1 : loop_open();
-	struct server server = { .loop = loop,
-				 .state = -1,
-				 .lock = -1,
+	struct server server = { .contexts.sandbox = &server.sandbox,
+				 .install = { &server.sandbox, .channel.fd = -1 },
+				 .loop = loop,
 				 .killer = -1,
-				 .listener.fd = -1,
+				 .listener = watch_of(loop, -1, requests_accept),
 				 .creator = watch_of(loop, creator, end_with_creator),
-				 .signals = watch_of(loop, -1, end_on_signal),
-				 .install.channel.fd = -1,
-				 .clients = TAILQ_HEAD_INITIALIZER(server.clients),
-				 .jobs = TAILQ_HEAD_INITIALIZER(server.jobs) };
+				 .signals = watch_of(loop, -1, take_signal),
+				 .clients = TAILQ_HEAD_INITIALIZER(server.clients) };
 	int status = loop < 0 ? fail_errno(&err, "start the supervisor") : obey(&server, &err);
 
 	if (status < 0)
-		channel_post(HELPER_CHANNEL, REPLY_FAILED, WITH_BODY(err));
-	plan_free(&server.plan);
+		channel_post(HELPER_CHANNEL, REPLY_FAILED, WITH_ERROR(&err));
 	policy_free(&server.policy);
 	/* Init is taking its mounts down. Nobody is waiting for us, so leave no zombie behind. */
 	while (wait(NULL) > 0)

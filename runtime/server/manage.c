@@ -1,11 +1,9 @@
 /* A persistent sandbox as a whole: its record, its clocks, and changes to its policy. */
-#include "runtime/server/server.h"
+#include "runtime/server/manage.h"
 
-#include <signal.h>
-#include <time.h>
-
-#include "base/json.h"
 #include "base/text.h"
+#include "runtime/supervisor/audit.h"
+#include "runtime/supervisor/ports.h"
 
 enum {
 	MAX_LABELS = 64,
@@ -30,13 +28,13 @@ static void expire_lifetime(struct watch *timer)
 	       "it reached its lifetime of");
 }
 
-/* Whoever paused it means to come back. */
+/* A paused sandbox is not idle: whoever paused it means to come back. */
 void manage_note_activity(struct server *server)
 {
-	bool busy = server->sandbox.task_count > server->resting_contexts ||
+	bool busy = server->sandbox.running_count > server->contexts.resting_count ||
 		    server->sandbox.paused || server->install.channel.fd >= 0;
 
-	if (server->plan.purpose.persistent)
+	if (server->sandbox.plan.purpose.persistent)
 		timer_set(&server->idle, busy ? 0 : policy_number(&server->policy, KEY_IDLE));
 }
 
@@ -75,106 +73,50 @@ static json_t *list_cgroups(struct server *server)
 
 	for (int i = 0; i < CGROUP_CONTROLLERS; i++)
 		if (server->sandbox.cgroup.parents[i] >= 0)
-			json_array_append_new(paths,
-					      json_sprintf("%s/%s", server->plan.cgroup.parents[i],
-							   server->sandbox.cgroup.name));
+			json_array_append_new(
+				paths, json_sprintf("%s/%s", server->sandbox.plan.cgroup.parents[i],
+						    server->sandbox.cgroup.name));
 	return paths;
 }
 
-static int write_record(struct server *server, struct sbx_error *err)
+int manage_begin(struct server *server, const struct buffer *labels, struct sbx_error *err)
 {
-	json_object_set_new(server->record, "state",
-			    json_string(server->exited           ? "exited"
-					: server->sandbox.paused ? "paused"
-								 : "running"));
-	return state_write(server->state, server->sandbox.id, server->record, &server->lock, err);
-}
+	struct record *record = &server->sandbox.entry.record;
 
-void manage_note_exit(struct server *server, int status)
-{
-	server->exited = true;
-	if (server->lock < 0 || server->sandbox.lost)
-		return;
-	init_channel_post(&server->sandbox, INIT_SIGNAL_ALL, WITH_BODY((int){ SIGKILL }));
-	json_object_set_new(server->record, "status", json_integer(status));
-	write_record(server, &(struct sbx_error){ 0 });
-}
-
-/* The record comes first: a name or a socket without one would be taken for a dead sandbox's. */
-int manage_register(struct server *server, const char *name, const struct buffer *labels,
-		    struct sbx_error *err)
-{
-	const char *id = server->sandbox.id;
-	json_t *labelled = read_labels(labels, err);
-	struct timespec now;
-
-	clock_gettime(CLOCK_REALTIME, &now);
 	server->idle = watch_of(server->loop, -1, expire_idle);
 	server->lifetime = watch_of(server->loop, -1, expire_lifetime);
-	server->listener = watch_of(server->loop, -1, clients_accept);
-	if (!labelled)
+	record->cgroups = list_cgroups(server);
+	if (!(record->labels = read_labels(labels, err)) || manage_publish(server, err) < 0)
 		return -1;
-	server->record =
-		json_pack("{ss so so ss? so si sf so so}", "id", id, "image",
-			  json_of_text(policy_text(&server->policy, KEY_IMAGE)), "principal",
-			  json_of_text(policy_text(&server->policy, KEY_PRINCIPAL)), "name",
-			  *name ? name : NULL, "labels", labelled, "pid", getpid(), "created",
-			  (double)now.tv_sec + (double)now.tv_nsec / 1e9, "workspace",
-			  json_of_text(server->plan.workspace), "cgroups", list_cgroups(server));
-	if (!server->record)
-		return fail_memory(err);
-	if ((server->state = state_open(err)) < 0 || write_record(server, err) < 0 ||
-	    (*name && state_claim_name(server->state, name, id, err) < 0) ||
-	    (server->listener.fd = state_listen(server->state, id, err)) < 0)
-		return -1;
-	if (watch_set(&server->listener, EPOLLIN) < 0 ||
-	    timer_set(&server->idle, policy_number(&server->policy, KEY_IDLE)) < 0)
-		return fail_errno(err, "watch the control socket");
+	if (timer_set(&server->idle, policy_number(&server->policy, KEY_IDLE)) < 0)
+		return fail_errno(err, "set the idle time");
 	return start_lifetime(server, err);
+}
+
+int manage_publish(struct server *server, struct sbx_error *err)
+{
+	struct sbx_error why;
+	int listener = -1, status = registry_publish(&server->sandbox.entry, &listener, &why);
+
+	if (listener >= 0) {
+		watch_close(&server->listener);
+		server->listener.fd = listener;
+		if (watch_set(&server->listener, EPOLLIN) < 0)
+			status = fail_errno(&why, "watch the control socket");
+	}
+	if (status < 0 && !err)
+		sandbox_note_error(&server->sandbox, &why);
+	return status < 0 && err ? fail_as(err, &why) : status;
 }
 
 int manage_hello(struct client *client, UNUSED struct message *request,
 		 UNUSED struct sbx_error *err)
 {
-	struct control_hello hello = { policy_number(&client->server->policy, KEY_OUTPUT) };
+	const struct server *server = client->server;
 
-	memcpy(hello.id, client->server->sandbox.id, SANDBOX_ID_LENGTH);
-	client_answer(client, REPLY_DONE, WITH_BODY(hello));
-	return 0;
-}
-
-int manage_inspect(struct client *client, UNUSED struct message *request, struct sbx_error *err)
-{
-	struct server *server = client->server;
-	struct sandbox *sandbox = &server->sandbox;
-	json_auto_t *whole = json_copy(server->record);
-	struct cgroup_usage usage = cgroup_read_usage(&sandbox->cgroup);
-	uint64_t now_us = clock_now_us(),
-		 left_us = server->expires_us > now_us ? server->expires_us - now_us : 0;
-
-	egress_collect(sandbox, REPORT_NOW);
-	json_object_update_new(whole, result_describe_activity(&sandbox->total));
-	json_object_update_new(
-		whole,
-		json_pack("{so so s{sf so} so so}", "workspace_at",
-			  json_of_text(server->plan.workspace_at), "expires_in_ms",
-			  server->expires_us ? json_integer((json_int_t)(left_us / 1000))
-					     : json_null(),
-			  "usage", "cpu_ms",
-			  (double)(usage.cpu_us ? usage.cpu_us : sandbox->total.summary.cpu_us) /
-				  1000,
-			  "peak_memory_bytes",
-			  usage.peak_bytes ? json_integer((json_int_t)usage.peak_bytes)
-					   : json_null(),
-			  "tasks", jobs_describe(server), "policy",
-			  policy_describe(&server->policy)));
-
-	auto_free char *text = json_dumps(whole, JSON_INDENT(2) | JSON_REAL_PRECISION(14));
-
-	if (!text)
-		return fail_memory(err);
-	client_answer(client, REPLY_DONE, .data = text, strlen(text));
-	return 0;
+	return client_reply(client, REPLY_DONE,
+			    BODY(control_hello, policy_number(&server->policy, KEY_OUTPUT),
+				 server->sandbox.entry.record.id));
 }
 
 /* Without its lifetime, so that handing it back restarts that only if it is set again. */
@@ -185,10 +127,10 @@ int manage_policy(struct client *client, UNUSED struct message *request, struct 
 
 	shown.settings[KEY_LIFETIME] = (struct setting){ 0 };
 	policy_pack(&shown, &packed);
-	if (packed.failed)
-		return fail_memory(err);
-	client_answer(client, REPLY_DONE, client->server->revision, packed.data, packed.size);
-	return 0;
+	return packed.failed ? fail_memory(err)
+			     : client_reply(client, REPLY_DONE,
+					    BODY(control_policy, client->server->revision),
+					    .data = packed);
 }
 
 static bool differ(const struct setting *old, const struct setting *new)
@@ -205,8 +147,8 @@ static int check_update(const struct server *server, const struct policy *next,
 		    differ(&server->policy.settings[key], &next->settings[key]))
 			return fail(err, EINVAL, "%s cannot change while a sandbox runs",
 				    policy_keys[key].name);
-	if (server->plan.egress == EGRESS_DENY &&
-	    (plan_egress(next) != EGRESS_DENY ||
+	if (server->sandbox.plan.egress == EGRESS_DENY &&
+	    (policy_egress(next) != EGRESS_DENY ||
 	     differ(&server->policy.settings[KEY_ALLOW], &next->settings[KEY_ALLOW])))
 		return fail(
 			err, ENOTSUP,
@@ -228,13 +170,13 @@ static void swap_settings(struct policy *left, struct policy *right, bool with_l
 int manage_update(struct client *client, struct message *request, struct sbx_error *err)
 {
 	struct server *server = client->server;
-	struct buffer packed = message_strings(request, 0);
+	const struct control_policy *base = request->body;
 	auto_policy next = { 0 };
 
-	if (request->id != server->revision)
+	if (base->revision != server->revision)
 		return fail(err, EAGAIN,
 			    "the sandbox's policy has changed since this copy of it was taken");
-	if (policy_unpack(&next, &packed, err) < 0 || check_update(server, &next, err) < 0)
+	if (policy_unpack(&next, &request->data, err) < 0 || check_update(server, &next, err) < 0)
 		return -1;
 
 	bool with_lifetime = policy_has(&next, KEY_LIFETIME);
@@ -243,27 +185,28 @@ int manage_update(struct client *client, struct message *request, struct sbx_err
 	if (egress_prepare(&server->sandbox, err) < 0 || ports_publish(&server->sandbox, err) < 0 ||
 	    (with_lifetime && start_lifetime(server, err) < 0)) {
 		swap_settings(&server->policy, &next, with_lifetime);
-		ports_publish(&server->sandbox, &(struct sbx_error){ 0 });
+		ports_publish(&server->sandbox, NO_ERROR);
 		return -1;
 	}
 	server->revision++;
-	if (audit_is_on(&server->sandbox))
-		audit_note(&server->sandbox, "update",
-			   json_pack("{so}", "policy", policy_describe(&server->policy)));
+	audit_write(&server->sandbox, "update",
+		    json_pack("{so}", "policy", policy_describe(&server->policy)));
 	/* Once the gateway has answered, the old rules' connections are closed. */
 	egress_send_rules(&server->sandbox);
 	egress_collect(&server->sandbox, REPORT_NOW);
-	client_answer(client, REPLY_DONE);
-	return 0;
+	return client_reply(client, REPLY_DONE);
 }
 
 int manage_pause(struct client *client, struct message *request, struct sbx_error *err)
 {
-	if (sandbox_pause(&client->server->sandbox, request->id, err) < 0 ||
-	    write_record(client->server, err) < 0)
+	const struct control_pause *wanted = request->body;
+	struct sandbox *sandbox = &client->server->sandbox;
+
+	if (sandbox_pause(sandbox, wanted->paused, err) < 0)
 		return -1;
-	client_answer(client, REPLY_DONE);
-	return 0;
+	if (sandbox->entry.record.state != RECORD_EXITED)
+		sandbox->entry.record.state = sandbox->paused ? RECORD_PAUSED : RECORD_RUNNING;
+	return manage_publish(client->server, err) < 0 ? -1 : client_reply(client, REPLY_DONE);
 }
 
 /* The answer goes out once everything in the sandbox is dead. */
@@ -272,15 +215,5 @@ int manage_kill(struct client *client, UNUSED struct message *request, UNUSED st
 	watch_set(&client->watch, 0);
 	client->server->killer = dup(client->watch.fd);
 	client->server->ending = true;
-	return 0;
-}
-
-/* If this fails, the descriptor closes unanswered, which tells the client. */
-int manage_file(struct client *client, struct message *request, UNUSED struct sbx_error *err)
-{
-	struct message forwarded = *request;
-
-	forwarded.type = INIT_FILE;
-	init_channel_send(&client->server->sandbox, &forwarded);
 	return 0;
 }

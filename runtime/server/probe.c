@@ -1,5 +1,5 @@
 /* Finds what this host can enforce, by starting a sandbox with each control. */
-#include "runtime/server/server.h"
+#include "runtime/server/probe.h"
 
 static const struct trial {
 	const char *name;
@@ -19,28 +19,29 @@ static const struct trial {
 static int try_to_start(const struct trial *trial, unsigned *enforced, struct sbx_error *err)
 {
 	auto_policy policy = { 0 };
-	auto_plan plan = { 0 };
 	auto_fd loop = loop_open();
 	struct sandbox sandbox;
 
 	/* Without Landlock the other controls are still worth knowing about. */
 	if (policy_add(&policy, KEY_WORKSPACE_MODE, "scratch", NULL, err) < 0 ||
 	    policy_add(&policy, KEY_STRICT, landlock_probe() ? "true" : "false", NULL, err) < 0 ||
-	    policy_add(&policy, trial->key, trial->value, NULL, err) < 0 ||
-	    plan_make(&plan, &policy, (struct plan_purpose){ .persistent = true }, err) < 0)
+	    policy_add(&policy, trial->key, trial->value, NULL, err) < 0)
 		return -1;
-	if (plan.unenforced & (CONTROL_MEMORY | CONTROL_CPUS))
-		return fail(err, ENOTSUP,
-			    "no cgroup can be made; set limits.cgroup_parent to a delegated one");
 
-	int status = sandbox_start(&sandbox, &plan, loop, err);
+	int status = sandbox_prepare(&sandbox, &policy, (struct plan_purpose){ .persistent = true },
+				     NULL, false, err);
 
+	if (status == 0 && sandbox.plan.unenforced & (CONTROL_MEMORY | CONTROL_CPUS))
+		status = fail(err, ENOTSUP,
+			      "no cgroup can be made; set limits.cgroup_parent to a delegated one");
+	if (status == 0 && (status = sandbox_start(&sandbox, loop, err)) == 0)
+		*enforced |= sandbox.plan.enforced;
 	sandbox_stop(&sandbox, NULL);
-	*enforced |= status == 0 ? plan.enforced : 0;
+	sandbox_free(&sandbox);
 	return status;
 }
 
-char *probe_host(void)
+json_t *probe_host(void)
 {
 	json_auto_t *controls = json_object();
 	unsigned enforced = 0;
@@ -54,8 +55,16 @@ char *probe_host(void)
 					      works ? NULL : err.message));
 	}
 	int cgroup = enforced & CONTROL_CGROUP2 ? 2 : enforced & CONTROL_CGROUP1 ? 1 : 0;
-	json_auto_t *whole = json_pack("{sO si si}", "controls", controls, "landlock_abi",
-				       landlock_probe(), "cgroup_version", cgroup);
 
-	return json_dumps(whole, JSON_INDENT(2));
+	return json_pack("{sO si si}", "controls", controls, "landlock_abi", landlock_probe(),
+			 "cgroup_version", cgroup);
+}
+
+json_t *probe_policy(struct policy *policy, struct sbx_error *err)
+{
+	CLEANUP(sandbox_free) struct sandbox sandbox;
+
+	return sandbox_prepare(&sandbox, policy, (struct plan_purpose){ 0 }, NULL, true, err) < 0
+		       ? NULL
+		       : plan_describe(&sandbox.plan);
 }

@@ -2,12 +2,11 @@
  * The audit log: a line of JSON for each event, appended in one write, so that sandboxes can share
  * a file. If a line cannot be written, the sandbox is ended. No variable's value is ever in it.
  */
-#include "runtime/supervisor/sandbox.h"
+#include "runtime/supervisor/audit.h"
 
 #include <time.h>
 
 #include "base/fd.h"
-#include "base/json.h"
 
 /* Of denials: so many at once, and then one more each time that this has passed. */
 enum {
@@ -22,49 +21,50 @@ static int append(const char *text, size_t size, void *line)
 	return 0;
 }
 
-/* Takes the fields. */
-static int audit_write(struct sandbox *sandbox, const char *event, json_t *fields,
-		       struct sbx_error *err)
+int audit_write(struct sandbox *sandbox, const char *event, json_t *fields)
 {
-	const char *principal = policy_text(sandbox->plan->policy, KEY_PRINCIPAL);
-	const char *served = sandbox->plan->purpose.installs_for;
+	json_auto_t *taken = fields;
+	struct sbx_error err;
+
+	if (sandbox->audit < 0)
+		return 0;
+
+	const char *principal = policy_text(sandbox->plan.policy, KEY_PRINCIPAL);
+	const char *served = sandbox->plan.purpose.installs_for;
 	auto_buffer line = { 0 };
 	struct timespec now;
 
 	clock_gettime(CLOCK_REALTIME, &now);
 
 	long microseconds = now.tv_nsec / 1000;
-	json_auto_t *whole =
-		json_pack("{sf ss ss so}", "time", (double)now.tv_sec + (double)microseconds / 1e6,
-			  "event", event, "sandbox", served ? served : sandbox->id, "principal",
-			  json_of_text(principal));
+	json_auto_t *whole = json_pack(
+		"{sf ss ss so}", "time", (double)now.tv_sec + (double)microseconds / 1e6, "event",
+		event, "sandbox", served ? served : sandbox->entry.record.id.text, "principal",
+		json_of_text(principal));
 
 	if (served)
 		json_object_set_new(whole, "installer", json_true());
-	if (json_object_update_new(whole, fields) < 0 ||
-	    json_dump_callback(whole, append, &line,
-			       JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(16)) < 0)
-		return fail_memory(err);
+	line.failed = json_object_update(whole, taken) < 0 ||
+		      json_dump_callback(whole, append, &line,
+					 JSON_COMPACT | JSON_ENSURE_ASCII |
+						 JSON_REAL_PRECISION(16)) < 0 ||
+		      line.failed;
 	buffer_add(&line, "\n", 1);
-	if (!line.failed && fd_write_all(sandbox->plan->audit, line.data, line.size) == 0)
+	if (!line.failed && fd_write_all(sandbox->audit, line.data, line.size) == 0)
 		return 0;
-	error_set_errno(err, "write the audit log");
+	error_set_errno(&err, "write the audit log");
 	/* Init is killed, but not yet reaped: the loop finds it gone, and ends the tasks in good
 	 * order. */
-	sandbox_doom(sandbox, err);
+	sandbox_lose_later(sandbox, &err);
+	sandbox_note_error(sandbox, &err);
 	return -1;
-}
-
-void audit_note(struct sandbox *sandbox, const char *event, json_t *fields)
-{
-	audit_write(sandbox, event, fields, &(struct sbx_error){ 0 });
 }
 
 int audit_start(struct sandbox *sandbox, struct sbx_error *err)
 {
-	const struct plan *plan = sandbox->plan;
+	const struct plan *plan = &sandbox->plan;
 
-	if (!audit_is_on(sandbox))
+	if (sandbox->audit < 0)
 		return 0;
 	sandbox->audited = true;
 	return audit_write(sandbox, "start",
@@ -72,34 +72,34 @@ int audit_start(struct sandbox *sandbox, struct sbx_error *err)
 				     "host_uid", (json_int_t)plan->ns.host_uid, "enforced",
 				     result_describe_controls(plan->enforced), "unenforced",
 				     result_describe_controls(plan->unenforced), "policy",
-				     policy_describe(plan->policy)),
-			   err);
+				     policy_describe(plan->policy))) < 0
+		       ? fail_as(err, &sandbox->error)
+		       : 0;
 }
 
-int audit_command(struct sandbox *sandbox, const char *event, uint32_t task,
-		  const struct message *request, struct sbx_error *err)
+int audit_command(struct sandbox *sandbox, const char *event, uint32_t command,
+		  const struct spec *spec, struct sbx_error *err)
 {
-	const struct command_header *header = request->data;
-	struct buffer strings = message_strings(request, sizeof(*header));
-	const char *cwd = strings_next(&strings, NULL), *word = cwd;
 	size_t room = MAX_ARGUMENT_BYTES;
 
-	if (!audit_is_on(sandbox))
+	if (sandbox->audit < 0)
 		return 0;
 
 	json_t *argv = json_array();
 
-	for (uint32_t i = 0; i < header->argument_count && room > 0; i++) {
-		size_t size = strnlen(word = strings_next(&strings, word), room - 1);
+	for (const char *word = NULL; room > 0 && (word = strings_next(&spec->argv, word));) {
+		size_t size = strnlen(word, room - 1);
 
 		json_array_append_new(argv, json_of_bytes(word, size));
 		room -= size + 1;
 	}
 	return audit_write(sandbox, event,
-			   json_pack("{so* so so* so*}", "task", task ? json_integer(task) : NULL,
-				     "argv", argv, "cwd", *cwd ? json_of_text(cwd) : NULL, "cut",
-				     room ? NULL : json_true()),
-			   err);
+			   json_pack("{so* so so* so*}", "task",
+				     command ? json_integer(command) : NULL, "argv", argv, "cwd",
+				     *spec->cwd ? json_of_text(spec->cwd) : NULL, "cut",
+				     room ? NULL : json_true())) < 0
+		       ? fail_as(err, &sandbox->error)
+		       : 0;
 }
 
 void audit_denial(struct sandbox *sandbox, const struct denial *denial)
@@ -107,7 +107,7 @@ void audit_denial(struct sandbox *sandbox, const struct denial *denial)
 	uint64_t now_us = clock_now_us();
 	uint64_t *full_us = &sandbox->audit_full_us; /* when the allowance will be whole again */
 
-	if (!audit_is_on(sandbox))
+	if (sandbox->audit < 0)
 		return;
 	*full_us = *full_us > now_us ? *full_us : now_us;
 	if (*full_us - now_us >= (uint64_t)DENIAL_BURST * DENIAL_PERIOD_US) {
@@ -115,14 +115,5 @@ void audit_denial(struct sandbox *sandbox, const struct denial *denial)
 		return;
 	}
 	*full_us += DENIAL_PERIOD_US;
-	audit_note(sandbox, "denial", result_describe_denial(denial));
-}
-
-void audit_end(struct sandbox *sandbox)
-{
-	if (sandbox->audited)
-		audit_write(
-			sandbox, "end",
-			json_pack("{sI}", "denials_dropped", (json_int_t)sandbox->audit_dropped),
-			&(struct sbx_error){ 0 });
+	audit_write(sandbox, "denial", result_describe_denial(denial));
 }

@@ -1,5 +1,5 @@
 /* One command, from the request to its result. Runs in the supervisor, which keeps the clock. */
-#include "runtime/supervisor/sandbox.h"
+#include "runtime/supervisor/command.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -7,54 +7,121 @@
 #include <sys/statvfs.h>
 #include <sys/wait.h>
 
-#include "base/json.h"
+#include "base/fd.h"
 #include "base/text.h"
+#include "runtime/supervisor/audit.h"
+#include "runtime/supervisor/init_channel.h"
+#include "runtime/supervisor/storage.h"
+
+enum {
+	MAX_DRAINS = 256
+};
+
+struct drain {
+	LIST_ENTRY(drain) siblings;
+	struct relay relay;
+};
+
+/* Past the limit the pipe is closed, and its writers get SIGPIPE. */
+void commands_discard_output(struct sandbox *sandbox, int pipe)
+{
+	size_t count = 0;
+
+	for (struct drain *drain = LIST_FIRST(&sandbox->drains), *next; drain; drain = next) {
+		next = LIST_NEXT(drain, siblings);
+		count += !drain->relay.done;
+		if (drain->relay.done) {
+			LIST_REMOVE(drain, siblings);
+			free(drain);
+		}
+	}
+	struct drain *drain = count < MAX_DRAINS ? malloc(sizeof(*drain)) : NULL;
+
+	if (!drain) {
+		close(pipe);
+		return;
+	}
+	LIST_INSERT_HEAD(&sandbox->drains, drain, siblings);
+	relay_start(&drain->relay, sandbox->loop, pipe, -1);
+}
 
 /* The cgroup that counts this command alone, if there is one. */
-static const struct cgroup *counted_by(const struct task *task)
+static const struct cgroup *counted_by(const struct command *command)
 {
-	return task->sandbox->plan->purpose.persistent ? &task->cgroup : &task->sandbox->cgroup;
+	return command->sandbox->plan.purpose.persistent ? &command->cgroup
+							 : &command->sandbox->cgroup;
 }
 
 static void time_out(struct watch *clock)
 {
 	watch_close(clock);
-	task_kill(CONTAINER_OF(clock, struct task, clock), SBX_ENDED_TIMEOUT);
+	command_kill(CONTAINER_OF(clock, struct command, clock), SBX_ENDED_TIMEOUT);
 }
 
-static int send_spawn(struct sandbox *sandbox, struct task *task, const struct message *request,
-		      size_t pipe_count, struct sbx_error *err)
+/* Gives init's copy of a spec the caller's pipes, and new ones for what is to be captured. */
+static int connect_streams(struct command *command, const struct spec *asked, struct spec *spec,
+			   struct buffer *made, struct sbx_error *err)
 {
-	struct message spawn = *request;
-	int count =
-		cgroup_open_entries(&task->cgroup, &sandbox->cgroup, spawn.fds + pipe_count, err);
+	const int *next = asked->fds;
 
-	if (count < 0)
+	for (int stream = 0; stream < 3; stream++) {
+		if (asked->header.streams[stream] == STREAM_PIPE)
+			spec->fds[spec->fd_count++] = *next++;
+		if (asked->header.streams[stream] != STREAM_CAPTURE)
+			continue;
+
+		int pipe = spec_add_pipe(spec, stream, err);
+
+		if (pipe < 0)
+			return -1;
+		buffer_add(made, &spec->fds[spec->fd_count - 1], sizeof(int));
+		if (relay_start_capture(&command->relays[stream - 1], command->sandbox->loop, pipe,
+					&command->result.output[stream - 1],
+					&command->output_room) < 0)
+			return fail_errno(err, "capture output");
+	}
+	if (asked->header.has_channel)
+		spec->fds[spec->fd_count++] = *next;
+	return 0;
+}
+
+static int send_spawn(struct command *command, const struct spec *asked, struct sbx_error *err)
+{
+	struct sandbox *sandbox = command->sandbox;
+	struct spec spec = { asked->header, asked->cwd, asked->argv, asked->env };
+	CLEANUP(fd_close_all) struct buffer made = { 0 };
+	struct message spawn = { INIT_SPAWN };
+	int count;
+
+	spec.header.command = command->id;
+	if (connect_streams(command, asked, &spec, &made, err) < 0 ||
+	    (count = cgroup_open_entries(&command->cgroup, &sandbox->cgroup,
+					 spec.fds + spec.fd_count, err)) < 0)
 		return -1;
-	spawn.type = INIT_SPAWN;
-	spawn.id = task->id;
-	spawn.fd_count = pipe_count + (size_t)count;
+	buffer_add(&made, spec.fds + spec.fd_count, (size_t)count * sizeof(int));
+	spec.fd_count += (size_t)count;
 
-	/* If init has failed, its last words are on their way and will end this task. */
-	int status = init_channel_send(sandbox, &spawn) < 0 && errno != EPIPE && errno != ECONNRESET
-			     ? fail_errno(err, "pass the command to init")
-			     : 0;
+	int status = spec_pack(&spec, &spawn, err) < 0
+			     ? -1
+			     : audit_command(sandbox, "command", command->id, asked, err);
 
-	while (spawn.fd_count > pipe_count)
-		fd_close(&spawn.fds[--spawn.fd_count]);
+	command->started_us = clock_now_us();
+	/* If init has failed, its last message is on its way and will end this command. */
+	if (status == 0 && init_channel_send(sandbox, &spawn) < 0 && errno != EPIPE &&
+	    errno != ECONNRESET)
+		status = fail_errno(err, "pass the command to init");
+	buffer_free(&spawn.data);
 	return status;
 }
 
-static int launch(struct sandbox *sandbox, struct task *task, const struct message *request,
-		  struct sbx_error *err)
+static int launch(struct command *command, const struct spec *spec, struct sbx_error *err)
 {
-	const struct plan *plan = sandbox->plan;
-	size_t pipe_count;
-	const struct command_header *header = command_check(request, &pipe_count);
+	struct sandbox *sandbox = command->sandbox;
+	const struct plan *plan = &sandbox->plan;
 
-	if (!header)
-		return fail(err, EBADMSG, "received a malformed command");
-	if (sandbox->task_count == MAX_COMMANDS)
+	if (sandbox->entry.record.state == RECORD_EXITED)
+		return fail(err, ESRCH, "the sandbox's main command has ended");
+	if (sandbox->running_count == MAX_COMMANDS)
 		return fail(err, EAGAIN, "the sandbox is running %d commands, the most that it can",
 			    MAX_COMMANDS);
 	if (sandbox->paused)
@@ -62,61 +129,133 @@ static int launch(struct sandbox *sandbox, struct task *task, const struct messa
 	if (plan->purpose.persistent) {
 		egress_collect(sandbox, REPORT_NOW);
 		if (plan->cgroup.limits[CGROUP_PIDS])
-			task->refused_forks_before =
+			command->refused_forks_before =
 				cgroup_read_usage(&sandbox->cgroup).refused_forks;
-		if (cgroup_create_child(&plan->cgroup, &sandbox->cgroup, task->id, &task->cgroup,
-					err) < 0)
+		if (cgroup_create_child(&plan->cgroup, &sandbox->cgroup, command->id,
+					&command->cgroup, err) < 0)
 			return -1;
 	}
-	task->timeout_ms =
-		header->timeout_ms ? header->timeout_ms : policy_number(plan->policy, KEY_TIMEOUT);
-	if (task->timeout_ms < COMMAND_NO_TIMEOUT && timer_set(&task->clock, task->timeout_ms) < 0)
+	command->timeout_ms = spec->header.timeout_ms ? spec->header.timeout_ms
+						      : policy_number(plan->policy, KEY_TIMEOUT);
+	if (command->timeout_ms < SBX_NO_TIMEOUT &&
+	    timer_set(&command->clock, command->timeout_ms) < 0)
 		return fail_errno(err, "set the timeout");
-	if (audit_command(sandbox, "command", task->id, request, err) < 0)
-		return -1;
-
-	struct buffer words = message_strings(request, sizeof(*header));
-
-	snprintf(task->program, sizeof(task->program), "%s", strings_next(&words, words.data));
-	task->started_us = clock_now_us();
-	return send_spawn(sandbox, task, request, pipe_count, err);
+	return send_spawn(command, spec, err);
 }
 
-int task_start(struct sandbox *sandbox, struct task *task, const struct message *request,
-	       struct sbx_error *err)
+static char *describe_words(const struct buffer *argv)
 {
-	/* 0 is no task's id. */
-	task->id = ++sandbox->last_task ? sandbox->last_task : ++sandbox->last_task;
-	task->cgroup = cgroup_none();
-	task->clock = watch_of(sandbox->loop, -1, time_out);
-	task->killed_for = SBX_ENDED_EXIT;
-	sandbox_begin_result(sandbox, &task->result);
-	if (launch(sandbox, task, request, err) < 0) {
-		watch_close(&task->clock);
-		cgroup_remove(&task->cgroup);
-		cgroup_close(&task->cgroup);
-		return -1;
+	char line[256] = "", *end = line;
+
+	for (const char *word = NULL;
+	     end < line + sizeof(line) - 8 && (word = strings_next(argv, word));) {
+		if (word != argv->data)
+			*end++ = ' ';
+		text_escape(end, sizeof(line) - (size_t)(end - line), word, strlen(word));
+		end += strlen(end);
+	}
+	return strdup(line);
+}
+
+static void signal_work(struct work *work, int number)
+{
+	struct command *command = CONTAINER_OF(work, struct command, work);
+
+	if (number)
+		command_signal(command, number);
+	else
+		command_kill(command, SBX_ENDED_CANCELLED);
+}
+
+struct command *command_start(struct sandbox *sandbox, const struct spec *spec,
+			      struct sbx_error *err)
+{
+	struct command *command = malloc(sizeof(*command));
+
+	if (!command)
+		return fail_null(fail_memory(err));
+	/* 0 is no command's id. */
+	*command = (struct command){
+		.sandbox = sandbox,
+		.work.signal = signal_work,
+		.id = ++sandbox->last_command ? sandbox->last_command : ++sandbox->last_command,
+		.words = describe_words(&spec->argv),
+		.cgroup = cgroup_none(),
+		.clock = watch_of(sandbox->loop, -1, time_out),
+		.relays = { relay_none(), relay_none() },
+		.output_room = result_output_room(policy_number(sandbox->plan.policy, KEY_OUTPUT))
+	};
+	TAILQ_INSERT_TAIL(&sandbox->commands, command, siblings);
+	snprintf(command->program, sizeof(command->program), "%s",
+		 spec->argv.size ? spec->argv.data : "");
+	sandbox_begin_result(sandbox, &command->result);
+	if (launch(command, spec, err) < 0) {
+		cgroup_remove(&command->cgroup);
+		cgroup_close(&command->cgroup);
+		command_free(command);
+		return NULL;
 	}
 	if (sandbox->egress.failure.code)
-		result_deny(&task->result, DENIED_NO_GATEWAY, "gateway",
+		result_deny(&command->result, DENIED_NO_GATEWAY, "gateway",
 			    sandbox->egress.failure.message, 1);
-	task->sandbox = sandbox;
-	LIST_INSERT_HEAD(&sandbox->tasks, task, siblings);
-	sandbox->task_count++;
-	return 0;
+	command->running = true;
+	sandbox->running_count++;
+	return command;
 }
 
-void task_signal(struct task *task, int number)
+void command_free(struct command *command)
 {
-	if (task->sandbox)
-		init_channel_post(task->sandbox, INIT_SIGNAL, task->id, WITH_BODY(number));
+	TAILQ_REMOVE(&command->sandbox->commands, command, siblings);
+	watch_close(&command->clock);
+	relay_close(&command->relays[0]);
+	relay_close(&command->relays[1]);
+	result_free(&command->result);
+	free(command->words);
+	free(command);
 }
 
-void task_kill(struct task *task, enum sbx_ending why)
+void commands_close(struct sandbox *sandbox)
 {
-	if (task->sandbox && task->killed_for == SBX_ENDED_EXIT) {
-		task->killed_for = why;
-		init_channel_post(task->sandbox, INIT_KILL, task->id);
+	for (struct command *command = TAILQ_FIRST(&sandbox->commands), *next; command;
+	     command = next) {
+		next = TAILQ_NEXT(command, siblings);
+		command_free(command);
+	}
+	for (struct drain *drain = LIST_FIRST(&sandbox->drains), *next; drain; drain = next) {
+		next = LIST_NEXT(drain, siblings);
+		relay_close(&drain->relay);
+		free(drain);
+	}
+}
+
+void command_collect_output(struct command *command)
+{
+	for (struct relay *relay = command->relays; relay < command->relays + 2; relay++) {
+		if (command->running)
+			relay_pump(relay);
+		else
+			relay_drain_pipe(relay, true);
+		if (!command->running && relay->from.fd >= 0)
+			commands_discard_output(command->sandbox, fd_take(&relay->from.fd));
+		result_note_dropped(&command->result, relay->dropped,
+				    policy_number(command->sandbox->plan.policy, KEY_OUTPUT));
+		relay->dropped = 0;
+	}
+}
+
+void command_signal(struct command *command, int number)
+{
+	if (command->running)
+		init_channel_post(command->sandbox, INIT_SIGNAL,
+				  BODY(init_signal, command->id, number));
+}
+
+void command_kill(struct command *command, enum sbx_ending why)
+{
+	if (command->running && command->killed_for == SBX_ENDED_EXIT) {
+		command->killed_for = why;
+		init_channel_post(command->sandbox, INIT_KILL,
+				  BODY(init_signal, command->id, SIGKILL));
 	}
 }
 
@@ -135,50 +274,53 @@ static void retire_cgroup(struct sandbox *sandbox, struct cgroup *cgroup)
 	spent->size = kept * sizeof(*cgroup);
 }
 
-static void conclude(struct task *task)
+static void conclude(struct command *command)
 {
-	struct sandbox *sandbox = task->sandbox;
+	struct sandbox *sandbox = command->sandbox;
 
 	overmounts_move_unexpected(sandbox);
-	buffer_add(&task->result.published, sandbox->total.published.data,
+	buffer_add(&command->result.published, sandbox->total.published.data,
 		   sandbox->total.published.size);
-	if (!sandbox->plan->purpose.persistent && dir_has_changes(sandbox))
-		memcpy(task->result.summary.kept, sandbox->id, SANDBOX_ID_LENGTH);
-	if (audit_is_on(sandbox)) {
-		json_t *ending = result_describe_ending(&task->result);
+	if (!sandbox->plan.purpose.persistent && storage_has_changes(sandbox))
+		memcpy(command->result.summary.kept, sandbox->entry.record.id.text,
+		       SANDBOX_ID_LENGTH);
+	if (sandbox->audit >= 0) {
+		json_t *ending = result_describe_ending(&command->result);
 
-		json_object_set_new(ending, "task", json_integer(task->id));
-		audit_note(sandbox, "exit", ending);
+		json_object_set_new(ending, "task", json_integer(command->id));
+		audit_write(sandbox, "exit", ending);
 	}
-	watch_close(&task->clock);
-	LIST_REMOVE(task, siblings);
-	sandbox->task_count--;
-	task->sandbox = NULL;
-
-	struct cgroup cgroup = task->cgroup;
-
-	task->ended(task);
-	retire_cgroup(sandbox, &cgroup);
+	watch_close(&command->clock);
+	sandbox->running_count--;
+	sandbox->work_ended = true;
+	command->running = false;
+	command_collect_output(command);
+	if (command->ended)
+		command->ended(command);
+	work_finish(&command->work, &command->result);
+	retire_cgroup(sandbox, &command->cgroup);
+	if (!command->kept)
+		command_free(command);
 }
 
-void task_abandon(struct task *task, const struct sbx_error *why)
+void command_abandon(struct command *command, const struct sbx_error *why)
 {
-	struct summary *summary = &task->result.summary;
+	struct summary *summary = &command->result.summary;
 
-	result_fail(&task->result, why);
+	result_fail(&command->result, why);
 	if (why->code == ECANCELED) {
 		summary->ended = SBX_ENDED_CANCELLED;
 		summary->exit_code = -1;
 		summary->signal = SIGKILL;
 	}
-	summary->wall_us = clock_now_us() - task->started_us;
-	conclude(task);
+	summary->wall_us = clock_now_us() - command->started_us;
+	conclude(command);
 }
 
-static void deny_limit(struct task *task, enum reason reason, const char *target, const char *limit,
-		       uint64_t count)
+static void deny_limit(struct command *command, enum reason reason, const char *target,
+		       const char *limit, uint64_t count)
 {
-	sandbox_deny_to(task->sandbox, &task->result, reason, target, limit, count);
+	sandbox_deny_to(command->sandbox, &command->result, reason, target, limit, count);
 }
 
 static bool is_disk_full(const struct sandbox *sandbox)
@@ -189,45 +331,47 @@ static bool is_disk_full(const struct sandbox *sandbox)
 	       (!space.f_bavail || !space.f_favail);
 }
 
-static void note_limits(struct task *task, const struct exit_report *report, uint64_t refused_forks)
+static void note_limits(struct command *command, const struct init_exit *report,
+			uint64_t refused_forks)
 {
-	const struct plan *plan = task->sandbox->plan;
-	enum sbx_ending ended = task->result.summary.ended;
+	const struct plan *plan = &command->sandbox->plan;
+	enum sbx_ending ended = command->result.summary.ended;
 	char pids[24];
 
 	snprintf(pids, sizeof(pids), "%" PRIu64, plan->cgroup.limits[CGROUP_PIDS]);
 	if (ended == SBX_ENDED_MEMORY)
-		deny_limit(task, DENIED_MEMORY, "memory",
+		deny_limit(command, DENIED_MEMORY, "memory",
 			   text_of_bytes(plan->cgroup.limits[CGROUP_MEMORY]).text, 1);
 	if (ended == SBX_ENDED_TIMEOUT)
-		deny_limit(task, DENIED_TIMEOUT, "timeout", text_of_ms(task->timeout_ms).text, 1);
-	if (refused_forks > task->refused_forks_before)
-		deny_limit(task, DENIED_PIDS, "pids", pids,
-			   refused_forks - task->refused_forks_before);
-	if (is_disk_full(task->sandbox))
-		deny_limit(task, DENIED_DISK, "disk", text_of_bytes(plan->rootfs.disk_bytes).text,
+		deny_limit(command, DENIED_TIMEOUT, "timeout", text_of_ms(command->timeout_ms).text,
 			   1);
+	if (refused_forks > command->refused_forks_before)
+		deny_limit(command, DENIED_PIDS, "pids", pids,
+			   refused_forks - command->refused_forks_before);
+	if (is_disk_full(command->sandbox))
+		deny_limit(command, DENIED_DISK, "disk",
+			   text_of_bytes(plan->rootfs.disk_bytes).text, 1);
 	if (report->unrouted)
-		deny_limit(task, DENIED_NO_NETWORK, "*", "", report->unrouted);
+		deny_limit(command, DENIED_NO_NETWORK, "*", "", report->unrouted);
 }
 
-static void finish(struct task *task, const struct exit_report *report)
+static void finish(struct command *command, const struct init_exit *report)
 {
-	struct sandbox *sandbox = task->sandbox;
-	const struct plan *plan = sandbox->plan;
-	struct summary *summary = &task->result.summary;
-	struct cgroup_usage usage = cgroup_read_usage(counted_by(task));
+	struct sandbox *sandbox = command->sandbox;
+	const struct plan *plan = &sandbox->plan;
+	struct summary *summary = &command->result.summary;
+	struct cgroup_usage usage = cgroup_read_usage(counted_by(command));
 	int status = (int)report->wait_status;
 
-	summary->wall_us = clock_now_us() - task->started_us;
+	summary->wall_us = clock_now_us() - command->started_us;
 	summary->cpu_us = usage.cpu_us ? usage.cpu_us : report->cpu_us;
 	summary->peak_bytes = usage.peak_bytes ? usage.peak_bytes : report->peak_bytes;
 	summary->ended = WIFSIGNALED(status) ? SBX_ENDED_SIGNAL : SBX_ENDED_EXIT;
-	if (summary->ended == SBX_ENDED_EXIT && task->result.error.size)
+	if (summary->ended == SBX_ENDED_EXIT && command->result.error.size)
 		summary->ended = SBX_ENDED_ERROR;
 	/* A command that had ended by itself before the kill arrived keeps its own status. */
-	if (task->killed_for != SBX_ENDED_EXIT && status == SIGKILL)
-		summary->ended = task->killed_for;
+	if (command->killed_for != SBX_ENDED_EXIT && status == SIGKILL)
+		summary->ended = command->killed_for;
 	if (usage.oom_kills && plan->cgroup.limits[CGROUP_MEMORY]) {
 		summary->ended = SBX_ENDED_MEMORY;
 		status = SIGKILL;
@@ -236,39 +380,43 @@ static void finish(struct task *task, const struct exit_report *report)
 	summary->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
 	if (plan->purpose.persistent && plan->cgroup.limits[CGROUP_PIDS])
 		usage.refused_forks += cgroup_read_usage(&sandbox->cgroup).refused_forks;
-	note_limits(task, report, usage.refused_forks);
+	note_limits(command, report, usage.refused_forks);
 	sandbox->total.summary.cpu_us += summary->cpu_us;
-	egress_collect(sandbox, plan->purpose.persistent || task->killed_for != SBX_ENDED_EXIT
+	egress_collect(sandbox, plan->purpose.persistent || command->killed_for != SBX_ENDED_EXIT
 					? REPORT_NOW
 				: status ? REPORT_AFTER_FAILURE
 					 : REPORT_AFTER_SUCCESS);
-	conclude(task);
+	conclude(command);
 }
 
-void task_hear(struct sandbox *sandbox, struct message *message)
+void command_hear(struct sandbox *sandbox, struct message *message)
 {
-	const struct exit_report *report = message_body(message, struct exit_report);
+	const struct init_command *about =
+		message->body_size >= sizeof(*about) ? message->body : NULL;
+	const struct init_spawn_failure *failure = message_body(message, init_spawn_failure);
+	const struct init_exit *report = message_body(message, init_exit);
+	struct command *command;
 	struct sbx_error err;
-	struct task *task;
 
-	LIST_FOREACH(task, &sandbox->tasks, siblings)
-		if (task->id == message->id)
+	TAILQ_FOREACH(command, &sandbox->commands, siblings)
+		if (about && command->running && command->id == about->command)
 			break;
-	if (!task)
+	if (!command)
 		return;
 	if (message->type == INIT_EXITED && report) {
-		finish(task, report);
-	} else if (message->type == INIT_TERMINAL && message->fd_count) {
-		task->opened_terminal(task, fd_take(&message->fds[0]));
-	} else if (message->type == INIT_SPAWN_FAILED) {
+		finish(command, report);
+	} else if (message->type == INIT_TERMINAL && message->fd_count && command->work.waiter &&
+		   command->work.waiter->got_terminal) {
+		command->work.waiter->got_terminal(command->work.waiter, fd_take(&message->fds[0]));
+	} else if (message->type == INIT_SPAWN_FAILED && failure) {
 		message_failure(message, &err);
-		result_fail(&task->result, &err);
-		if (err.code == EACCES && text_after(err.message, "cannot run") &&
-		    (sandbox->plan->enforced & CONTROL_PROGRAMS))
-			deny_limit(task,
-				   sandbox->plan->rootfs.lists_programs ? DENIED_UNLISTED_PROGRAM
-									: DENIED_PROGRAM,
-				   task->program, "", 1);
+		result_fail(&command->result, &err);
+		if (failure->in_exec && err.code == EACCES &&
+		    (sandbox->plan.enforced & CONTROL_PROGRAMS))
+			deny_limit(command,
+				   sandbox->plan.rootfs.lists_programs ? DENIED_UNLISTED_PROGRAM
+								       : DENIED_PROGRAM,
+				   command->program, "", 1);
 	}
 }
 
@@ -279,11 +427,11 @@ void task_hear(struct sandbox *sandbox, struct message *message)
 static void check_memory(struct watch *timer)
 {
 	struct sandbox *sandbox = CONTAINER_OF(timer, struct sandbox, memory_again);
-	struct task *task;
+	struct command *command;
 
-	LIST_FOREACH(task, &sandbox->tasks, siblings)
-		if (cgroup_read_usage(counted_by(task)).oom_kills)
-			task_kill(task, SBX_ENDED_MEMORY);
+	for_each_running(command, sandbox)
+		if (cgroup_read_usage(counted_by(command)).oom_kills)
+			command_kill(command, SBX_ENDED_MEMORY);
 	timer_set(timer, sandbox->memory_checks_left-- > 0 ? 2 : 0);
 }
 
@@ -296,7 +444,7 @@ static void notice_memory(struct watch *watch)
 	check_memory(&sandbox->memory_again);
 }
 
-int tasks_watch_memory(struct sandbox *sandbox, struct sbx_error *err)
+int commands_watch_memory(struct sandbox *sandbox, struct sbx_error *err)
 {
 	sandbox->memory = watch_of(sandbox->loop, -1, notice_memory);
 	sandbox->memory_again = watch_of(sandbox->loop, -1, check_memory);

@@ -1,14 +1,17 @@
 /* Starts the gateway, and listens to it. It parses hostile bytes, so nothing it says is trusted. */
-#include "runtime/supervisor/sandbox.h"
+#include "runtime/supervisor/egress.h"
 
 #include <poll.h>
 #include <signal.h>
 #include <sys/socket.h>
 
 #include "base/fd.h"
-#include "base/json.h"
 #include "base/process.h"
 #include "netfilter/proxy.h"
+#include "runtime/supervisor/audit.h"
+#include "runtime/supervisor/command.h"
+#include "runtime/supervisor/init_channel.h"
+#include "runtime/supervisor/ports.h"
 
 enum {
 	ANSWER_MS = 10000
@@ -45,20 +48,19 @@ static int describe_proxies(const struct plan *plan, struct buffer *start, struc
 int egress_prepare(struct sandbox *sandbox, struct sbx_error *err)
 {
 	struct egress_state *egress = &sandbox->egress;
-	struct plan *plan = sandbox->plan;
-	struct gateway_start start = { plan->ns.host_uid, plan->ns.host_gid, audit_is_on(sandbox) };
+	struct plan *plan = &sandbox->plan;
+	char path[PATH_MAX];
 
 	if (egress->program >= 0 ||
 	    (plan->egress == EGRESS_DENY && !policy_has(plan->policy, KEY_HOST_PORTS) &&
 	     !policy_has(plan->policy, KEY_PUBLISH)))
 		return 0;
 
-	const char *path = arena_printf(&plan->arena, "%s/libexec/sbx/sbx-gateway", plan->prefix);
-
+	if (path_of_helper("sbx-gateway", path, err) < 0)
+		return -1;
 	if (access(path, X_OK) < 0 || (egress->program = open(path, O_PATH | O_CLOEXEC)) < 0)
 		return fail_errno(err, "find the gateway at %s", path);
-	buffer_add(&egress->start, &start, sizeof(start));
-	return describe_proxies(plan, &egress->start, err);
+	return describe_proxies(plan, &egress->proxies, err);
 }
 
 static void end_gateway(struct egress_state *egress)
@@ -83,13 +85,12 @@ static void lose_gateway(struct sandbox *sandbox, const char *why)
 
 static void add_traffic(struct sandbox *sandbox, const struct message *message)
 {
-	struct buffer all = message_strings(message, 0);
-	struct task *task;
+	struct command *command;
 
-	for_each_item(struct traffic, traffic, &all) {
+	for_each_item(struct traffic, traffic, &message->data) {
 		result_add_traffic(&sandbox->total, traffic);
-		LIST_FOREACH(task, &sandbox->tasks, siblings)
-			result_add_traffic(&task->result, traffic);
+		for_each_running(command, sandbox)
+			result_add_traffic(&command->result, traffic);
 	}
 }
 
@@ -106,15 +107,15 @@ static uint32_t hear(struct sandbox *sandbox)
 		lose_gateway(sandbox, err.message);
 		return 0;
 	}
-	const struct gateway_refusal *refusal = message_body(&message, struct gateway_refusal);
+	const struct gateway_refusal *refusal = message_body(&message, gateway_refusal);
 
 	if (message.type == GATEWAY_REFUSAL && refusal && refusal->why < REFUSAL_KINDS)
 		sandbox_deny(sandbox, refusal->why, refusal->target, refusal->detail);
-	else if (message.type == GATEWAY_CONNECTION && audit_is_on(sandbox))
-		audit_note(sandbox, "connection",
-			   json_pack("{so}", "target",
-				     json_of_bytes(message.data,
-						   strnlen(message.data, DESTINATION_ROOM))));
+	else if (message.type == GATEWAY_CONNECTION)
+		audit_write(sandbox, "connection",
+			    json_pack("{so}", "target",
+				      json_of_bytes(message.data.data,
+						    strnlen(message.data.data, DESTINATION_ROOM))));
 	else if (message.type == GATEWAY_TRAFFIC)
 		add_traffic(sandbox, &message);
 	return message.type;
@@ -128,10 +129,10 @@ static void hear_gateway(struct watch *watch)
 /* Its own session keeps the terminal's signals from it; it gets no variable of the caller's. */
 static _Noreturn void become_gateway(int program, int channel)
 {
-	program = fcntl(program, F_DUPFD_CLOEXEC, GATEWAY_CHANNEL + 1);
-	if (setsid() > 0 && fd_silence_standard() == 0 && dup2(channel, GATEWAY_CHANNEL) >= 0 &&
-	    fcntl(GATEWAY_CHANNEL, F_SETFD, 0) == 0 &&
-	    close_range(GATEWAY_CHANNEL + 1, ~0U, CLOSE_RANGE_CLOEXEC) == 0)
+	program = fcntl(program, F_DUPFD_CLOEXEC, HELPER_CHANNEL + 1);
+	if (setsid() > 0 && fd_silence_standard() == 0 && dup2(channel, HELPER_CHANNEL) >= 0 &&
+	    fcntl(HELPER_CHANNEL, F_SETFD, 0) == 0 &&
+	    close_range(HELPER_CHANNEL + 1, ~0U, CLOSE_RANGE_CLOEXEC) == 0)
 		fexecve(program, (char *[]){ "sbx-gateway", NULL }, (char *[]){ NULL });
 	_exit(1);
 }
@@ -139,6 +140,7 @@ static _Noreturn void become_gateway(int program, int channel)
 static int spawn_gateway(struct sandbox *sandbox)
 {
 	struct egress_state *egress = &sandbox->egress;
+	const struct ns_plan *ns = &sandbox->plan.ns;
 	struct timeval deadline = { .tv_sec = ANSWER_MS / 1000 };
 	int ends[2], sockets[2];
 
@@ -154,7 +156,9 @@ static int spawn_gateway(struct sandbox *sandbox)
 	    channel_pair(sockets) < 0)
 		return -1;
 	/* Should any of these fail, the gateway has ended, and that will be heard. */
-	channel_post(ends[0], GATEWAY_START, .data = egress->start.data, egress->start.size);
+	channel_post(ends[0], GATEWAY_START,
+		     BODY(gateway_start, ns->host_uid, ns->host_gid, sandbox->audit >= 0),
+		     .data = egress->proxies);
 	channel_post(ends[0], GATEWAY_SOCKETS, .fds = { sockets[0] }, 1);
 	init_channel_post(sandbox, INIT_OPEN_SOCKETS, .fds = { sockets[1] }, 1);
 	fd_close(&sockets[0]);
@@ -164,7 +168,7 @@ static int spawn_gateway(struct sandbox *sandbox)
 
 void egress_send_rules(struct sandbox *sandbox)
 {
-	const struct policy *policy = sandbox->plan->policy;
+	const struct policy *policy = sandbox->plan.policy;
 	const struct buffer *allow = policy_list(policy, KEY_ALLOW);
 	const struct buffer *private = policy_list(policy, KEY_ALLOW_PRIVATE);
 	auto_buffer list = { 0 };
@@ -172,12 +176,12 @@ void egress_send_rules(struct sandbox *sandbox)
 	if (sandbox->egress.pid <= 0)
 		return;
 	buffer_add(&list, allow->data, allow->size);
-	strings_add(&list, "");
 	buffer_add(&list, private->data, private->size);
 	/* A gateway with the old rules must not go on. */
-	if (list.failed || (channel_post(sandbox->egress.channel.fd, GATEWAY_RULES,
-					 plan_egress(policy), list.data, list.size) < 0 &&
-			    errno != EPIPE))
+	if (channel_post(sandbox->egress.channel.fd, GATEWAY_RULES,
+			 BODY(gateway_rules, policy_egress(policy), (uint32_t)allow->size),
+			 .data = list) < 0 &&
+	    errno != EPIPE)
 		lose_gateway(sandbox, "it could not be given its rules");
 }
 
@@ -218,7 +222,7 @@ void egress_collect(struct sandbox *sandbox, enum report_time when)
 		egress_wake(sandbox);
 	if (egress->pid <= 0)
 		return;
-	channel_post(egress->channel.fd, GATEWAY_REPORT, when);
+	channel_post(egress->channel.fd, GATEWAY_REPORT, BODY(gateway_report, when));
 	if (!await_traffic(sandbox))
 		lose_gateway(sandbox, "it stopped answering");
 }
@@ -229,5 +233,5 @@ void egress_stop(struct sandbox *sandbox)
 	ports_close(sandbox);
 	fd_close(&sandbox->egress.program);
 	fd_close(&sandbox->egress.outer);
-	buffer_free(&sandbox->egress.start);
+	buffer_free(&sandbox->egress.proxies);
 }

@@ -2,10 +2,12 @@
  * The supervisor's end of the channel to init, which it does not trust. Init waits when it cannot
  * send, so the supervisor must never wait to send without also taking in what init has to say.
  */
-#include "runtime/supervisor/sandbox.h"
+#include "runtime/supervisor/init_channel.h"
 
 #include <fcntl.h>
 #include <poll.h>
+
+#include "runtime/supervisor/command.h"
 
 enum {
 	WAIT_MS = 10000,
@@ -27,8 +29,8 @@ static void hear_refusal(struct watch *watch)
 
 	/* If there is none, either the call was interrupted or no process is left under the filter.
 	 */
-	if (filter_answer(watch->fd, policy_list(sandbox->plan->policy, KEY_SYSCALLS_DENY), name))
-		sandbox_deny(sandbox, reason_for(sandbox->plan, name), name, "");
+	if (filter_answer(watch->fd, policy_list(sandbox->plan.policy, KEY_SYSCALLS_DENY), name))
+		sandbox_deny(sandbox, reason_for(&sandbox->plan, name), name, "");
 	else if (poll(&(struct pollfd){ watch->fd, 0, 0 }, 1, 0) > 0)
 		watch_close(watch);
 }
@@ -45,7 +47,7 @@ int init_channel_receive(struct sandbox *sandbox, struct message *message, struc
 	}
 
 	if (status == 0 && sandbox->loss.code)
-		return fail(err, sandbox->loss.code, "%s", sandbox->loss.message);
+		return fail_as(err, &sandbox->loss);
 	if (status < 0)
 		return fail_errno(err, "hear from the sandbox's init");
 	if (status == 0)
@@ -65,7 +67,7 @@ static void hear_init(struct sandbox *sandbox)
 		struct sbx_error err;
 
 		if (init_channel_receive(sandbox, &message, &err) == 0)
-			task_hear(sandbox, &message);
+			command_hear(sandbox, &message);
 		else if (err.code != EAGAIN)
 			sandbox_lose(sandbox, &err);
 	} while (sandbox->backlog.size && !sandbox->lost);
@@ -125,9 +127,9 @@ int init_channel_send(struct sandbox *sandbox, const struct message *message)
 		    sandbox->backlog.size > MAX_BACKLOG * sizeof(heard) ||
 		    !buffer_reserve(&sandbox->backlog, sizeof(heard)) ||
 		    timer_set(&sandbox->backlog_clock, 1) < 0) {
-			sandbox_doom(sandbox,
-				     &(struct sbx_error){ EPIPE,
-							  "the sandbox's init stopped answering" });
+			sandbox_lose_later(sandbox,
+					   &(struct sbx_error){
+						   EPIPE, "the sandbox's init stopped answering" });
 			errno = EPIPE;
 			return -1;
 		}
@@ -154,7 +156,7 @@ bool init_channel_ask(struct sandbox *sandbox, const struct message *request, in
 			return false;
 		if (message.type == INIT_DONE)
 			return true;
-		task_hear(sandbox, &message);
+		command_hear(sandbox, &message);
 	}
 	return false;
 }

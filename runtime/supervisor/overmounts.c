@@ -5,26 +5,21 @@
  * The watching is dnotify's. Closing an inotify descriptor waits for a grace period, longer than a
  * whole run, and a user may have only 128 of them.
  */
-#include "runtime/supervisor/sandbox.h"
+#include "runtime/supervisor/overmounts.h"
 
 #include <linux/nsfs.h>
 #include <signal.h>
+#include <sys/ioctl.h>
 #include <sys/random.h>
 
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/process.h"
+#include "runtime/supervisor/sandbox.h"
 
 static bool can_fall_off(const struct mount_op *op)
 {
 	return mount_is_overmount(op) && !op->make_target && !path_below(op->target, "/sys");
-}
-
-static void close_dirs(struct buffer *dirs)
-{
-	for_each_item(int, fd, dirs)
-		fd_close(fd);
-	buffer_free(dirs);
 }
 
 /* Watches the nearest directory above a path that exists, unless that is done already. */
@@ -55,8 +50,8 @@ static int watch_above(struct overmounts *overmounts, const char *target, struct
 
 static int watch_dirs(struct sandbox *sandbox, struct sbx_error *err)
 {
-	const struct rootfs_plan *rootfs = &sandbox->plan->rootfs;
-	CLEANUP(close_dirs) struct buffer old = sandbox->overmounts.dirs;
+	const struct rootfs_plan *rootfs = &sandbox->plan.rootfs;
+	CLEANUP(fd_close_all) struct buffer old = sandbox->overmounts.dirs;
 	auto_buffer watched = { 0 };
 
 	sandbox->overmounts.dirs = (struct buffer){ 0 };
@@ -71,7 +66,7 @@ static int restore_from_inside(void *context, struct sbx_error *err)
 {
 	const struct sandbox *sandbox = context;
 	const struct overmounts *overmounts = &sandbox->overmounts;
-	const struct ns_plan *ns = &sandbox->plan->ns;
+	const struct ns_plan *ns = &sandbox->plan.ns;
 	auto_fd users = ioctl(overmounts->mounts, NS_GET_USERNS);
 
 	if (users < 0 || setns(users, CLONE_NEWUSER) < 0 ||
@@ -79,7 +74,7 @@ static int restore_from_inside(void *context, struct sbx_error *err)
 		return fail_errno(err, "enter the sandbox's namespaces");
 	if (ns_become(ns->uid, ns->gid, err) < 0)
 		return -1;
-	return rootfs_restore_overmounts(&sandbox->plan->rootfs, &overmounts->root, err);
+	return rootfs_restore_overmounts(&sandbox->plan.rootfs, &overmounts->root, err);
 }
 
 /* The helper stays outside the pid namespace, where no command can see it. */
@@ -94,7 +89,7 @@ static int restore_overmounts(struct sandbox *sandbox, struct sbx_error *err)
 
 static bool is_any_exposed(const struct sandbox *sandbox)
 {
-	const struct rootfs_plan *rootfs = &sandbox->plan->rootfs;
+	const struct rootfs_plan *rootfs = &sandbox->plan.rootfs;
 
 	for (const struct mount_op *op = rootfs->ops; op < rootfs->ops + rootfs->count; op++)
 		if (can_fall_off(op) && rootfs_is_exposed(&sandbox->overmounts.root, op))
@@ -160,7 +155,7 @@ void overmounts_move_unexpected(struct sandbox *sandbox)
 	struct stat status;
 	uint32_t salt = 0;
 
-	for_each_string(path, &sandbox->plan->unexpected) {
+	for_each_string(path, &sandbox->plan.unexpected) {
 		const char *name = strrchr(path, '/') + 1;
 
 		if (lstat(path, &status) < 0 && errno != EACCES)
@@ -180,7 +175,7 @@ void overmounts_move_unexpected(struct sandbox *sandbox)
 
 void overmounts_close(struct overmounts *overmounts)
 {
-	close_dirs(&overmounts->dirs);
+	fd_close_all(&overmounts->dirs);
 	watch_close(&overmounts->notices);
 	fd_close(&overmounts->root.root);
 	fd_close(&overmounts->root.backing);

@@ -3,7 +3,7 @@
  * starts the gateway: most commands never use their network, and an idle sandbox should cost
  * nothing.
  */
-#include "runtime/supervisor/sandbox.h"
+#include "runtime/supervisor/ports.h"
 
 #include <linux/sockios.h>
 #include <poll.h>
@@ -11,21 +11,28 @@
 
 #include "netfilter/link.h"
 
-static void notice_traffic(struct watch *probe)
+struct port {
+	LIST_ENTRY(port) siblings;
+	struct sandbox *sandbox;
+	struct gateway_listener listener;
+	struct watch watch; /* holds the socket until the gateway has it */
+};
+
+static void notice_traffic(struct watch *watch)
 {
-	egress_wake(CONTAINER_OF(probe, struct port, probe)->sandbox);
+	egress_wake(CONTAINER_OF(watch, struct port, watch)->sandbox);
 }
 
 /* Without a gateway the socket is just closed, which refuses whoever comes. */
 static void hand_over(struct port *port)
 {
 	/* While a namespace is torn down it drops packets. One that is kept refuses them. */
-	if (port->probe.fd >= 0 && port->listener.kind == LISTEN_DNS)
-		port->sandbox->egress.outer = ioctl(port->probe.fd, SIOCGSKNS);
-	if (port->probe.fd >= 0)
+	if (port->watch.fd >= 0 && port->listener.kind == LISTEN_DNS)
+		port->sandbox->egress.outer = ioctl(port->watch.fd, SIOCGSKNS);
+	if (port->watch.fd >= 0)
 		channel_post(port->sandbox->egress.channel.fd, GATEWAY_LISTEN,
-			     WITH_BODY(port->listener), .fds = { port->probe.fd }, 1);
-	watch_close(&port->probe);
+			     BODY_OF(port->listener), .fds = { port->watch.fd }, 1);
+	watch_close(&port->watch);
 }
 
 int ports_add(struct sandbox *sandbox, struct gateway_listener listener, int *socket,
@@ -37,18 +44,18 @@ int ports_add(struct sandbox *sandbox, struct gateway_listener listener, int *so
 		return fail_memory(err);
 	*port = (struct port){ .sandbox = sandbox,
 			       .listener = listener,
-			       .probe = watch_of(sandbox->loop, fd_take(socket), notice_traffic) };
+			       .watch = watch_of(sandbox->loop, fd_take(socket), notice_traffic) };
 	LIST_INSERT_HEAD(&sandbox->egress.ports, port, siblings);
 	if (sandbox->egress.pid)
 		hand_over(port);
-	else if (watch_set(&port->probe, EPOLLIN) < 0)
+	else if (watch_set(&port->watch, EPOLLIN) < 0)
 		return fail_errno(err, "watch a listener");
 	return 0;
 }
 
 static void remove_port(struct port *port)
 {
-	watch_close(&port->probe);
+	watch_close(&port->watch);
 	LIST_REMOVE(port, siblings);
 	free(port);
 }
@@ -113,7 +120,7 @@ static bool is_in_the_way(const struct policy *policy, const struct forward *hav
 /* Closes ports that the policy no longer has: all of them, or those whose number it wants. */
 static void withdraw(struct sandbox *sandbox, bool all)
 {
-	const struct policy *policy = sandbox->plan->policy;
+	const struct policy *policy = sandbox->plan.policy;
 
 	buffer_free(&sandbox->total.published);
 	for (struct port *port = LIST_FIRST(&sandbox->egress.ports), *next; port; port = next) {
@@ -126,8 +133,7 @@ static void withdraw(struct sandbox *sandbox, bool all)
 			buffer_add(&sandbox->total.published, have, sizeof(*have));
 			continue;
 		}
-		channel_post(sandbox->egress.channel.fd, GATEWAY_UNLISTEN,
-			     WITH_BODY(port->listener));
+		channel_post(sandbox->egress.channel.fd, GATEWAY_UNLISTEN, BODY_OF(port->listener));
 		remove_port(port);
 	}
 	/* Once the gateway has answered, it has let go of those ports. */
@@ -140,7 +146,7 @@ int ports_publish(struct sandbox *sandbox, struct sbx_error *err)
 	struct forward asked;
 
 	withdraw(sandbox, false);
-	for_each_string(text, policy_list(sandbox->plan->policy, KEY_PUBLISH))
+	for_each_string(text, policy_list(sandbox->plan.policy, KEY_PUBLISH))
 		if (forward_parse(text, &asked) && !is_published(sandbox, &asked) &&
 		    publish(sandbox, asked, err) < 0)
 			return -1;
@@ -153,7 +159,7 @@ bool ports_have_traffic(const struct sandbox *sandbox)
 	const struct port *port;
 
 	LIST_FOREACH(port, &sandbox->egress.ports, siblings)
-		if (poll(&(struct pollfd){ port->probe.fd, POLLIN, 0 }, 1, 0) > 0)
+		if (poll(&(struct pollfd){ port->watch.fd, POLLIN, 0 }, 1, 0) > 0)
 			return true;
 	return false;
 }

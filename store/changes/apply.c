@@ -2,21 +2,28 @@
  * `apply`. Each step is atomic, and the upper layer is not touched until all of them are on the
  * disk. What has been applied no longer differs, so running it again simply does the rest.
  */
-#include "store/changes/apply.h"
+#include "store/changes/conflicts.h"
 
 #include <libgen.h>
 
 #include "base/fd.h"
-#include "base/json.h"
 #include "base/path.h"
 #include "base/tree.h"
 #include "ns/ns.h"
+
+struct application {
+	struct changes *changes;
+	char **paths;
+	changes_reporter *report;
+	void *context;
+	struct stat owner; /* of the workspace */
+};
 
 /* A path names itself and what is beneath it. A protected one counts only if it is itself named. */
 static int choose_named(struct changes *changes, const char *given, struct sbx_error *err)
 {
 	char *whole = *given == '/'
-			      ? arena_printf(&changes->arena, "%s", given)
+			      ? arena_strdup(&changes->arena, given)
 			      : arena_printf(&changes->arena, "%s/%s", changes->workspace, given);
 	bool found = false, names_withheld = false;
 
@@ -52,8 +59,7 @@ static void choose_consistently(struct changes *changes)
 			change->chosen = true;
 		needed = change->chosen && change->after.st_mode ? change->path : needed;
 	}
-	for (struct change *change = changes->all; change < changes->all + changes->count;
-	     change++) {
+	for_each_change(change, changes) {
 		if (staying && S_ISDIR(change->before.st_mode) && !S_ISDIR(change->after.st_mode) &&
 		    path_below(staying, change->path))
 			change->chosen = false;
@@ -73,25 +79,20 @@ static int choose(struct changes *changes, char **paths, struct sbx_error *err)
 }
 
 /* What an overlay shows is undefined once its lower directory changes. */
-static int check_alone(struct changes *changes, struct sbx_error *err)
+static int check_alone(const struct changes *changes, struct sbx_error *err)
 {
-	json_auto_t *records = store_list(err);
-	const json_t *record;
-	size_t index;
+	auto_records records = { 0 };
 
-	json_array_foreach(records, index, record) {
-		const char *other =
-			store_decode(json_object_get(record, "workspace"), &changes->arena);
-		const char *id = json_string_value(json_object_get(record, "id"));
-
-		if (other && json_is_true(json_object_get(record, "live")) &&
-		    strcmp(id, changes->id.text) != 0 &&
-		    (path_below(other, changes->workspace) ||
-		     path_below(changes->workspace, other)))
+	if (registry_list_stored(&records, err) < 0)
+		return -1;
+	for_each_item(struct record, other, &records)
+		if (other->cow && other->in_use &&
+		    strcmp(other->id.text, changes->ref.id.text) != 0 &&
+		    (path_below(other->workspace, changes->workspace) ||
+		     path_below(changes->workspace, other->workspace)))
 			return fail(err, EBUSY, "the sandbox %s still overlays %s; end it first",
-				    id, other);
-	}
-	return records ? 0 : -1;
+				    other->id.text, other->workspace);
+	return 0;
 }
 
 static int link_temp(const struct changes *changes, const struct change *change, int dir)
@@ -154,8 +155,8 @@ static int hand_over(const struct application *application, const struct change 
 static int make_change(struct application *application, const struct change *change,
 		       struct sbx_error *err)
 {
-	struct changes *changes = &application->changes;
-	auto_fd dir = path_open_direct(changes->host, parent_of(changes, change->path),
+	struct changes *changes = application->changes;
+	auto_fd dir = path_open_direct(changes->host, changes_parent_of(changes, change->path),
 				       O_PATH | O_DIRECTORY);
 	const char *slash = strrchr(change->path, '/'), *name = slash ? slash + 1 : change->path;
 	bool was_dir = S_ISDIR(change->before.st_mode), is_dir = S_ISDIR(change->after.st_mode);
@@ -178,11 +179,10 @@ static int make_change(struct application *application, const struct change *cha
 
 static int make_changes(struct application *application, struct sbx_error *err)
 {
-	struct changes *changes = &application->changes;
+	struct changes *changes = application->changes;
 
 	umask(0);
-	for (const struct change *change = changes->all; change < changes->all + changes->count;
-	     change++)
+	for_each_change(change, changes)
 		if (change->chosen && make_change(application, change, err) < 0) {
 			error_set_errno(err, "apply %s", change->path);
 			return fail_advise(err, "nothing is lost: mend that, and apply again");
@@ -201,89 +201,47 @@ static int make_changes(struct application *application, struct sbx_error *err)
 }
 
 /* So that the host can go on editing what has been applied, while the rest waits. */
-static void forget_applied(struct changes *changes)
+static int forget_applied(struct changes *changes)
 {
-	for (const struct change *change = changes->all; change < changes->all + changes->count;
-	     change++)
+	for_each_change(change, changes)
 		if (change->chosen && !change->in_replaced && !S_ISDIR(change->after.st_mode))
 			unlinkat(changes->upper, change->path, 0);
-}
-
-static int report(struct application *application, size_t *left, struct sbx_error *err)
-{
-	const struct changes *changes = &application->changes;
-	json_auto_t *lists = json_pack("{s[] s[]}", "applied", "left");
-
-	for (const struct change *change = changes->all; change < changes->all + changes->count;
-	     change++) {
-		*left += !change->chosen;
-		if (application->json)
-			json_array_append_new(
-				json_object_get(lists, change->chosen ? "applied" : "left"),
-				json_of_text(change->path));
-		else if (!change->chosen && change->withheld) {
-			printf("left out, as it is protected; name it to apply it: ");
-			print_safely(change->path, 0);
-			putchar('\n');
-		}
-	}
-	if (application->json)
-		print_json(application->call, lists, true);
-	else
-		printf("applied %zu; %zu left%s%s\n", changes->count - *left, *left,
-		       *left ? " in " : "", *left ? changes->id.text : "");
-	return output_flush(err);
+	return 0;
 }
 
 static int apply(void *context, struct sbx_error *err)
 {
 	struct application *application = context;
-	struct changes *changes = &application->changes;
-	size_t left = 0;
+	struct changes *changes = application->changes;
 
-	if (changes_find(changes, err) < 0 ||
-	    choose(changes, application->call->operands + 1, err) < 0)
+	if (changes_find(changes, err) < 0 || choose(changes, application->paths, err) < 0)
 		return -1;
 	if (fstat(changes->host, &application->owner) < 0)
 		return fail_errno(err, "look at the workspace");
-	if (conflicts_check(application, err) < 0 ||
-	    conflicts_note_beginning(application, err) < 0 || make_changes(application, err) < 0 ||
-	    conflicts_note_end(application, err) < 0 || report(application, &left, err) < 0)
+	if (conflicts_check(changes, &application->owner, err) < 0 ||
+	    conflicts_note_beginning(changes, err) < 0 || make_changes(application, err) < 0 ||
+	    conflicts_note_end(changes, err) < 0 ||
+	    application->report(changes, application->context, err) < 0)
 		return -1;
-	if (!left)
-		return store_release(changes->store, changes->id.text, &changes->dir, err);
-	forget_applied(changes);
-	return 0;
+	for_each_change(change, changes)
+		if (!change->chosen)
+			return forget_applied(changes);
+	return registry_remove(&changes->entry, err);
 }
 
-static int prepare(struct application *application, struct sbx_error *err)
+int changes_apply(struct changes *changes, char **paths, changes_reporter *report, void *context,
+		  struct sbx_error *err)
 {
-	struct changes *changes = &application->changes;
+	struct record *record = &changes->entry.record;
 
-	if (changes_open(changes, application->call->operands[0], err) < 0 ||
-	    check_alone(changes, err) < 0 || changes_seize(changes, err) < 0)
+	if (check_alone(changes, err) < 0 ||
+	    registry_seize(&changes->entry, &changes->ref, err) < 0)
 		return -1;
-	/* Read again under the lock. A sandbox that changed nothing took its directory with it. */
-	json_decref(changes->record);
-	changes->record = store_read(changes->dir, STORE_RECORD, err);
-	if (!changes->record)
-		return err->code == ENOENT ? report(application, &(size_t){ 0 }, err) : -1;
-	if (!json_object_get(changes->record, "touched"))
-		json_object_set_new(changes->record, "touched", json_object());
-	application->touched = json_object_get(changes->record, "touched");
-	return ns_run_as_owner(apply, application, err);
-}
-
-int store_apply(struct call *call)
-{
-	struct application application = { call };
-
-	if (call_parse(call, (struct usage){ .options = OPTIONS(JSON_OPTION(&application.json)) }) <
-	    0)
-		return -1;
-
-	int status = prepare(&application, &call->err);
-
-	changes_close(&application.changes);
-	return status;
+	/* A sandbox that changed nothing has removed its directory as it ended. */
+	if (!record->cow)
+		return report(changes, context, err);
+	if (!record->touched)
+		record->touched = json_object();
+	return ns_run_as_owner(apply, &(struct application){ changes, paths, report, context },
+			       err);
 }

@@ -4,13 +4,13 @@
  * the changes. The upper layer is hostile, and may still be changing: no link in either is
  * followed.
  */
-#include "tools/sbx-store/store.h"
+#include "store/changes/changes.h"
 
+#include <libgen.h>
 #include <search.h>
 #include <sys/xattr.h>
 
 #include "base/fd.h"
-#include "base/json.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "base/tree.h"
@@ -28,26 +28,27 @@ struct place {
 
 int changes_open(struct changes *changes, const char *wanted, struct sbx_error *err)
 {
-	*changes = (struct changes){ .dir = -1, .upper = -1, .host = -1 };
-	if (stored_find(wanted, &changes->id, err) < 0 ||
-	    !(changes->store = store_locate(&changes->arena, err)))
-		return -1;
+	const char *id = changes->ref.id.text;
 
-	auto_fd all = store_open(changes->store, "sandboxes");
-
-	changes->dir = openat(all, changes->id.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	changes->record = changes->dir < 0 ? NULL : store_read(changes->dir, STORE_RECORD, err);
-	if (!changes->record && changes->dir >= 0 && err->code != ENOENT)
+	*changes = (struct changes){ .entry = { .dir = -1, .rundir = -1, .lock = -1 },
+				     .upper = -1,
+				     .host = -1 };
+	if (registry_find(wanted, true, &changes->ref, err) < 0 ||
+	    registry_open(&changes->entry, &changes->ref, err) < 0)
 		return -1;
-	changes->workspace =
-		store_decode(json_object_get(changes->record, "workspace"), &changes->arena);
-	if (!changes->workspace)
+	if (!changes->entry.record.cow)
 		return fail(
 			err, SBX_ERROR_UNKNOWN,
 			"the sandbox %s has no changes; only --workspace-mode cow keeps them, until apply or discard",
-			changes->id.text);
-	snprintf(changes->temp, sizeof(changes->temp), ".sbx-apply-%s", changes->id.text);
+			id);
+	changes->workspace = arena_strdup(&changes->arena, changes->entry.record.workspace);
+	snprintf(changes->temp, sizeof(changes->temp), ".sbx-apply-%s", id);
 	return 0;
+}
+
+const char *changes_parent_of(struct changes *changes, const char *path)
+{
+	return dirname(arena_strdup(&changes->arena, path));
 }
 
 static void keep(UNUSED void *node)
@@ -56,11 +57,10 @@ static void keep(UNUSED void *node)
 
 void changes_close(struct changes *changes)
 {
-	fd_close(&changes->dir);
+	registry_close(&changes->entry);
 	fd_close(&changes->upper);
 	fd_close(&changes->host);
 	tdestroy(changes->links, keep);
-	json_decref(changes->record);
 	arena_free(&changes->arena);
 }
 
@@ -90,15 +90,10 @@ static bool steers_git(const char *path, mode_t mode)
 
 bool changes_withhold(struct changes *changes, const struct change *change)
 {
-	const json_t *entry;
-	size_t index;
+	for_each_json(entry, changes->entry.record.withheld) {
+		auto_free char *path = store_decode(entry);
 
-	json_array_foreach(json_object_get(changes->record, "withheld"), index, entry) {
-		auto_free char *path =
-			json_is_string(entry) ? strdup(json_string_value(entry)) : NULL;
-
-		if (!path || !text_decode_percents(path, strlen(path), path) ||
-		    path_below(change->path, path))
+		if (!path || path_below(change->path, path))
 			return true;
 		/* A directory above it can change its mode, but not become a link. */
 		if (path_below(path, change->path) && !S_ISDIR(change->after.st_mode))
@@ -276,9 +271,9 @@ static int compare_dirs(struct changes *changes, const struct place *place, stru
 
 int changes_find(struct changes *changes, struct sbx_error *err)
 {
-	changes->upper = open_entry(changes->dir, STORE_CHANGES, S_IFDIR);
+	changes->upper = open_entry(changes->entry.dir, STORE_CHANGES, S_IFDIR);
 	if (changes->upper < 0)
-		return fail_errno(err, "open the changes of %s", changes->id.text);
+		return fail_errno(err, "open the changes of %s", changes->ref.id.text);
 	changes->host = path_open_direct(AT_FDCWD, changes->workspace, O_RDONLY | O_DIRECTORY);
 	if (changes->host < 0)
 		return fail_errno(err, "open the workspace %s", changes->workspace);

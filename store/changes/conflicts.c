@@ -2,7 +2,7 @@
  * A path has changed on the host if its ctime is later than the sandbox's start. Our own steps
  * change directories too, so the record lists those beforehand, and their ctimes afterwards.
  */
-#include "store/changes/apply.h"
+#include "store/changes/conflicts.h"
 
 #include "base/fd.h"
 #include "base/path.h"
@@ -19,7 +19,7 @@ static json_int_t in_ns(struct timespec time)
 
 static bool is_recent(const struct changes *changes, struct timespec time)
 {
-	return in_ns(time) >= json_integer_value(json_object_get(changes->record, "began_ns"));
+	return in_ns(time) >= changes->entry.record.began_ns;
 }
 
 static int look_at_host(const struct changes *changes, const char *path, struct stat *status)
@@ -29,14 +29,13 @@ static int look_at_host(const struct changes *changes, const char *path, struct 
 	return fd < 0 ? -1 : fstat(fd, status);
 }
 
-static bool has_changed(const struct application *application, const char *path,
-			const struct stat *status)
+static bool has_changed(const struct changes *changes, const char *path, const struct stat *status)
 {
-	const struct changes *changes = &application->changes;
 	json_auto_t *key = store_encode(path);
-	const json_t *left = S_ISDIR(status->st_mode) || !is_recent(changes, status->st_mtim)
-				     ? json_object_get(application->touched, json_string_value(key))
-				     : NULL;
+	const json_t *left =
+		S_ISDIR(status->st_mode) || !is_recent(changes, status->st_mtim)
+			? json_object_get(changes->entry.record.touched, json_string_value(key))
+			: NULL;
 
 	if (left &&
 	    (json_integer_value(left) == 0 || json_integer_value(left) == in_ns(status->st_ctim)))
@@ -47,8 +46,7 @@ static bool has_changed(const struct application *application, const char *path,
 static bool is_known_dir(const struct changes *changes, const char *path, const struct stat *status)
 {
 	json_auto_t *key = store_encode(path);
-	const json_t *inode = json_object_get(json_object_get(changes->record, "folders"),
-					      json_string_value(key));
+	const json_t *inode = json_object_get(changes->entry.record.dirs, json_string_value(key));
 
 	return inode && (ino_t)json_integer_value(inode) == status->st_ino;
 }
@@ -58,28 +56,27 @@ static bool is_known_dir(const struct changes *changes, const char *path, const 
  * move shows only in the directory's ctime and in the mtime of the one above. So does a new entry
  * in each, and unless the record knows the directory, that is taken for a move too.
  */
-static bool lies_in_moved_dir(struct application *application, const char *path)
+static bool lies_in_moved_dir(struct changes *changes, const char *path)
 {
-	struct changes *changes = &application->changes;
-	const char *parent = parent_of(changes, path);
+	const char *parent = changes_parent_of(changes, path);
 	struct stat status;
 	bool marked = false;
 
-	if (application->unmoved && !strcmp(parent, application->unmoved))
+	if (changes->unmoved && !strcmp(parent, changes->unmoved))
 		return false;
-	for (path = parent;; path = parent_of(changes, path)) {
+	for (path = parent;; path = changes_parent_of(changes, path)) {
 		bool there = look_at_host(changes, path, &status) == 0;
 
 		if (marked && there && is_recent(changes, status.st_mtim) &&
-		    has_changed(application, path, &status))
+		    has_changed(changes, path, &status))
 			return true;
 		if (!strcmp(path, "."))
 			break;
 		marked = there && S_ISDIR(status.st_mode) &&
 			 !is_known_dir(changes, path, &status) &&
-			 has_changed(application, path, &status);
+			 has_changed(changes, path, &status);
 	}
-	application->unmoved = parent;
+	changes->unmoved = parent;
 	return false;
 }
 
@@ -87,37 +84,34 @@ static bool lies_in_moved_dir(struct application *application, const char *path)
  * Words for where it lies, or NULL if there is none. Where the host has nothing, its nearest
  * directory tells whether something was removed.
  */
-static const char *find_conflict(struct application *application, const struct change *change)
+static const char *find_conflict(struct changes *changes, const struct change *change)
 {
-	struct changes *changes = &application->changes;
 	const char *path = change->path, *where = change->before.st_mode ? "" : " (its directory)";
 	struct stat status = change->before;
 
 	while (!status.st_mode)
-		if (look_at_host(changes, path = parent_of(changes, path), &status) < 0 &&
+		if (look_at_host(changes, path = changes_parent_of(changes, path), &status) < 0 &&
 		    errno != ENOENT && errno != ENOTDIR && errno != ELOOP)
 			return where;
-	if (has_changed(application, path, &status))
+	if (has_changed(changes, path, &status))
 		return where;
-	return lies_in_moved_dir(application, change->path) ? " (the directories above it)" : NULL;
+	return lies_in_moved_dir(changes, change->path) ? " (the directories above it)" : NULL;
 }
 
-int conflicts_check(struct application *application, struct sbx_error *err)
+int conflicts_check(struct changes *changes, const struct stat *top, struct sbx_error *err)
 {
-	const struct changes *changes = &application->changes;
-	const json_t *inode = json_object_get(changes->record, "inode");
+	ino_t inode = (ino_t)changes->entry.record.inode;
 	auto_buffer names = { 0 };
 	size_t count = 0;
 
-	if (inode && (ino_t)json_integer_value(inode) != application->owner.st_ino)
+	if (inode && inode != top->st_ino)
 		return fail(
 			err, ESTALE,
 			"nothing was applied, because the host has put another directory at %s; move the first one back, or merge with `sbx-ctl diff --patch`",
 			changes->workspace);
 
-	for (const struct change *change = changes->all; change < changes->all + changes->count;
-	     change++) {
-		const char *where = change->chosen ? find_conflict(application, change) : NULL;
+	for_each_change(change, changes) {
+		const char *where = change->chosen ? find_conflict(changes, change) : NULL;
 
 		if (where && count++ < MAX_NAMED)
 			buffer_printf(&names, "%s%.120s%s", names.size ? ", " : "", change->path,
@@ -132,46 +126,38 @@ int conflicts_check(struct application *application, struct sbx_error *err)
 }
 
 /* A change of the host's own must not be taken for ours later. */
-static void note_path(struct application *application, const char *path)
+static void note_path(struct changes *changes, const char *path)
 {
 	json_auto_t *encoded = store_encode(path);
 	struct stat status;
 
-	if (look_at_host(&application->changes, path, &status) < 0 ||
-	    !has_changed(application, path, &status))
-		json_object_set_new(application->touched, json_string_value(encoded),
+	if (look_at_host(changes, path, &status) < 0 || !has_changed(changes, path, &status))
+		json_object_set_new(changes->entry.record.touched, json_string_value(encoded),
 				    json_integer(0));
 }
 
-int conflicts_note_beginning(struct application *application, struct sbx_error *err)
+int conflicts_note_beginning(struct changes *changes, struct sbx_error *err)
 {
-	struct changes *changes = &application->changes;
-
-	for (const struct change *change = changes->all; change < changes->all + changes->count;
-	     change++) {
+	for_each_change(change, changes) {
 		if (change->chosen)
-			note_path(application, parent_of(changes, change->path));
+			note_path(changes, changes_parent_of(changes, change->path));
 		/* Replacing one name of a file changes the ctime of its others. */
 		if ((change->chosen && S_ISDIR(change->after.st_mode)) ||
 		    (!S_ISDIR(change->before.st_mode) && change->before.st_nlink > 1))
-			note_path(application, change->path);
+			note_path(changes, change->path);
 	}
-	return store_write(changes->dir, STORE_RECORD, changes->record, true, err);
+	return registry_save(&changes->entry, NULL, true, err);
 }
 
-int conflicts_note_end(struct application *application, struct sbx_error *err)
+int conflicts_note_end(struct changes *changes, struct sbx_error *err)
 {
-	struct changes *changes = &application->changes;
 	const char *key;
 	json_t *left;
 
-	json_object_foreach(application->touched, key, left) {
+	json_object_foreach(changes->entry.record.touched, key, left) {
 		json_auto_t *encoded = json_string(key);
-		auto_fd fd = json_integer_value(left)
-				     ? -1
-				     : path_open_direct(changes->host,
-							store_decode(encoded, &changes->arena),
-							O_PATH | O_NOFOLLOW);
+		auto_free char *path = json_integer_value(left) ? NULL : store_decode(encoded);
+		auto_fd fd = path ? path_open_direct(changes->host, path, O_PATH | O_NOFOLLOW) : -1;
 		struct stat status;
 
 		if (fd >= 0)
@@ -179,5 +165,5 @@ int conflicts_note_end(struct application *application, struct sbx_error *err)
 		if (fd >= 0 && fstat(fd, &status) == 0)
 			json_integer_set(left, in_ns(status.st_ctim));
 	}
-	return store_write(changes->dir, STORE_RECORD, changes->record, true, err);
+	return registry_save(&changes->entry, NULL, true, err);
 }

@@ -1,6 +1,6 @@
 /* Changes as a patch that `git apply` takes. libgit2 finds the hunks; the headers are written here.
  */
-#include "tools/sbx-store/store.h"
+#include "store/changes/changes.h"
 
 #include <git2.h>
 
@@ -173,7 +173,7 @@ static bool is_in_git(const char *path)
 	return false;
 }
 
-int patch_print(const struct changes *changes, struct sbx_error *err)
+int changes_print_patch(const struct changes *changes, struct sbx_error *err)
 {
 	int status = 0;
 

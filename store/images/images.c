@@ -1,130 +1,94 @@
-/* `image ls` and `image rm`. */
-#include "tools/sbx-store/store.h"
+/* Lists and removes images. */
+#include "store/images/images.h"
 
 #include <sys/file.h>
 
 #include "base/fd.h"
+#include "store/registry.h"
 
 /* Fails on a record that it cannot read: that one's layers must not look unused. */
-static json_t *read_images(const char *store, struct arena *arena, struct sbx_error *err)
+json_t *images_list(struct sbx_error *err)
 {
-	auto_fd dir = store_open(store, "images");
+	struct store store;
+
+	if (store_find(&store, true, err) < 0)
+		return NULL;
+
+	auto_fd dir = store_open(&store, STORE_IMAGES);
 	auto_dir listing = dir < 0 ? NULL : dir_open(dir, ".");
 	json_auto_t *all = json_array();
 
-	if (!listing)
-		return fail_null(fail_errno(err, "open the images in %s", store));
-	for (struct dirent *entry; (entry = dir_next(listing));) {
+	for (struct dirent *entry; listing && (entry = dir_next(listing));) {
 		json_t *record = *entry->d_name == '.' ? NULL : store_read(dir, entry->d_name, err);
 		json_auto_t *file = json_string(entry->d_name);
+		auto_free char *name = store_decode(file);
 
 		if (!record && *entry->d_name != '.' && err->code != ENOENT)
 			return NULL;
-		json_object_set_new(record, "name", json_string(store_decode(file, arena)));
+		json_object_set_new(record, "name", json_string(name));
 		json_array_append_new(all, record);
 	}
-	return errno ? fail_null(fail_errno(err, "list the images in %s", store))
+	return errno ? fail_null(fail_errno(err, "list the images in %s", store.path))
 		     : json_incref(all);
-}
-
-int image_list(struct call *call)
-{
-	CLEANUP(arena_free) struct arena arena = { 0 };
-	const char *json = NULL, *store;
-	const json_t *image;
-	size_t index;
-
-	if (call_parse(call, (struct usage){ .options = OPTIONS(JSON_OPTION(&json)) }) < 0 ||
-	    !(store = store_locate(&arena, &call->err)))
-		return -1;
-
-	json_auto_t *all = read_images(store, &arena, &call->err);
-
-	if (!all || json)
-		return all ? print_json(call, all, true) : -1;
-	printf("%-40s %-7s %s\n", "NAME", "LAYERS", "IDS");
-	json_array_foreach(all, index, image) {
-		print_safely(json_string_value(json_object_get(image, "name")), 40);
-		printf(" %-7zu %s\n", json_array_size(json_object_get(image, "layers")),
-		       json_is_true(json_object_get(image, "ranged")) ? "65536" : "1");
-	}
-	return 0;
 }
 
 static void note_layers(const json_t *image, json_t *used)
 {
-	const json_t *layer;
-	size_t index;
-
-	json_array_foreach(json_object_get(image, "layers"), index, layer)
+	for_each_json(layer, json_object_get(image, "layers"))
 		json_object_set_new(used, json_string_value(layer), json_true());
 }
 
 /* Layers are only moved under the lock, so that no start waits for their removal. */
-static int collect(const char *store, int trash, struct arena *arena, struct sbx_error *err)
+static int collect(const struct registry_entry *trash, struct sbx_error *err)
 {
-	auto_fd layers = store_open(store, "layers");
+	auto_fd layers = store_open(&trash->store, STORE_LAYERS);
 	auto_dir dir = layers < 0 || flock(layers, LOCK_EX) < 0 ? NULL : dir_open(layers, ".");
-	json_auto_t *images = dir ? read_images(store, arena, err)
-				  : fail_null(fail_errno(err, "lock the layers"));
-	json_auto_t *sandboxes = images ? store_list(err) : NULL;
+	json_auto_t *images =
+		dir ? images_list(err) : fail_null(fail_errno(err, "lock the layers"));
 	json_auto_t *used = json_object();
-	const json_t *record;
-	size_t index;
+	auto_records sandboxes = { 0 };
 
-	if (!sandboxes)
+	if (!images || registry_list_stored(&sandboxes, err) < 0)
 		return -1;
-	json_array_foreach(images, index, record)
-		note_layers(record, used);
-	json_array_foreach(sandboxes, index, record) {
-		if (json_object_get(record, "problem"))
+	for_each_json(image, images)
+		note_layers(image, used);
+	for_each_item(struct record, sandbox, &sandboxes) {
+		if (sandbox->unreadable)
 			return 0;
-		note_layers(json_object_get(record, "image"), used);
+		note_layers(sandbox->image, used);
 	}
 	for (struct dirent *entry; (entry = dir_next(dir));)
 		if (!json_object_get(used, entry->d_name) &&
-		    renameat(layers, entry->d_name, trash, entry->d_name) < 0)
+		    renameat(layers, entry->d_name, trash->dir, entry->d_name) < 0)
 			return fail_errno(err, "remove the layer %s", entry->d_name);
 	return 0;
 }
 
-int image_check_format(const char *store, const char *file, struct sbx_error *err)
+int images_check_format(const struct store *store, const char *name, struct sbx_error *err)
 {
-	auto_fd images = store_open(store, "images");
-	json_auto_t *record = store_read(images, file, err);
+	json_auto_t *record = store_read_image(store, name, err);
 
 	return !record && err->code == ENOTSUP ? -1 : 0;
 }
 
-int image_remove(struct call *call)
+int images_remove(char **names, struct sbx_error *err)
 {
-	CLEANUP(arena_free) struct arena arena = { 0 };
-	struct sbx_error *err = &call->err;
-	const char *store;
+	CLEANUP(registry_close) struct registry_entry trash;
+	char file[NAME_MAX + 1];
 
-	if (call_parse(call, (struct usage){ 0 }) < 0 || !(store = store_locate(&arena, err)))
+	if (registry_new(&trash, err) < 0 || store_find(&trash.store, true, err) < 0)
 		return -1;
-
-	auto_fd images = store_open(store, "images");
-
-	for (char **name = call->operands; *name; name++) {
-		const char *file = store_image_file(*name, &arena, err);
-
-		if (!file || image_check_format(store, file, err) < 0)
+	for (; *names; names++) {
+		if (store_name_image(*names, file, err) < 0 ||
+		    images_check_format(&trash.store, *names, err) < 0)
 			return -1;
-		if (unlinkat(images, file, 0) < 0)
-			return errno == ENOENT ? fail(err, ENOENT, "there is no image %s", *name)
-					       : fail_errno(err, "remove %s", *name);
+		if (unlink(store_path(&trash.store, STORE_IMAGES, file, NULL).path) < 0)
+			return errno == ENOENT ? fail(err, ENOENT, "there is no image %s", *names)
+					       : fail_errno(err, "remove %s", *names);
 	}
-	store_sweep(store);
+	registry_sweep(&trash.store);
 
-	const char *id =
-		arena_printf(&arena, "trash-%d-%llx", getpid(), (unsigned long long)clock_now_us());
-	auto_fd trash = store_claim(store, id, err);
-	int status = trash < 0 ? -1 : collect(store, trash, &arena, err);
+	int status = registry_create_dir(&trash, err) < 0 ? -1 : collect(&trash, err);
 
-	return trash < 0 || store_release(store, id, &trash,
-					  status < 0 ? &(struct sbx_error){ 0 } : err) < 0
-		       ? -1
-		       : status;
+	return registry_remove(&trash, status < 0 ? NO_ERROR : err) < 0 ? -1 : status;
 }

@@ -2,9 +2,8 @@
  * `image import` and `image pull`. All is unpacked in a locked directory that a sweep removes if we
  * die. Only when every layer is sound do they move into place, and the image's record comes last.
  */
-#include "tools/sbx-store/store.h"
+#include "store/images/images.h"
 
-#include <spawn.h>
 #include <sys/file.h>
 #include <sys/xattr.h>
 #include <time.h>
@@ -13,25 +12,30 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "ns/ns.h"
+#include "store/images/source.h"
+#include "store/images/unpack.h"
+#include "store/registry.h"
 
 struct import {
 	struct arena arena;
-	const char *name, *file, *path, *tag, *max, *quiet, *store;
-	char id[48];
-	int dir, layers; /* our own, and the store's */
+	struct import_request asked;
+	struct registry_entry work; /* the directory to unpack in */
+	char file[NAME_MAX + 1];    /* of the image's record */
+	int layers;
 	bool privileged, ranged;
-	uint64_t max_bytes, bytes;
+	uint64_t bytes;
 	struct source source;
 	json_t *names; /* of the layers, lowest first */
 };
 
 static int make_target(struct import *import, const char *name, struct sbx_error *err)
 {
-	int target = mkdirat(import->dir, name, 0755) < 0
+	int target = mkdirat(import->work.dir, name, 0755) < 0
 			     ? -1
-			     : openat(import->dir, name, O_RDONLY | O_CLOEXEC);
+			     : openat(import->work.dir, name, O_RDONLY | O_CLOEXEC);
 
-	return target < 0 ? fail_errno(err, "make a directory in %s", import->store) : target;
+	return target < 0 ? fail_errno(err, "make a directory in %s", import->work.store.path)
+			  : target;
 }
 
 static const char *layer_name(struct import *import, const char *digest)
@@ -44,8 +48,10 @@ static int unpack_into(struct import *import, int source, const char *name, bool
 {
 	auto_fd target = make_target(import, name, err);
 
-	*found = (struct unpacking){ source,       target,    import->ranged, import->max_bytes,
-				     import->name, has_digest };
+	*found = (struct unpacking){
+		source,    target, import->ranged, import->asked.max_bytes, import->asked.name,
+		has_digest
+	};
 	if (target < 0 || unpack(found, err) < 0)
 		return -1;
 	import->bytes += found->bytes;
@@ -57,12 +63,12 @@ static int take_layer(struct import *import, int dir, size_t index, struct sbx_e
 	const struct source_layer *layer = &import->source.layers[index];
 	const char *name = layer_name(import, layer->digest);
 	bool known = faccessat(import->layers, name, F_OK, 0) == 0 ||
-		     faccessat(import->dir, name, F_OK, 0) == 0;
+		     faccessat(import->work.dir, name, F_OK, 0) == 0;
 	struct unpacking found;
 	struct stat status;
 
 	json_array_append_new(import->names, json_string(name));
-	if (!import->quiet)
+	if (!import->asked.quiet)
 		fprintf(stderr, "layer %zu of %zu, %.12s: %s\n", index + 1, import->source.count,
 			name, known ? "already here" : "unpacking");
 	if (known)
@@ -90,7 +96,7 @@ static int open_layer(const struct import *import, size_t index)
 	const char *name = json_string_value(json_array_get(import->names, index));
 	int root = openat(import->layers, name, O_RDONLY | O_CLOEXEC);
 
-	return root >= 0 ? root : openat(import->dir, name, O_RDONLY | O_CLOEXEC);
+	return root >= 0 ? root : openat(import->work.dir, name, O_RDONLY | O_CLOEXEC);
 }
 
 /* Overlayfs pays no heed to this mark on a layer's root, so the layers below must go. */
@@ -106,7 +112,7 @@ static void heed_opaque_root(struct import *import)
 
 static int take_image(struct import *import, int dir, struct sbx_error *err)
 {
-	if (source_read(dir, import->tag, &import->source, &import->arena, err) < 0)
+	if (source_read(dir, import->asked.tag, &import->source, &import->arena, err) < 0)
 		return -1;
 
 	const char *user = json_string_value(
@@ -130,12 +136,12 @@ static int take_archive(struct import *import, int source, struct sbx_error *err
 {
 	struct unpacking found;
 
-	if (!import->quiet)
-		fprintf(stderr, "%s: unpacking\n", import->name);
+	if (!import->asked.quiet)
+		fprintf(stderr, "%s: unpacking\n", import->asked.name);
 	if (unpack_into(import, source, "archive", false, &found, err) < 0)
 		return -1;
 
-	auto_fd dir = openat(import->dir, "archive", O_RDONLY | O_CLOEXEC);
+	auto_fd dir = openat(import->work.dir, "archive", O_RDONLY | O_CLOEXEC);
 	const char *name = layer_name(import, found.digest);
 
 	if (source_is_image(dir)) {
@@ -143,7 +149,7 @@ static int take_archive(struct import *import, int source, struct sbx_error *err
 		return take_image(import, dir, err);
 	}
 	json_array_append_new(import->names, json_string(name));
-	return renameat(import->dir, "archive", import->dir, name) < 0
+	return renameat(import->work.dir, "archive", import->work.dir, name) < 0
 		       ? fail_errno(err, "name the layer")
 		       : 0;
 }
@@ -192,30 +198,28 @@ static FILE *open_in_image(const struct import *import, const char *path)
 
 static int publish(struct import *import, struct sbx_error *err)
 {
-	const json_t *config = json_object_get(import->source.config, "config"), *name;
+	const json_t *config = json_object_get(import->source.config, "config");
 	json_auto_t *record = json_pack(
-		"{ss sI sI sb sO sO? sO? sO? sO?}", "name", import->name, "imported",
+		"{ss sI sI sb sO sO? sO? sO? sO?}", "name", import->asked.name, "imported",
 		(json_int_t)time(NULL), "new_bytes", (json_int_t)import->bytes, "ranged",
 		import->ranged, "layers", import->names, "env", json_object_get(config, "Env"),
 		"folder", json_object_get(config, "WorkingDir"), "entrypoint",
 		json_object_get(config, "Entrypoint"), "command", json_object_get(config, "Cmd"));
-	auto_fd images = store_open(import->store, "images");
+	auto_fd images = store_open(&import->work.store, STORE_IMAGES);
 	auto_file users = open_in_image(import, "etc/passwd");
 	auto_file groups = open_in_image(import, "etc/group");
-	size_t index;
 
-	if (source_describe_user(&import->source, users, groups, record, &import->arena, err) < 0)
+	if (source_describe_user(&import->source, users, groups, record, err) < 0)
 		return -1;
 	/* A layer that has its name is whole, even after a power cut. */
-	if (syncfs(import->dir) < 0)
+	if (syncfs(import->work.dir) < 0)
 		return fail_errno(err, "write the layers to the disk");
-	json_array_foreach(import->names, index, name)
-		if (renameat2(import->dir, json_string_value(name), import->layers,
+	for_each_json(name, import->names)
+		if (renameat2(import->work.dir, json_string_value(name), import->layers,
 			      json_string_value(name), RENAME_NOREPLACE) < 0 &&
 		    errno != ENOENT && errno != EEXIST)
 			return fail_errno(err, "put a layer in place");
-	if (!import->ranged && !import->quiet &&
-	    !json_integer_value(json_object_get(record, "uid")))
+	if (!import->ranged && !import->asked.quiet && !json_number_in(record, "uid"))
 		fputs("This image has a single id, so chown to others, useradd and apt-get will fail in it. For those, install\n"
 		      "uidmap, give this user 65536 ids in /etc/subuid and /etc/subgid, and import it again.\n",
 		      stderr);
@@ -225,40 +229,43 @@ static int publish(struct import *import, struct sbx_error *err)
 static int take(void *context, struct sbx_error *err)
 {
 	struct import *import = context;
-	auto_fd source = strcmp(import->path, "-") ? open(import->path, O_RDONLY | O_CLOEXEC)
-						   : dup(STDIN_FILENO);
+	auto_fd source = strcmp(import->asked.path, "-")
+				 ? open(import->asked.path, O_RDONLY | O_CLOEXEC)
+				 : dup(STDIN_FILENO);
 	struct stat status;
 
 	if (source < 0 || fstat(source, &status) < 0)
-		return fail_errno(err, "open %s", import->path);
+		return fail_errno(err, "open %s", import->asked.path);
 	if ((!S_ISDIR(status.st_mode)  ? take_archive
 	     : source_is_image(source) ? take_image
 				       : take_dir)(import, source, err) < 0)
-		return fail_in(err, "cannot import %s", import->name);
+		return fail_in(err, "cannot import %s", import->asked.name);
 	return publish(import, err);
 }
 
-static int fetch(struct import *import, const char *reference, bool insecure, struct sbx_error *err)
+static int fetch(struct import *import, struct sbx_error *err)
 {
-	const char *argv[] = { "skopeo",
-			       "copy",
-			       insecure ? "--src-tls-verify=false" : "--retry-times=1",
-			       import->quiet ? "--quiet" : "--remove-signatures",
-			       "--",
-			       arena_printf(&import->arena, "%s%s",
-					    text_after(reference, "docker://") ? "" : "docker://",
-					    reference),
-			       "oci:pulled:latest",
-			       NULL };
+	const char *reference = import->asked.reference;
+	const char *argv[] = {
+		"skopeo",
+		"copy",
+		import->asked.insecure ? "--src-tls-verify=false" : "--retry-times=1",
+		import->asked.quiet ? "--quiet" : "--remove-signatures",
+		"--",
+		arena_printf(&import->arena, "%s%s",
+			     text_after(reference, "docker://") ? "" : "docker://", reference),
+		"oci:pulled:latest",
+		NULL
+	};
 	struct complaint said;
-	int status = process_run(argv, (const char *const *)environ, import->dir, &said);
+	int status = process_run(argv, (const char *const *)environ, import->work.dir, &said);
 
 	if (status < 0) {
 		error_set_errno(err, "run skopeo");
 		return fail_advise(err, "install it to pull images");
 	}
-	import->path =
-		arena_printf(&import->arena, "%s/sandboxes/%s/pulled", import->store, import->id);
+	import->asked.path =
+		arena_strdup(&import->arena, registry_path(&import->work, "pulled").path);
 	if (status == 0)
 		return 0;
 
@@ -267,77 +274,41 @@ static int fetch(struct import *import, const char *reference, bool insecure, st
 	return fail(err, EIO, "cannot pull %s: %s", reference, message ? message + 4 : said.text);
 }
 
-/* With a reference, it is fetched first. */
-static int run_import(struct import *import, const char *reference, bool insecure,
-		      struct sbx_error *err)
+static int run_import(struct import *import, struct sbx_error *err)
 {
+	struct store *store = &import->work.store;
 	struct ns_plan ids = { 0 };
 
-	if (!(import->file = store_image_file(import->name, &import->arena, err)) ||
-	    text_to_bytes(import->max, &import->max_bytes, err) < 0 || ns_probe(&ids, err) < 0 ||
-	    !(import->store = store_locate(&import->arena, err)) ||
-	    image_check_format(import->store, import->file, err) < 0)
+	if (registry_new(&import->work, err) < 0 ||
+	    store_name_image(import->asked.name, import->file, err) < 0 ||
+	    ns_probe(&ids, err) < 0 || store_find(store, true, err) < 0 ||
+	    images_check_format(store, import->asked.name, err) < 0)
 		return -1;
 	import->privileged = ids.privileged;
 	import->ranged = ns_take_range(&ids);
-	if (!import->tag)
-		import->tag = strrchr(import->file, ':') + 1;
-	snprintf(import->id, sizeof(import->id), "import-%d-%llx", getpid(),
-		 (unsigned long long)clock_now_us());
-	store_sweep(import->store);
+	if (!import->asked.tag)
+		import->asked.tag = strrchr(import->file, ':') + 1;
+	registry_sweep(store);
 
-	auto_fd layers = import->layers = store_open(import->store, "layers");
+	auto_fd layers = import->layers = store_open(store, STORE_LAYERS);
 
 	/* So that `image rm` takes no layer that we have found here already. */
 	if (layers < 0 || flock(layers, LOCK_SH) < 0)
-		return fail_errno(err, "open the layers in %s", import->store);
-	if ((import->dir = store_claim(import->store, import->id, err)) < 0)
+		return fail_errno(err, "open the layers in %s", store->path);
+	if (registry_create_dir(&import->work, err) < 0 ||
+	    (import->asked.reference && fetch(import, err) < 0))
 		return -1;
-
-	int status = reference && fetch(import, reference, insecure, err) < 0
-			     ? -1
-			     : ns_run_as_owner(take, import, err);
-
-	store_release(import->store, import->id, &import->dir, &(struct sbx_error){ 0 });
-	return status;
+	return ns_run_as_owner(take, import, err);
 }
 
-static int import_or_pull(struct call *call, bool pull)
+int images_import(struct import_request request, struct sbx_error *err)
 {
 	json_auto_t *names = json_array();
-	struct import import = { .max = "32G", .names = names };
-	const char *insecure = NULL;
-	const struct tool_option own =
-		pull ? (struct tool_option){ "insecure", 0, NULL, "accept HTTP, or any certificate",
-					     &insecure }
-		     : (struct tool_option){ "tag", 0, "TAG",
-					     "which image of the source; by default NAME's tag",
-					     &import.tag };
+	struct import import = { .asked = request, .names = names };
+	int status = run_import(&import, err);
 
-	if (call_parse(call, (struct usage){ .options = OPTIONS(
-						     own,
-						     { "max-size", 0, "SIZE",
-						       "refuse a layer that unpacks to more (32G)",
-						       &import.max },
-						     { "quiet", 'q', NULL, "show no progress",
-						       &import.quiet }) }) < 0)
-		return -1;
-	import.name = pull && call->operands[1] ? call->operands[1] : call->operands[0];
-	import.path = call->operands[1];
-
-	int status = run_import(&import, pull ? call->operands[0] : NULL, insecure, &call->err);
-
+	registry_remove(&import.work, NO_ERROR);
 	json_decref(import.source.config);
 	arena_free(&import.arena);
 	return status;
-}
-
-int image_import(struct call *call)
-{
-	return import_or_pull(call, false);
-}
-
-int image_pull(struct call *call)
-{
-	return import_or_pull(call, true);
 }

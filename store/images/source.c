@@ -1,18 +1,17 @@
 /* Reads the manifests of an OCI layout, or of a directory from `docker save`. They are hostile. */
-#include "tools/sbx-store/store.h"
+#include "store/images/source.h"
 
-#include <grp.h>
 #include <linux/openat2.h>
 #include <nettle/sha2.h>
-#include <pwd.h>
 #include <sys/syscall.h>
 #include <sys/xattr.h>
 
 #include "base/fd.h"
-#include "base/json.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "base/user.h"
 #include "ns/ns.h"
+#include "store/images/unpack.h"
 
 #ifdef __aarch64__
 #define ARCHITECTURE "arm64"
@@ -83,7 +82,7 @@ static const char *hex_of(const char *digest, struct arena *arena, struct sbx_er
 	if (!digest_is_sound(hex))
 		return fail_null(fail(err, EBADMSG, "'%.100s' is not a SHA-256 digest",
 				      digest ? digest : ""));
-	return arena_printf(arena, "%s", hex);
+	return arena_strdup(arena, hex);
 }
 
 static json_t *read_blob(int dir, const json_t *descriptor, struct arena *arena,
@@ -109,10 +108,7 @@ static const char *name_of(const json_t *entry)
 
 static bool has_tag(const json_t *entry, const char *tag)
 {
-	const json_t *name;
-	size_t index;
-
-	json_array_foreach(json_object_get(entry, "RepoTags"), index, name)
+	for_each_json(name, json_object_get(entry, "RepoTags"))
 		if (json_is_string(name) && is_tagged(json_string_value(name), tag))
 			return true;
 	return is_tagged(name_of(entry), tag);
@@ -128,10 +124,10 @@ static bool allows(const json_t *platform, const char *field, const char *ours)
  */
 static const json_t *choose(const json_t *manifests, const char *tag, struct sbx_error *err)
 {
-	const json_t *entry, *chosen = NULL, *unnamed = NULL;
-	size_t index, count = 0;
+	const json_t *chosen = NULL, *unnamed = NULL;
+	size_t count = 0;
 
-	json_array_foreach(manifests, index, entry) {
+	for_each_json(entry, manifests) {
 		const json_t *platform = json_object_get(entry, "platform");
 
 		if (!allows(platform, "architecture", ARCHITECTURE) ||
@@ -158,8 +154,6 @@ static int read_layout(int dir, const char *tag, struct source *source, struct a
 		       struct sbx_error *err)
 {
 	json_auto_t *manifest = read_json(dir, "index.json", NULL, err);
-	const json_t *layer;
-	size_t index;
 
 	for (int depth = 0;
 	     manifest && json_object_get(manifest, "manifests") && depth < MAX_INDEX_DEPTH;
@@ -172,15 +166,14 @@ static int read_layout(int dir, const char *tag, struct source *source, struct a
 	if (!manifest ||
 	    !(source->config = read_blob(dir, json_object_get(manifest, "config"), arena, err)))
 		return -1;
-	json_array_foreach(json_object_get(manifest, "layers"), index, layer) {
+	for_each_json(layer, json_object_get(manifest, "layers")) {
 		const char *hex = hex_of(json_text_in(layer, "digest", ""), arena, err);
 
 		if (!hex)
 			return -1;
-		*arena_push(arena, source->layers, source->count) = (struct source_layer){
-			arena_printf(arena, "blobs/sha256/%s", hex), hex,
-			.size = json_integer_value(json_object_get(layer, "size"))
-		};
+		*arena_push(arena, source->layers, source->count) =
+			(struct source_layer){ arena_printf(arena, "blobs/sha256/%s", hex), hex,
+					       .size = json_number_in(layer, "size") };
 	}
 	return 0;
 }
@@ -189,18 +182,16 @@ static int read_saved(int dir, const char *tag, struct source *source, struct ar
 		      struct sbx_error *err)
 {
 	json_auto_t *manifests = read_json(dir, "manifest.json", NULL, err);
-	const json_t *manifest = manifests ? choose(manifests, tag, err) : NULL, *layer;
+	const json_t *manifest = manifests ? choose(manifests, tag, err) : NULL;
 	const char *config = json_text_in(manifest, "Config", ""), *slash = strrchr(config, '/');
 	const char *named = arena_printf(arena, "%.64s", slash ? slash + 1 : config);
-	size_t index;
 
 	if (!manifest ||
 	    !(source->config = read_json(dir, config, digest_is_sound(named) ? named : NULL, err)))
 		return -1;
-	json_array_foreach(json_object_get(manifest, "Layers"), index, layer)
+	for_each_json(layer, json_object_get(manifest, "Layers"))
 		*arena_push(arena, source->layers, source->count) = (struct source_layer){
-			arena_printf(arena, "%s",
-				     json_is_string(layer) ? json_string_value(layer) : ""),
+			arena_strdup(arena, json_is_string(layer) ? json_string_value(layer) : ""),
 			.size = -1
 		};
 	return 0;
@@ -288,44 +279,25 @@ FILE *source_open_table(const int *layers, size_t count, const char *path)
 	return fd < 0 ? NULL : fdopen(fd, "r");
 }
 
-/* "USER[:GROUP]", each a name in the image's own tables, a number, or empty for the default. */
 int source_describe_user(const struct source *source, FILE *users, FILE *groups, json_t *record,
-			 struct arena *arena, struct sbx_error *err)
+			 struct sbx_error *err)
 {
 	const char *wanted = json_text_in(json_object_get(source->config, "config"), "User", "");
-	const char *colon = strchrnul(wanted, ':'), *group = *colon && colon[1] ? colon + 1 : NULL;
-	const char *name =
-		colon > wanted ? arena_copy(arena, wanted, (size_t)(colon - wanted)) : "0";
-	const struct passwd *user = NULL;
-	const struct group *named = NULL;
-	uint64_t uid = 0, gid = 0;
-	bool numeric = text_to_count(name, strlen(name), UINT32_MAX, &uid) || !strcmp(name, "root");
+	struct user user;
 
-	/* A line for NIS starts with a sign, and glibc reads it as uid 0 with no home. */
-	while (users && (user = fgetpwent(users)) &&
-	       (strspn(user->pw_name, "+-") ||
-		(numeric ? user->pw_uid != uid : strcmp(user->pw_name, name) != 0)))
-		;
-	while (group && groups && (named = fgetgrent(groups)) && strcmp(named->gr_name, group) != 0)
-		;
-	uid = user ? user->pw_uid : uid;
-	gid = named ? named->gr_gid : user ? user->pw_gid : 0;
-	if ((!user && !numeric) ||
-	    (group && !named && !text_to_count(group, strlen(group), UINT32_MAX, &gid)) ||
-	    uid >= NS_RANGE || gid >= NS_RANGE)
+	if (user_parse(wanted, users, groups, NS_RANGE - 1, &user, err) < 0)
 		return fail(
 			err, ENOENT,
 			"the image's user, %.100s, is not in its /etc/passwd or /etc/group, or has an id above 65535",
 			wanted);
-	return json_object_update_new(record, json_pack("{sI sI ss ss}", "uid", (json_int_t)uid,
-							"gid", (json_int_t)gid, "user",
-							user  ? user->pw_name
-							: uid ? name
-							      : "root",
-							"home",
-							user  ? user->pw_dir
-							: uid ? "/"
-							      : "/root")) < 0
-		       ? fail(err, EBADMSG, "the image's /etc/passwd is not UTF-8")
-		       : 0;
+
+	json_t *name = user.entry ? json_string(user.entry->pw_name)
+		       : user.uid ? json_sprintf("%u", user.uid)
+				  : json_string("root");
+	const char *home = user.entry ? user.entry->pw_dir : user.uid ? "/" : "/root";
+
+	if (json_object_update_new(record, json_pack("{si si so ss}", "uid", user.uid, "gid",
+						     user.gid, "user", name, "home", home)) < 0)
+		return fail(err, EBADMSG, "the image's /etc/passwd is not UTF-8");
+	return 0;
 }

@@ -3,7 +3,7 @@
  * has the target as its root, no network, no other process in sight, the filter, and only the
  * capabilities over files. One thread decompresses and hashes while the other writes.
  */
-#include "tools/sbx-store/store.h"
+#include "store/images/unpack.h"
 
 #include <archive.h>
 #include <archive_entry.h>
@@ -17,6 +17,8 @@
 #include <sys/xattr.h>
 
 #include "base/fd.h"
+#include "base/json.h"
+#include "base/loop.h"
 #include "base/path.h"
 #include "base/process.h"
 #include "base/text.h"

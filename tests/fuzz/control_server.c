@@ -9,7 +9,7 @@ enum {
 /* A command with an odd id ends at once, and any other when it is signalled. */
 static void play_init(struct sandbox *sandbox, int channel)
 {
-	struct exit_report report = { 0 };
+	struct init_exit report = { 0 };
 
 	for (;;) {
 		auto_message order = { 0 };
@@ -23,7 +23,7 @@ static void play_init(struct sandbox *sandbox, int channel)
 			channel_post(channel, INIT_DONE);
 		else if (order.type != INIT_FILE && (order.type != INIT_SPAWN || order.id % 2))
 			task_hear(sandbox,
-				  &(struct message){ INIT_EXITED, order.id, WITH_BODY(report) });
+				  &(struct message){ INIT_EXITED, order.id, BODY_OF(report) });
 	}
 }
 

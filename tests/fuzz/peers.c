@@ -11,7 +11,7 @@
 #include "tests/fuzz/server.h"
 
 /* NOLINTBEGIN(bugprone-suspicious-include) */
-#define GATEWAY_CHANNEL (-1) /* its refusals go nowhere */
+#define HELPER_CHANNEL (-1) /* its refusals go nowhere */
 #include "netfilter/gateway/control.c"
 
 #define plan_read_helper(plan, name, err) strdup("a driver")

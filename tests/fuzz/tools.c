@@ -102,7 +102,7 @@ static int read_run(struct call *call)
 	if (flags_read_run(call, &flags) < 0 ||
 	    flags_to_setup(&flags, call->operands[0], &setup, &call->err) < 0)
 		return -1;
-	assert(plan_egress(&setup.policy) == EGRESS_DENY &&
+	assert(policy_egress(&setup.policy) == EGRESS_DENY &&
 	       !policy_has(&setup.policy, KEY_HOST_PORTS));
 	assert(policy_copy(&setup.policy, &copy, &call->err) == 0);
 	return 0;

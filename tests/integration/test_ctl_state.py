@@ -12,7 +12,7 @@ from support.persistent import Box, listed, refused, state_folder
 from support.timing import scaled
 
 HEADER = struct.Struct("III")
-VERSION = 2
+VERSION = 3
 FAILED, DONE, HELLO = 0, VERSION << 16, (VERSION << 16) + 6
 SBX_ERROR_VERSION = 1002
 
@@ -126,7 +126,7 @@ def test_a_client_of_another_version_is_told_so(caller):
     ours, theirs = ask(box, HEADER.pack(HELLO, 0, 0), HEADER.pack(HELLO + (1 << 16), 0, 0))
     assert ours[0] == DONE and box.id.encode() in ours[1]
     assert (theirs[0], struct.unpack_from("i", theirs[1])[0]) == (FAILED, SBX_ERROR_VERSION)
-    assert b"version 2" in theirs[1] and b"version 3" in theirs[1]
+    assert all(b"version %d" % each in theirs[1] for each in (VERSION, VERSION + 1))
 
 
 def test_a_sandbox_of_another_version_is_reported(caller):
@@ -137,7 +137,7 @@ def test_a_sandbox_of_another_version_is_reported(caller):
         os.chown(path, caller.uid, caller.gid)
         listener.listen()
         listener.settimeout(scaled(10))
-        for version, status, words in ((VERSION, 0, ""), (VERSION + 1, 125, "version 3")):
+        for version, status, words in ((VERSION, 0, ""), (99, 125, "version 99")):
             client = caller.start("sbx-ctl", "pause", "a" * 12)
             with listener.accept()[0] as peer:
                 peer.recv(4096)
@@ -149,7 +149,7 @@ def test_malformed_requests_are_refused_and_harm_nothing(caller):
     box = Box(caller)
     packets = [b"x", HEADER.pack(HELLO, 0, 9), HEADER.pack(HELLO, 0, 1 << 31), bytes(9000),
                HEADER.pack(DONE, 0, 0), HEADER.pack(DONE + 999, 0, 0),
-               *(HEADER.pack(HELLO + step, 7, 3) + b"abc" for step in range(1, 6))]
+               *(HEADER.pack(HELLO + step, 0, 3) + b"abc" for step in range(1, 6))]
     assert [kind for kind, _ in ask(box, *packets)] == [FAILED] * len(packets)
     assert box.sh("echo alive").ok() == "alive"
 

@@ -260,7 +260,7 @@ static int failures_left;
 
 /* A host with no addresses. */
 #define getifaddrs(all) (*(all) = NULL, failures_left-- > 0 ? -1 : 0)
-#include "netfilter/gateway/control.c" /* NOLINT(bugprone-suspicious-include) */
+#include "netfilter/gateway/gateway.c" /* NOLINT(bugprone-suspicious-include) */
 
 Test(address, the_hosts_own_are_listed_again_after_a_failure, .timeout = 20)
 {
@@ -269,9 +269,9 @@ Test(address, the_hosts_own_are_listed_again_after_a_failure, .timeout = 20)
 	struct sbx_error err;
 
 	failures_left = 2;
-	gateway.base = open_base();
+	gateway.base = event_base_new();
 	cr_assert(address_parse("192.0.2.1", 9, &address));
-	cr_assert_eq(watch_own_addresses(&gateway, &err), 0);
+	cr_assert_eq(gateway_watch_addresses(&gateway, &err), 0);
 	cr_assert(gateway_owns(&gateway, &address));
 	while (gateway_owns(&gateway, &address))
 		event_base_loop(gateway.base, EVLOOP_ONCE);

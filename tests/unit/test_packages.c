@@ -82,16 +82,15 @@ Test(packages, a_url_gives_its_host_and_port)
 		     { "http://me:p@ss@a.test:81?b", "a.test", 81 },
 		     { "https://[2001:db8::1]:8/", "[2001:db8::1]", 8 } };
 	struct sbx_error err;
-	unsigned short port;
-	struct host host;
+	struct url url;
 
 	for (size_t i = 0; i < COUNT(rows); i++) {
-		cr_assert_eq(package_read_url(rows[i].url, &host, &port, &err), 0);
+		cr_assert_eq(package_read_url(rows[i].url, &url, &err), 0);
 
-		struct host_text name = host_format(&host);
+		struct host_text name = host_format(&url.host);
 
 		cr_expect_str_eq(name.text, rows[i].host);
-		cr_expect_eq(port, rows[i].port);
+		cr_expect_eq(url.port, rows[i].port);
 	}
 }
 

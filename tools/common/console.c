@@ -1,31 +1,35 @@
-/* What sbx-run and `sbx-ctl exec` have in common. */
+/* What sbx-run, `sbx-ctl exec` and sbx-docker have in common. */
 #include "tools/common/console.h"
 
 #include <signal.h>
 
 #include "base/fd.h"
-#include "runtime/protocol/init.h"
 
 enum {
 	STALLED_MS = 1000
 };
 
-/* The clock is ours, so the command must not run on while we are stopped. */
+struct console {
+	struct sbx_command *command;
+	struct terminal terminal;
+	struct watch signals, progress;
+	bool interrupted;
+};
+
+/* In sbx-run we also keep its timeout, so the command must not run on while we are stopped. */
 static void suspend(struct console *console)
 {
 	sigset_t stop;
 
 	sigemptyset(&stop);
 	sigaddset(&stop, SIGTSTP);
-	if (console->pause)
-		console->pause(console, true);
+	sbx_command_signal(console->command, SIGSTOP, NO_ERROR);
 	terminal_release(&console->terminal);
 	/* Not SIGSTOP: where no shell could resume us, the kernel lets this one pass. */
 	raise(SIGTSTP);
 	sigprocmask(SIG_UNBLOCK, &stop, NULL);
 	sigprocmask(SIG_BLOCK, &stop, NULL);
-	if (console->pause)
-		console->pause(console, false);
+	sbx_command_signal(console->command, SIGCONT, NO_ERROR);
 	terminal_update(&console->terminal);
 }
 
@@ -39,10 +43,10 @@ static void take_signal(struct watch *watch)
 	} else if (number == SIGWINCH || number == SIGCONT) {
 		terminal_resize(&console->terminal);
 		terminal_update(&console->terminal);
-	} else if (number && console->ended) {
+	} else if (number && !sbx_command_is_running(console->command)) {
 		console->interrupted = true;
 	} else if (number) {
-		console->forward(console, number);
+		sbx_command_signal(console->command, number, NO_ERROR);
 	}
 }
 
@@ -53,7 +57,7 @@ static bool is_ignored(int number)
 	return sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
 }
 
-int console_open(struct console *console, int loop, bool lasting, struct sbx_error *err)
+static int take_signals(struct console *console, struct sbx_error *err)
 {
 	/* Under nohup, a hang-up is to reach neither us nor the command. */
 	const int taken[] = { SIGTERM,  SIGINT,  SIGQUIT,
@@ -62,96 +66,106 @@ int console_open(struct console *console, int loop, bool lasting, struct sbx_err
 			      0 };
 	sigset_t blocked;
 
-	console->loop = loop;
-	console->signals = watch_of(loop, -1, take_signal);
-	console->terminal = terminal_none(loop);
-	streams_open(&console->streams, loop, lasting);
-	/* Each of these then comes as an error from the call that caused it. */
+	/* Each of these then comes as an error from the system call that caused it. */
 	sigemptyset(&blocked);
 	sigaddset(&blocked, SIGPIPE);
 	sigaddset(&blocked, SIGXFSZ);
 	sigaddset(&blocked, SIGTTIN);
 	sigaddset(&blocked, SIGTTOU);
-	if (loop < 0 || sigprocmask(SIG_BLOCK, &blocked, NULL) < 0 ||
+	if (sigprocmask(SIG_BLOCK, &blocked, NULL) < 0 ||
 	    signals_watch(&console->signals, taken) < 0)
 		return fail_errno(err, "set up an event loop");
 	return 0;
 }
 
-int console_request(struct console *console, uint64_t timeout_ms, const char *cwd,
-		    const char *const *argv, const char *const *env, struct message *request,
-		    struct sbx_error *err)
+/* Its descriptor is watched until it has ended and its streams are delivered, or it has failed. */
+static void advance(struct watch *progress)
 {
-	struct streams *streams = &console->streams;
-	struct command_header header = { .timeout_ms = timeout_ms };
+	struct console *console = CONTAINER_OF(progress, struct console, progress);
 
-	if (console->wish != TERMINAL_NEVER)
-		terminal_open(&console->terminal, console->wish == TERMINAL_ALWAYS,
-			      console->without_input, &header);
-	for (int fd = 0; fd < 3; fd++) {
-		if (header.streams[fd] == STREAM_TERMINAL || (fd == 0 && console->without_input))
-			continue;
-		if ((fd == 2 && streams_are_same(1, 2) ? streams_merge(streams, err)
-						       : streams_connect(streams, fd, fd, err)) < 0)
+	if (sbx_command_step(console->command, NO_ERROR) != 0)
+		watch_set(progress, 0);
+	if (!sbx_command_is_running(console->command))
+		terminal_finish(&console->terminal);
+}
+
+static int await_end(struct console *console, struct sbx_result **result, struct sbx_error *err)
+{
+	console->progress.fd = sbx_command_fd(console->command);
+	if (watch_set(&console->progress, EPOLLIN) < 0)
+		return fail_errno(err, "watch the command");
+	if (sbx_command_terminal(console->command) >= 0)
+		terminal_attach(&console->terminal, sbx_command_terminal(console->command));
+	if (!sbx_command_is_running(console->command))
+		advance(&console->progress);
+	for (int handled = 1; handled || !*result;) {
+		if (!*result && !console->progress.events &&
+		    !(*result = sbx_command_wait(console->command, err)))
 			return -1;
-		header.streams[fd] = streams->kinds[fd];
+		if (*result && console->terminal.output.done)
+			break;
+		/* A terminal that has stalled may be why the time ran out, so do not wait for it
+		 * for ever. */
+		int wait_ms =
+			*result && sbx_result_ended(*result) == SBX_ENDED_TIMEOUT ? STALLED_MS : -1;
+
+		if ((handled = loop_step(console->signals.loop, wait_ms)) < 0)
+			return fail_errno(err, "wait for the command");
+		if (console->interrupted)
+			return fail(err, EINTR,
+				    "interrupted before all of the command's output was delivered");
+		handled |= wait_ms < 0;
 	}
-	if (command_pack(&console->request, header, cwd, argv, env, err) < 0)
-		return -1;
-	*request = (struct message){ .data = console->request.data, .size = console->request.size };
-	streams_attach(streams, request);
 	return 0;
 }
 
-void console_finish(struct console *console, const struct result *result)
+int console_run(struct sbx_request *request, struct console_options options,
+		struct sbx_result **result, struct sbx_error *err)
 {
-	console->ended = true;
-	console->timed_out = result->summary.ended == SBX_ENDED_TIMEOUT;
-	streams_finish(&console->streams);
-	terminal_finish(&console->terminal);
-}
+	auto_fd loop = loop_open();
+	struct console console = { NULL, terminal_none(loop), watch_of(loop, -1, take_signal),
+				   watch_of(loop, -1, advance) };
 
-int console_wait(struct console *console, struct sbx_error *err)
-{
-	while (!console->interrupted && !(console->ended && streams_are_done(&console->streams) &&
-					  console->terminal.output.done)) {
-		/* A reader that has stalled may well be why the time ran out. */
-		int handled = loop_step(console->loop, console->timed_out ? STALLED_MS : -1);
+	*result = NULL;
+	for (int fd = options.without_input; fd < 3; fd++)
+		sbx_request_set_stream(request, fd, fd);
+	if (options.terminal != TERMINAL_NEVER)
+		terminal_open(&console.terminal, options.terminal == TERMINAL_ALWAYS,
+			      options.without_input, request);
+	if (take_signals(&console, err) == 0)
+		console.command = options.start ? options.start(options.context, request, err)
+						: sbx_command_start(options.sandbox, request, err);
 
-		if (handled < 0)
-			return fail_errno(err, "wait for the command");
-		if (!handled && console->timed_out)
-			break;
+	int status = console.command ? await_end(&console, result, err) : -1;
+
+	if (status < 0) {
+		sbx_result_free(*result);
+		*result = sbx_command_fail(console.command, err);
 	}
-	if (console->interrupted)
-		return fail(err, EINTR,
-			    "interrupted before all of the command's output was delivered");
-	return streams_check(&console->streams, err);
+	terminal_close(&console.terminal);
+	sbx_command_free(console.command);
+	watch_close(&console.signals);
+	return status;
 }
 
-void console_close(struct console *console)
-{
-	terminal_close(&console->terminal);
-	streams_close(&console->streams);
-	watch_close(&console->signals);
-	buffer_free(&console->request);
-}
-
-int console_report(const struct result *result, int result_file, bool quiet)
+int console_report(struct sbx_result *result, int result_file, bool quiet)
 {
 	const char *program = program_invocation_short_name;
-	auto_free char *json = result_file < 0 ? NULL : result_to_json(result);
+	auto_free char *json =
+		result && result_file >= 0 ? sbx_result_json(result, NO_ERROR) : NULL;
+	auto_free char *words = result ? sbx_result_explain(result, NO_ERROR) : NULL;
+	int status = result ? sbx_result_status(result) : SBX_STATUS_REFUSED;
 	auto_buffer lines = { 0 };
-	int status = result_status(result);
 
-	if (result->error.size)
-		buffer_printf(&lines, "%s: %s\n", program, result->error.data);
-	if (!quiet)
-		result_explain(result, program, &lines);
+	/* Each line starts with "sbx: ". If there was an error, that is the first. */
+	for (char *rest = words, *line; (line = strsep(&rest, "\n")) && *line;)
+		if (!quiet || (line == words && sbx_result_error(result)))
+			buffer_printf(&lines, "%s%s\n", program, strchr(line, ':'));
 	if (result_file >= 0 && (!json || dprintf(result_file, "%s\n", json) < 0)) {
 		buffer_printf(&lines, "%s: cannot write the result: %m\n", program);
-		status = STATUS_REFUSED;
+		status = SBX_STATUS_REFUSED;
 	}
 	fd_write_all(STDERR_FILENO, lines.data, lines.size);
+	sbx_result_free(result);
 	return status;
 }

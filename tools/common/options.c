@@ -4,24 +4,24 @@
 #include <getopt.h>
 
 #include "base/text.h"
-#include "sbx.h"
 
 enum {
-	MAX_OPTIONS = KEY_COUNT + 32,
+	MAX_OPTIONS = 128,
 	FIRST_LONG = 256,
 	HELP_COLUMN = 32
 };
 
 struct parser {
 	const struct usage *usage;
-	struct tool_option rows[MAX_OPTIONS];
-	int keys[MAX_OPTIONS]; /* the policy key of each row, KEY_COUNT for --set, or -1 */
+	struct tool_option
+		rows[MAX_OPTIONS]; /* one with nowhere to put its value changes the policy */
+	const char *defaults[MAX_OPTIONS];
 	int count;
 	struct option longs[MAX_OPTIONS + 1];
 	char letters[2 * MAX_OPTIONS + 3];
 	const char *file, *profile, *help, *version;
-	struct buffer
-		changes; /* to the policy, held until its file is read: pairs of key and text */
+	struct buffer changes; /* to the policy, held until its file is read */
+	bool has_policy;
 };
 
 struct change {
@@ -29,14 +29,13 @@ struct change {
 	const char *text;
 };
 
-static void add_row(struct parser *parser, struct tool_option row, int key)
+static void add_row(struct parser *parser, struct tool_option row)
 {
 	int index = parser->count++;
 	char *end = parser->letters + strlen(parser->letters);
 	int none = parser->usage->switches_take_values ? optional_argument : no_argument;
 
 	parser->rows[index] = row;
-	parser->keys[index] = key;
 	parser->longs[index] = (struct option){ row.flag, row.form ? required_argument : none, NULL,
 						row.letter ? row.letter : FIRST_LONG + index };
 	if (row.letter) {
@@ -48,43 +47,31 @@ static void add_row(struct parser *parser, struct tool_option row, int key)
 static void add_rows(struct parser *parser)
 {
 	const struct usage *usage = parser->usage;
+	const struct tool_option files[] = {
+		{ "policy", 'p', "FILE", "a policy; by default $XDG_CONFIG_HOME/sbx/policy.yaml",
+		  &parser->file },
+		{ "profile", 'P', "NAME", "a profile of that file", &parser->profile },
+	};
+	struct sbx_key key;
 
 	stpcpy(parser->letters, usage->stops_at_operand ? "+:" : ":");
-	if (usage->policy && !usage->flags_only) {
-		add_row(parser,
-			(struct tool_option){
-				"policy", 'p', "FILE",
-				"a policy; by default $XDG_CONFIG_HOME/sbx/policy.yaml",
-				&parser->file },
-			-1);
-		add_row(parser,
-			(struct tool_option){ "profile", 'P', "NAME", "a profile of that file",
-					      &parser->profile },
-			-1);
-	}
-	for (int key = 0; usage->policy && key < KEY_COUNT; key++) {
-		const struct key_row *row = &policy_keys[key];
-
-		if (row->flag && (row->updatable || !usage->flags_only))
+	for (size_t i = 0; parser->has_policy && !usage->flags_only && i < COUNT(files); i++)
+		add_row(parser, files[i]);
+	for (size_t i = 0; parser->has_policy && sbx_policy_key(i, &key); i++)
+		if (key.flag && (key.updatable || !usage->flags_only)) {
+			parser->defaults[parser->count] = key.default_value;
 			add_row(parser,
-				(struct tool_option){ row->flag, row->letter, row->form,
-						      row->help },
-				key);
-	}
-	if (usage->policy)
-		add_row(parser,
-			(struct tool_option){ "set", 0, "KEY=VALUE",
-					      "set any key, to a YAML value" },
-			KEY_COUNT);
+				(struct tool_option){ key.flag, key.letter, key.form, key.help });
+		}
+	if (parser->has_policy)
+		add_row(parser, (struct tool_option){ "set", 0, "KEY=VALUE",
+						      "set any key, to a YAML value" });
 	for (const struct tool_option *row = usage->options; row && row->flag; row++)
-		add_row(parser, *row, -1);
+		add_row(parser, *row);
+	add_row(parser, (struct tool_option){ "help", strchr(parser->letters, 'h') ? 0 : 'h', NULL,
+					      "print this", &parser->help });
 	add_row(parser,
-		(struct tool_option){ "help", strchr(parser->letters, 'h') ? 0 : 'h', NULL,
-				      "print this", &parser->help },
-		-1);
-	add_row(parser,
-		(struct tool_option){ "version", 0, NULL, "print the version", &parser->version },
-		-1);
+		(struct tool_option){ "version", 0, NULL, "print the version", &parser->version });
 }
 
 static void print_entry(int width, const char *help, const char *fallback)
@@ -97,48 +84,66 @@ static void print_entry(int width, const char *help, const char *fallback)
 static void print_help(const struct parser *parser)
 {
 	const struct usage *usage = parser->usage;
+	struct sbx_key key;
 
 	printf("Usage: %s\n%s\n\nOptions:\n", usage->synopsis, usage->summary);
 	for (int i = 0; i < parser->count; i++) {
 		const struct tool_option *row = &parser->rows[i];
-		int key = parser->keys[i];
 		int width = row->letter ? printf("  -%c, ", row->letter) : printf("      ");
 
 		width += printf("--%s %s", row->flag, row->form ? row->form : "");
-		print_entry(width, row->help,
-			    key >= 0 && key < KEY_COUNT ? policy_keys[key].fallback : NULL);
+		print_entry(width, row->help, parser->defaults[i]);
 	}
-	if (!usage->policy)
+	if (!parser->has_policy)
 		return;
 	puts("\nKeys, for --set and policy files:");
-	for (const struct key_row *row = policy_keys; row < policy_keys + KEY_COUNT; row++) {
-		if (usage->flags_only && !row->updatable)
+	for (size_t i = 0; sbx_policy_key(i, &key); i++) {
+		if (usage->flags_only && !key.updatable)
 			continue;
-		if (row->flag)
-			printf("  %-*sas --%s\n", HELP_COLUMN - 2, row->name, row->flag);
+		if (key.flag)
+			printf("  %-*sas --%s\n", HELP_COLUMN - 2, key.name, key.flag);
 		else
-			print_entry(printf("  %s", row->name), row->help, row->fallback);
+			print_entry(printf("  %s", key.name), key.help, key.default_value);
 	}
 }
 
-static int apply_change(const struct parser *parser, const struct change *change,
+static int apply_change(struct sbx_policy *policy, const char *flag, const char *text,
 			struct sbx_error *err)
 {
-	struct policy *policy = parser->usage->policy;
-	int key = parser->keys[change->row];
+	const char *equals = strchr(text, '=');
+	char key[256];
 
-	if (key < KEY_COUNT) {
-		if (policy_add(policy, (enum key)key, change->text, NULL, err) < 0)
-			return fail_in(err, "--%s", policy_keys[key].flag);
-		return 0;
-	}
-	const char *equals = strchr(change->text, '=');
-	auto_free char *name =
-		equals ? strndup(change->text, (size_t)(equals - change->text)) : NULL;
+	snprintf(key, sizeof(key), "--%s", flag);
+	if (strcmp(flag, "set") != 0)
+		return sbx_policy_add(policy, key, text, err);
+	if (!equals)
+		return fail(err, EINVAL, "--set: '%s' is not KEY=VALUE", text);
+	snprintf(key, sizeof(key), "%.*s", (int)(equals - text), text);
+	return sbx_policy_set(policy, key, equals + 1, err) < 0 ? fail_in(err, "--set") : 0;
+}
 
-	if (!name)
-		return fail(err, EINVAL, "--set: '%s' is not KEY=VALUE", change->text);
-	return policy_set_yaml(policy, name, equals + 1, err) < 0 ? fail_in(err, "--set") : 0;
+static int finish_profile(const char *name, struct sbx_policy *policy, void *context,
+			  struct sbx_error *err)
+{
+	const struct parser *parser = context;
+	const struct usage *usage = parser->usage;
+
+	for_each_item(struct change, change, &parser->changes)
+		if (apply_change(policy, parser->rows[change->row].flag, change->text, err) < 0)
+			return -1;
+	return usage->take_profile ? usage->take_profile(name, policy, usage->context, err) : 0;
+}
+
+static int add_value(const char ***list, int argc, struct sbx_error *err)
+{
+	const char **end = *list = *list ? *list : calloc((size_t)argc + 1, sizeof(**list));
+
+	if (!end)
+		return fail_memory(err);
+	while (*end)
+		end++;
+	*end = optarg;
+	return 0;
 }
 
 /* The spellings are Go's. */
@@ -152,7 +157,8 @@ static int take_switch(const struct tool_option *row, struct sbx_error *err)
 	return 0;
 }
 
-static int take_option(struct parser *parser, int found, char **argv, struct sbx_error *err)
+static int take_option(struct parser *parser, int found, int argc, char **argv,
+		       struct sbx_error *err)
 {
 	char letter[] = { '-', (char)optopt, '\0' };
 
@@ -171,11 +177,11 @@ static int take_option(struct parser *parser, int found, char **argv, struct sbx
 
 		if (parser->longs[i].val != found)
 			continue;
-		if (parser->keys[i] >= 0)
+		if (row->values)
+			return add_value(row->values, argc, err);
+		if (!row->value)
 			buffer_add(&parser->changes, &(struct change){ i, optarg },
 				   sizeof(struct change));
-		else if (row->values)
-			strings_add(row->values, optarg);
 		else if (row->form)
 			*row->value = optarg;
 		else
@@ -205,7 +211,7 @@ static int parse(struct parser *parser, int argc, char **argv, struct sbx_error 
 	for (int found, row = -1;
 	     (found = getopt_long(argc, argv, parser->letters, parser->longs, &row)) != -1;
 	     row = -1)
-		if (take_option(parser, found, argv, err) < 0 ||
+		if (take_option(parser, found, argc, argv, err) < 0 ||
 		    (row >= 0 && check_whole(parser->rows[row].flag, argv, err) < 0))
 			return -1;
 	if (parser->help)
@@ -214,19 +220,21 @@ static int parse(struct parser *parser, int argc, char **argv, struct sbx_error 
 		printf("%s %s\n", program_invocation_short_name, sbx_version());
 	if (parser->help || parser->version)
 		exit(0);
+	if (usage->take_profile)
+		return sbx_policy_load_each(parser->file, parser->profile, finish_profile, parser,
+					    err) < 0
+			       ? -1
+			       : optind;
 	if (usage->policy && !usage->flags_only &&
-	    policy_load(usage->policy, parser->file,
-			usage->profile ? usage->profile : parser->profile, err) < 0)
+	    sbx_policy_load(usage->policy, parser->file, parser->profile, err) < 0)
 		return -1;
-	for_each_item(struct change, change, &parser->changes)
-		if (apply_change(parser, change, err) < 0)
-			return -1;
-	return optind;
+	return finish_profile(NULL, usage->policy, parser, err) < 0 ? -1 : optind;
 }
 
 int options_parse(const struct usage *usage, int argc, char **argv, struct sbx_error *err)
 {
-	struct parser parser = { .usage = usage };
+	struct parser parser = { .usage = usage,
+				 .has_policy = usage->policy || usage->take_profile };
 	int first = parse(&parser, argc, argv, err);
 
 	buffer_free(&parser.changes);

@@ -1,25 +1,37 @@
-/* Command-line options: a tool's own, and the policy's, which come from its table. */
+/* Command-line options: a tool's own, and the policy's, which come from its table of keys. */
 #pragma once
 
-#include "runtime/policy/policy.h"
+#include "base/buffer.h"
 
 struct tool_option {
 	const char *flag;
 	char letter;
 	const char *form, *help; /* no form: it takes no argument */
 	const char **value;      /* the last argument given, or "" */
-	struct buffer *values;   /* or else each of them */
+	const char ***values; /* or else each of them, in a list for the caller to free; or NULL */
 };
 
 struct usage {
 	const char *synopsis, *summary;
 	const struct tool_option *options; /* ends with a row that has no flag */
-	struct policy *policy;             /* NULL if it takes no policy options */
-	const char *profile;               /* to read in place of the one that the flags name */
-	bool flags_only;           /* the policy is only what the flags say; no file is read */
-	bool stops_at_operand;     /* what follows the first is a command's own */
+	/* With either of these, it takes policy options. The second is given each profile in turn.
+	 */
+	struct sbx_policy *policy;
+	int (*take_profile)(const char *name, struct sbx_policy *policy, void *context,
+			    struct sbx_error *err);
+	void *context;
+	bool flags_only;       /* the flags change a running sandbox's policy; no file is read */
+	bool stops_at_operand; /* what follows the first is a command's own */
 	bool switches_take_values; /* as in --rm=false */
 };
 
 /* Returns the index of the first operand. --help and --version print, and exit. */
 int options_parse(const struct usage *usage, int argc, char **argv, struct sbx_error *err);
+
+#define for_each_word(word, list) for (const char *const *word = list; (word) && *(word); (word)++)
+
+static inline void policy_handle_free(struct sbx_policy **policy)
+{
+	sbx_policy_free(*policy);
+}
+#define auto_sbx_policy CLEANUP(policy_handle_free) struct sbx_policy *

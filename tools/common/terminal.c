@@ -8,10 +8,10 @@
 #include "tools/common/terminal.h"
 
 #include <signal.h>
+#include <sys/ioctl.h>
 
 #include "base/fd.h"
 #include "base/process.h"
-#include "libsbx/streams.h"
 
 enum {
 	TICK_MS = 100,
@@ -192,46 +192,52 @@ struct terminal terminal_none(int loop)
 }
 
 void terminal_open(struct terminal *terminal, bool always, bool without_input,
-		   struct command_header *header)
+		   struct sbx_request *request)
 {
+	struct winsize size = { 0 };
+
 	for (const int *fd = (const int[]){ 1, 2, 0, -1 }; *fd >= 0; fd++) {
 		if ((*fd == 0 && without_input) || !isatty(*fd) ||
-		    (terminal->screen >= 0 && *fd && !streams_are_same(*fd, terminal->screen)))
+		    (terminal->screen >= 0 && *fd && !fd_same_file(*fd, terminal->screen)))
 			continue;
-		header->streams[*fd] = STREAM_TERMINAL;
+		sbx_request_set_stream(request, *fd, SBX_STREAM_TERMINAL);
+		terminal->reads |= *fd == 0;
 		terminal->screen = terminal->screen < 0 ? *fd : terminal->screen;
 	}
 	if (always) {
-		header->streams[1] = header->streams[2] = STREAM_TERMINAL;
+		sbx_request_set_stream(request, 1, SBX_STREAM_TERMINAL);
+		sbx_request_set_stream(request, 2, SBX_STREAM_TERMINAL);
 		terminal->screen = STDOUT_FILENO;
 	}
 	if (terminal->screen < 0)
 		return;
-	terminal->reads = header->streams[0] == STREAM_TERMINAL;
 	terminal->whole = terminal->reads && terminal->screen == STDOUT_FILENO;
-	ioctl(terminal->screen, TIOCGWINSZ, &header->size);
-	header->has_modes =
+	ioctl(terminal->screen, TIOCGWINSZ, &size);
+
+	bool has_modes =
 		tcgetattr(terminal->reads ? STDIN_FILENO : terminal->screen, &terminal->saved) == 0;
-	header->modes = terminal->saved;
+	struct termios modes = terminal->saved;
+
 	terminal->started_behind = terminal->reads && !is_in_front();
 	if (terminal->started_behind) {
-		header->modes.c_lflag |= FOLLOWED;
-		header->modes.c_iflag |= ICRNL;
+		modes.c_lflag |= FOLLOWED;
+		modes.c_iflag |= ICRNL;
 	}
 	if (!terminal->whole) {
-		header->modes.c_lflag |= EXTPROC;
-		header->modes.c_oflag &= ~(tcflag_t)OPOST;
+		modes.c_lflag |= EXTPROC;
+		modes.c_oflag &= ~(tcflag_t)OPOST;
 	}
+	sbx_request_set_terminal(request, has_modes ? &modes : NULL, &size);
 }
 
 void terminal_attach(struct terminal *terminal, int master)
 {
 	terminal->master = master;
-	relay_start(&terminal->output, terminal->loop, fcntl(master, F_DUPFD_CLOEXEC, 3),
-		    isatty(terminal->screen) ? streams_reopen_terminal(terminal->screen)
+	relay_start(&terminal->output, terminal->loop, fd_dup(master),
+		    isatty(terminal->screen) ? fd_reopen_terminal(terminal->screen)
 					     : dup(terminal->screen));
 	if (terminal->reads) {
-		terminal->keys.fd = streams_reopen_terminal(STDIN_FILENO);
+		terminal->keys.fd = fd_reopen_terminal(STDIN_FILENO);
 		terminal_update(terminal);
 	}
 }
@@ -248,7 +254,7 @@ void terminal_finish(struct terminal *terminal)
 {
 	watch_close(&terminal->keys);
 	watch_close(&terminal->tick);
-	if (!terminal->output.done)
+	if (!terminal->output.done && terminal->output.left == SIZE_MAX)
 		relay_drain(&terminal->output, MAX_BUFFERED_BYTES);
 }
 
@@ -259,6 +265,5 @@ void terminal_close(struct terminal *terminal)
 	relay_close(&terminal->output);
 	terminal_release(terminal);
 	buffer_free(&terminal->typed);
-	fd_close(&terminal->master);
 	fd_close(&terminal->guardian);
 }

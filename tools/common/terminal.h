@@ -1,8 +1,9 @@
 /* Relays between the caller's terminal and the one that a command has in the sandbox. */
 #pragma once
 
+#include <termios.h>
+
 #include "base/relay.h"
-#include "runtime/protocol/spec.h"
 
 enum terminal_wish {
 	TERMINAL_IF_ANY,
@@ -12,7 +13,7 @@ enum terminal_wish {
 
 struct terminal {
 	int loop;
-	int master;   /* -1 until the sandbox has made it */
+	int master;   /* the command's own; -1 until the sandbox has made it */
 	int screen;   /* the caller's descriptor that output goes to; -1 for no terminal */
 	bool reads;   /* standard input is the terminal */
 	bool whole;   /* and so is standard output: no pipeline shares it */
@@ -27,11 +28,12 @@ struct terminal {
 
 struct terminal terminal_none(int loop);
 
-/* Marks which streams are terminals, and describes the one that the command is to get. */
+/* Makes a terminal of each of the request's streams that is one here, with the same size and modes.
+ */
 void terminal_open(struct terminal *terminal, bool always, bool without_input,
-		   struct command_header *header);
+		   struct sbx_request *request);
 
-/* Takes the master side, and starts relaying. */
+/* Starts relaying. */
 void terminal_attach(struct terminal *terminal, int master);
 
 void terminal_resize(const struct terminal *terminal);

@@ -5,17 +5,19 @@
 
 #include "base/fd.h"
 #include "base/text.h"
-#include "runtime/protocol/init.h"
+#include "tools/common/print.h"
 
-int call_parse(struct call *call, struct usage usage)
+int call_parse_options(struct call *call, const struct tool_option *options)
 {
 	const struct verb *verb = call->verb;
+	struct usage usage = call->usage;
 	char synopsis[128];
 
 	snprintf(synopsis, sizeof(synopsis), "%s %s %s", call->program, verb->name, verb->form);
 	usage.synopsis = synopsis;
 	usage.summary = verb->summary;
-	usage.switches_take_values = call->switches_take_values;
+	usage.options = options;
+	usage.stops_at_operand = verb->stops_at_operand;
 
 	int first = options_parse(&usage, call->argc, call->argv, &call->err);
 
@@ -27,74 +29,10 @@ int call_parse(struct call *call, struct usage usage)
 	return 0;
 }
 
-int call_attach(struct call *call, struct usage usage)
+int call_find(struct call *call, const char *id)
 {
-	if (call_parse(call, usage) < 0)
-		return -1;
-	call->sandbox = connection_find(call->operands[0], &call->err);
-	return call->sandbox ? 0 : -1;
-}
-
-void print_safely(const char *text, int width)
-{
-	char safe[4 * PATH_MAX];
-
-	text_escape(safe, sizeof(safe), text, strlen(text));
-	printf("%-*s", width, safe);
-}
-
-/* stdio drops what it could not write, so a last flush that works proves nothing by itself. */
-int output_flush(struct sbx_error *err)
-{
-	if (fflush(stdout) != 0)
-		return fail_errno(err, "write to standard output");
-	return ferror(stdout) ? fail(err, EIO, "cannot write to standard output") : 0;
-}
-
-static bool is_nested(const json_t *value)
-{
-	return json_object_size(value) || json_array_size(value);
-}
-
-static void print_lines(const json_t *value, int indent)
-{
-	const char *key;
-	const json_t *item;
-	size_t index;
-
-	if (!is_nested(value)) {
-		auto_free char *text = json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(14));
-
-		print_safely(json_is_string(value) ? json_string_value(value)
-			     : text                ? text
-						   : "",
-			     0);
-		putchar('\n');
-	}
-	json_object_foreach((json_t *)value, key, item) {
-		if (key != json_object_iter_key(json_object_iter((json_t *)value)))
-			printf("%*s", indent, "");
-		print_safely(key, 0);
-		printf(":%s%*s", is_nested(item) ? "\n" : "", is_nested(item) ? indent + 2 : 1, "");
-		print_lines(item, indent + 2);
-	}
-	json_array_foreach(value, index, item) {
-		printf("%*s- ", index ? indent : 0, "");
-		print_lines(item, indent + 2);
-	}
-}
-
-int print_json(struct call *call, const json_t *value, bool as_json)
-{
-	if (!value)
-		return fail_memory(&call->err);
-	if (!as_json) {
-		print_lines(value, 0);
-		return 0;
-	}
-	json_dumpf(value, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(14) | JSON_ENSURE_ASCII);
-	putchar('\n');
-	return 0;
+	sbx_sandbox_free(call->sandbox);
+	return (call->sandbox = sbx_sandbox_find(id, &call->err)) ? 0 : -1;
 }
 
 static int print_help(const char *program, const char *summary, const struct verb *verbs)
@@ -131,7 +69,7 @@ int verbs_run(const struct verb *verbs, struct call *call)
 		int status = call->verb->handle(call);
 
 		sbx_sandbox_free(call->sandbox);
-		return status >= 0 && output_flush(&call->err) < 0 ? -1 : status;
+		return status >= 0 && print_flush(&call->err) < 0 ? -1 : status;
 	}
 	return fail(&call->err, EINVAL, "unknown verb '%.100s'; the nearest is '%s'",
 		    strchr(nearest->name, ' ') ? both : call->argv[0], nearest->name);
@@ -140,7 +78,10 @@ int verbs_run(const struct verb *verbs, struct call *call)
 int verbs_main(const char *program, const char *summary, const struct verb *verbs, int argc,
 	       char **argv)
 {
-	struct call call = { .program = program, .argc = argc - 1, .argv = argv + 1 };
+	struct call call = { .program = program,
+			     .argc = argc - 1,
+			     .argv = argv + 1,
+			     .err = { ENOMEM, "out of memory" } };
 	bool grouped = false; /* the first word is one that several verbs share */
 
 	for (const struct verb *verb = verbs; argc > 2 && verb->name; verb++)
@@ -159,5 +100,28 @@ int verbs_main(const char *program, const char *summary, const struct verb *verb
 
 	if (status < 0)
 		fprintf(stderr, "%s: %s\n", program, call.err.message);
-	return status < 0 ? STATUS_REFUSED : status;
+	return status < 0 ? SBX_STATUS_REFUSED : status;
+}
+
+char *operand_split(char *operand)
+{
+	char *colon = operand + strcspn(operand, ":/");
+
+	if (*colon != ':' || colon == operand)
+		return NULL;
+	*colon = '\0';
+	return colon[1] ? colon + 1 : ".";
+}
+
+int operand_signal(const char *name, struct sbx_error *err)
+{
+	const char *bare = strncasecmp(name, "SIG", 3) ? name : name + 3;
+	uint64_t value;
+
+	if (text_to_count(name, strlen(name), NSIG - 1, &value) && value)
+		return (int)value;
+	for (int number = 1; number < NSIG; number++)
+		if (sigabbrev_np(number) && !strcasecmp(sigabbrev_np(number), bare))
+			return number;
+	return fail(err, EINVAL, "'%s' is not a signal", name);
 }

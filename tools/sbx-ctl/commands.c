@@ -1,108 +1,193 @@
-/* The verbs that run commands, and that follow detached ones. */
-
+/* The verbs that run commands, code and installs, and that follow detached commands. */
 #include "base/fd.h"
 #include "base/text.h"
-#include "runtime/plan/plan.h"
-#include "tools/common/remote.h"
-#include "tools/sbx-ctl/ctl.h"
+#include "tools/common/console.h"
+#include "tools/sbx-ctl/verbs.h"
+
+enum {
+	MAX_CODE_BYTES = 4 << 20
+};
+
+struct common {
+	const char *path, *quiet, *timeout, *json;
+	struct sbx_policy
+		*policy; /* says which symlinks on the way to `path` a sandbox could make */
+	struct sbx_request *request;
+};
+
+/* clang-format off */
+#define TIMEOUT_OPTION(common) { "timeout", 0, "TIME", "wall time; by default the policy's", &(common).timeout }
+#define RESULT_OPTIONS(common)                                                  \
+	{ "result", 0, "FILE", "write how it ended, as JSON", &(common).path }, \
+	{ "quiet", 'q', NULL, "do not explain limits and denials", &(common).quiet }
+/* clang-format on */
+
+static void common_free(struct common *common)
+{
+	sbx_policy_free(common->policy);
+	sbx_request_free(common->request);
+}
 
 /* Tried now, so that a bad path stops the command from running. */
-int call_prepare_report(struct call *call, struct destination *to)
+static int check_result_file(struct call *call, struct common *common)
 {
-	if (!to->path)
+	if (!common->path)
 		return 0;
-	if (!(to->policy = sbx_sandbox_policy(call->sandbox, &call->err)))
+	common->policy = sbx_sandbox_policy(call->sandbox, &call->err);
+
+	auto_fd file = common->policy
+			       ? sbx_policy_open_output(common->policy, common->path, &call->err)
+			       : -1;
+
+	return MIN(file, 0);
+}
+
+/* Takes the request, which is NULL after an error. --timeout reads as the policy's flag does. */
+static int prepare(struct call *call, struct common *common, struct sbx_request *request)
+{
+	auto_sbx_policy scratch = sbx_policy_new(&call->err);
+	uint64_t ms;
+
+	if (!(common->request = request) || !scratch ||
+	    (common->timeout &&
+	     sbx_policy_add(scratch, "--timeout", common->timeout, &call->err) < 0))
 		return -1;
-
-	auto_fd file = plan_open_output(&to->policy->policy, to->path, O_TRUNC, &call->err);
-
-	return file < 0 ? -1 : 0;
+	if (common->timeout)
+		sbx_request_set_timeout(request, text_to_ms(common->timeout, &ms, NO_ERROR) < 0
+							 ? SBX_NO_TIMEOUT
+							 : ms);
+	return check_result_file(call, common);
 }
 
-/* And opened again now, since the command may have put a file of its own there. */
-int call_report(struct call *call, const struct result *result, const struct destination *to)
+/* The file is opened again, since the command may have put one of its own there. */
+static int report(struct call *call, const struct common *common, struct sbx_result *result)
 {
-	auto_fd file =
-		to->path ? plan_open_output(&to->policy->policy, to->path, O_TRUNC, &call->err)
-			 : -1;
-	int status = console_report(result, file, to->quiet);
+	auto_fd file = result && common->path
+			       ? sbx_policy_open_output(common->policy, common->path, &call->err)
+			       : -1;
+	int status = result ? console_report(result, file, common->quiet) : -1;
 
-	return to->path && file < 0 ? -1 : status;
-}
-
-static int detach(struct call *call, const struct remote_command *command)
-{
-	int64_t task = remote_detach(call->sandbox, command, -1, &call->err);
-
-	return task < 0 ? -1 : printf("%lld\n", (long long)task) < 0;
-}
-
-int call_read_timeout(struct call *call, const char *text, uint64_t *ms)
-{
-	struct sbx_error *err = &call->err;
-	auto_policy scratch = { 0 };
-
-	if (text && policy_add(&scratch, KEY_TIMEOUT, text, NULL, err) < 0)
-		return fail_in(err, "--timeout");
-	*ms = policy_number(&scratch, KEY_TIMEOUT);
-	if (text && !*ms)
-		*ms = COMMAND_NO_TIMEOUT;
-	return 0;
+	return common->path && file < 0 ? -1 : status;
 }
 
 int ctl_exec(struct call *call)
 {
-	const char *timeout = NULL, *detached = NULL;
-	CLEANUP(destination_free) struct destination to = { 0 };
-	struct remote_command command = { 0 };
-	auto_buffer variables = { 0 };
-	auto_result result = { 0 };
+	CLEANUP(common_free) struct common common = { 0 };
+	const char *cwd = NULL, *detached = NULL;
+	auto_free const char **env = NULL;
+	struct sbx_result *result;
 
-	if (call_attach(
-		    call,
-		    (struct usage){
-			    .stops_at_operand = true,
-			    .options = OPTIONS(
-				    { "timeout", 0, "TIME", "wall time; by default the policy's",
-				      &timeout },
-				    { "cwd", 0, "DIR", "where it starts; by default the workspace",
-				      &command.cwd },
-				    { "env", 'e', "NAME[=VALUE]", "a variable to set",
-				      .values = &variables },
-				    { "detach", 'd', NULL, "print a task id, and leave it running",
-				      &detached },
-				    RESULT_OPTIONS(&to.path, &to.quiet)) }) < 0 ||
-	    call_read_timeout(call, timeout, &command.timeout_ms) < 0)
+	if (call_attach(call, TIMEOUT_OPTION(common),
+			{ "cwd", 0, "DIR", "where it starts; by default the workspace", &cwd },
+			{ "env", 'e', "NAME[=VALUE]", "a variable to set", .values = &env },
+			{ "detach", 'd', NULL, "print a task id, and leave it running", &detached },
+			RESULT_OPTIONS(common)) < 0)
 		return -1;
 
-	auto_free const char **env = strings_vector(&variables);
 	char **words = call->operands + 1;
 
 	if (**words == '-' && strcmp(*words++, "--") != 0)
 		return fail(&call->err, EINVAL,
 			    "options go before the sandbox's id, and %s is after it", words[-1]);
-	if (!env)
-		return fail_memory(&call->err);
-	command.argv = (const char *const *)words;
-	command.env = env;
-	if (detached && to.path)
+	if (detached && common.path)
 		return fail(&call->err, EINVAL,
 			    "a detached command's result comes from `sbx-ctl wait --result`");
-	if (detached)
-		return detach(call, &command);
-	if (call_prepare_report(call, &to) < 0)
+	if (prepare(call, &common, sbx_request_new((const char *const *)words, &call->err)) < 0)
 		return -1;
-	if (remote_run(call->sandbox, &command, &result, &call->err) < 0)
-		result_fail(&result, &call->err);
-	return call_report(call, &result, &to);
+	sbx_request_set_cwd(common.request, cwd);
+	sbx_request_set_env(common.request, env);
+	if (detached) {
+		int64_t task = sbx_task_start(call->sandbox, common.request, &call->err);
+
+		return task < 0 ? -1 : printf("%lld\n", (long long)task) < 0;
+	}
+	console_run(common.request, (struct console_options){ .sandbox = call->sandbox }, &result,
+		    &call->err);
+	return report(call, &common, result);
 }
 
-static int64_t attach_to_task(struct call *call, struct usage usage)
+/* If this process is killed, its connection closes, which cancels the work. */
+static int perform(struct call *call, struct common *common, struct sbx_request *request)
+{
+	struct sbx_result *result = prepare(call, common, request) < 0
+					    ? NULL
+					    : sbx_sandbox_exec(call->sandbox, request, &call->err);
+	json_auto_t *whole =
+		result ? json_from_text(sbx_result_json(result, &call->err), &call->err) : NULL;
+	const json_t *value = json_object_get(whole, "value");
+	struct buffer out, errors;
+
+	if (!whole) {
+		sbx_result_free(result);
+		return -1;
+	}
+	out.data = (char *)sbx_result_output(result, 1, &out.size);
+	errors.data = (char *)sbx_result_output(result, 2, &errors.size);
+	if (common->json) {
+		json_object_set_new(whole, "stdout", json_of_output(&out));
+		json_object_set_new(whole, "stderr", json_of_output(&errors));
+		print_json(json_incref(whole), true);
+	} else {
+		fwrite(out.data, 1, out.size, stdout);
+		if (json_is_string(value) &&
+		    fwrite(json_string_value(value), 1, json_string_length(value), stdout))
+			putchar('\n');
+		fflush(stdout);
+		fd_write_all(STDERR_FILENO, errors.data, errors.size);
+	}
+	return report(call, common, result);
+}
+
+int ctl_code(struct call *call)
+{
+	CLEANUP(common_free) struct common common = { 0 };
+	const char *language = "python", *context = NULL;
+
+	if (call_attach(
+		    call,
+		    { "language", 'l', "NAME",
+		      "python, javascript, bash, or one that the policy adds (python)", &language },
+		    { "context", 0, "NAME", "a context with variables of its own", &context },
+		    TIMEOUT_OPTION(common), RESULT_OPTIONS(common), JSON_OPTION(&common.json)) < 0)
+		return -1;
+
+	const char *code =
+		call->operands[1 + (call->operands[2] && !strcmp(call->operands[1], "--"))];
+	size_t size = 0;
+	auto_free char *piped =
+		strcmp(code, "-") ? NULL : fd_read_all(STDIN_FILENO, MAX_CODE_BYTES, &size);
+
+	if (call->operands[2] && code != call->operands[2])
+		return fail(&call->err, EINVAL,
+			    "the code is one argument, and options go before the sandbox's id");
+	if (!strcmp(code, "-") && (!piped || strlen(piped) != size))
+		return piped ? fail(&call->err, EINVAL, "the code holds a NUL; save it as UTF-8")
+			     : fail_errno(&call->err, "read the code");
+	return perform(call, &common,
+		       sbx_request_new_code(language, context, piped ? piped : code, &call->err));
+}
+
+int ctl_install(struct call *call)
+{
+	CLEANUP(common_free) struct common common = { 0 };
+	const char *ecosystem = "python";
+
+	if (call_attach(call, { "ecosystem", 0, "NAME", "python or node (python)", &ecosystem },
+			{ "timeout", 0, "TIME", "wall time, up to package_install.timeout",
+			  &common.timeout },
+			RESULT_OPTIONS(common), JSON_OPTION(&common.json)) < 0)
+		return -1;
+
+	char **specs = call->operands + 1 + !strcmp(call->operands[1], "--");
+
+	return perform(call, &common,
+		       sbx_request_new_install(ecosystem, (const char *const *)specs, &call->err));
+}
+
+static int64_t read_task(struct call *call)
 {
 	uint64_t task;
 
-	if (call_attach(call, usage) < 0)
-		return -1;
 	if (!text_to_count(call->operands[1], strlen(call->operands[1]), UINT32_MAX, &task))
 		return fail(&call->err, EINVAL, "'%s' is not a task id", call->operands[1]);
 	return (int64_t)task;
@@ -110,62 +195,39 @@ static int64_t attach_to_task(struct call *call, struct usage usage)
 
 int ctl_wait(struct call *call)
 {
-	CLEANUP(destination_free) struct destination to = { 0 };
-	const char *json = NULL;
-	int64_t task = attach_to_task(
-		call, (struct usage){ .options = OPTIONS(RESULT_OPTIONS(&to.path, &to.quiet),
-							 JSON_OPTION(&json)) });
+	CLEANUP(common_free) struct common common = { 0 };
+	int64_t task = call_attach(call, RESULT_OPTIONS(common), JSON_OPTION(&common.json)) < 0
+			       ? -1
+			       : read_task(call);
 
-	to.path = json && !to.path ? "/dev/stdout" : to.path;
-	if (task < 0 || call_prepare_report(call, &to) < 0)
+	common.path = common.json && !common.path ? "/dev/stdout" : common.path;
+	if (task < 0 || check_result_file(call, &common) < 0)
 		return -1;
-
-	struct sbx_result *result = sbx_task_wait(call->sandbox, task, &call->err);
-	int status = result ? call_report(call, &result->result, &to) : -1;
-
-	sbx_result_free(result);
-	return status;
+	return report(call, &common, sbx_task_wait(call->sandbox, task, &call->err));
 }
 
 int ctl_logs(struct call *call)
 {
 	const char *follow = NULL;
-	int64_t task = attach_to_task(
-		call, (struct usage){ .options = OPTIONS({ "follow", 'f', NULL,
-							   "go on until it ends", &follow }) });
+	int64_t task =
+		call_attach(call, { "follow", 'f', NULL, "go on until it ends", &follow }) < 0
+			? -1
+			: read_task(call);
 
-	return task < 0 ? -1 : remote_print_logs(call->sandbox, task, follow, &call->err);
+	return task < 0 ? -1 : print_logs(call->sandbox, task, follow, &call->err);
 }
 
 int ctl_signal(struct call *call)
 {
 	const char *name = "TERM";
-	int64_t task = attach_to_task(
-		call,
-		(struct usage){
-			.options = OPTIONS({ "signal", 's', "SIGNAL",
-					     "a name or a number; by default TERM. KILL cancels it",
-					     &name }) });
-	int number = task < 0 ? -1
-			      : remote_find_signal(call->operands[2] ? call->operands[2] : name,
-						   &call->err);
+	int64_t task = call_attach(call, { "signal", 's', "SIGNAL",
+					   "a name or a number; by default TERM. KILL cancels it",
+					   &name }) < 0
+			       ? -1
+			       : read_task(call);
+	int number =
+		task < 0 ? -1
+			 : operand_signal(call->operands[2] ? call->operands[2] : name, &call->err);
 
 	return number < 0 ? -1 : sbx_task_signal(call->sandbox, task, number, &call->err);
-}
-
-int ctl_copy(struct call *call)
-{
-	if (call_parse(call, (struct usage){ 0 }) < 0)
-		return -1;
-
-	char *source = call->operands[0], *destination = call->operands[1];
-	const char *from = copy_split(source), *to = copy_split(destination);
-
-	if (!from == !to)
-		return fail(
-			&call->err, EINVAL,
-			"exactly one side must be ID:PATH; write ./a:b for a file with a colon");
-	if (!(call->sandbox = connection_find(from ? source : destination, &call->err)))
-		return -1;
-	return from ? copy_out(call, from, destination) : copy_in(call, source, to);
 }

@@ -1,11 +1,12 @@
 /* sbx-ctl: persistent sandboxes from the command line. A thin layer over the library. */
-#include "tools/sbx-ctl/ctl.h"
+#include "base/path.h"
+#include "tools/sbx-ctl/verbs.h"
 
 static int hand_to_store(struct call *call)
 {
 	char path[PATH_MAX];
 
-	if (client_find_helper("sbx-store", path, &call->err) < 0)
+	if (path_of_helper("sbx-store", path, &call->err) < 0)
 		return -1;
 	execv(path, call->argv - 1);
 	return fail_errno(&call->err, "run %s", path);
@@ -14,17 +15,17 @@ static int hand_to_store(struct call *call)
 /* clang-format off */
 static const struct verb verbs[] = {
 	{ "create", "[OPTIONS]", "Start a sandbox, and print its id", 0, 0, ctl_create },
-	{ "exec", "[OPTIONS] ID [--] COMMAND [ARG...]", "Run a command in it", 2, -1, ctl_exec },
+	{ "exec", "[OPTIONS] ID [--] COMMAND [ARG...]", "Run a command in it", 2, -1, ctl_exec, true },
 	{ "wait", "[OPTIONS] ID TASK", "Wait for a detached command, and exit as it did", 2, 2, ctl_wait },
 	{ "logs", "[OPTIONS] ID TASK", "Print a detached command's output", 2, 2, ctl_logs },
 	{ "signal", "[OPTIONS] ID TASK [SIGNAL]", "Signal a detached command", 2, 3, ctl_signal },
 	{ "cp", "SOURCE DESTINATION", "Copy a file or a directory; one side is ID:PATH, the other may be -", 2, 2, ctl_copy },
-	{ "code", "[OPTIONS] ID CODE", "Run code in a context that keeps its variables; - reads it", 2, 3, ctl_code },
-	{ "install", "[OPTIONS] ID SPEC...", "Install packages", 2, -1, ctl_install },
+	{ "code", "[OPTIONS] ID CODE", "Run code in a context that keeps its variables; - reads it", 2, 3, ctl_code, true },
+	{ "install", "[OPTIONS] ID SPEC...", "Install packages", 2, -1, ctl_install, true },
 	{ "ls", "[OPTIONS]", "List sandboxes", 0, 0, ctl_list },
 	{ "inspect", "[OPTIONS] ID", "Describe one", 1, 1, ctl_inspect },
 	{ "pause", "ID", "Stop all its processes", 1, 1, ctl_pause },
-	{ "resume", "ID", "Let them go on", 1, 1, ctl_resume },
+	{ "resume", "ID", "Let them go on", 1, 1, ctl_pause },
 	{ "update", "[OPTIONS] ID", "Change its rules, published ports or clocks", 1, 1, ctl_update },
 	{ "kill", "ID...", "End it, if it is not gone already", 1, -1, ctl_kill },
 	{ "diff", "", "Show the changes of a cow workspace", .handle = hand_to_store },

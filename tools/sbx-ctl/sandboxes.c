@@ -1,48 +1,37 @@
-/* The verbs that act on whole sandboxes. */
+/* The verbs that act on whole sandboxes, and on their files. */
 #include <time.h>
 
-#include "base/json.h"
 #include "base/text.h"
-#include "tools/sbx-ctl/ctl.h"
+#include "tools/sbx-ctl/verbs.h"
 
-#define NAMING_OPTIONS(name, labels)                                 \
-	OPTIONS({ "name", 0, "NAME", "a name to find it by", name }, \
-		{ "label", 0, "KEY=VALUE", "a label to list it by", .values = (labels) })
-
-int ctl_fork(struct call *call)
+/* A fork takes its policy from the sandbox that the operand names. */
+static int start(struct call *call, struct sbx_policy *policy)
 {
-	auto_buffer labels = { 0 };
+	auto_free const char **labels = NULL;
 	const char *name = NULL;
 
-	if (call_parse(call, (struct usage){ .options = NAMING_OPTIONS(&name, &labels) }) < 0)
+	call->usage.policy = policy;
+	if (call_parse(call, { "name", 0, "NAME", "a name to find it by", &name },
+		       { "label", 0, "KEY=VALUE", "a label to list it by", .values = &labels }) < 0)
 		return -1;
-
-	auto_free const char **list = strings_vector(&labels);
-
-	if (!list)
-		return fail_memory(&call->err);
-	call->sandbox = sbx_sandbox_fork(call->operands[0], name, list, SBX_DETACHED, &call->err);
+	if (name && !*name)
+		return fail(&call->err, EINVAL, "--name: the name is empty");
+	call->sandbox = policy ? sbx_sandbox_create(policy, name, labels, SBX_DETACHED, &call->err)
+			       : sbx_sandbox_fork(call->operands[0], name, labels, SBX_DETACHED,
+						  &call->err);
 	return call->sandbox ? puts(sbx_sandbox_id(call->sandbox)) < 0 : -1;
 }
 
 int ctl_create(struct call *call)
 {
-	auto_policy policy = { 0 };
-	auto_buffer labels = { 0 };
-	const char *name = NULL;
+	auto_sbx_policy policy = sbx_policy_new(&call->err);
 
-	if (call_parse(call, (struct usage){ .policy = &policy,
-					     .options = NAMING_OPTIONS(&name, &labels) }) < 0 ||
-	    (name && state_check_name(name, &call->err) < 0))
-		return -1;
+	return policy ? start(call, policy) : -1;
+}
 
-	auto_free const char **list = strings_vector(&labels);
-
-	if (!list)
-		return fail_memory(&call->err);
-	call->sandbox = sbx_sandbox_create(&(struct sbx_policy){ policy }, name, list, SBX_DETACHED,
-					   &call->err);
-	return call->sandbox ? puts(sbx_sandbox_id(call->sandbox)) < 0 : -1;
+int ctl_fork(struct call *call)
+{
+	return start(call, NULL);
 }
 
 static void print_row(const json_t *record)
@@ -62,29 +51,23 @@ static void print_row(const json_t *record)
 
 int ctl_list(struct call *call)
 {
-	auto_buffer labels = { 0 };
+	auto_free const char **labels = NULL;
 	const char *json = NULL, *quiet = NULL;
-	const json_t *record;
-	size_t index;
 
-	if (call_parse(call,
-		       (struct usage){ .options = OPTIONS(
-					       { "label", 0, "KEY[=VALUE]",
-						 "only those with this label", .values = &labels },
-					       { "quiet", 'q', NULL, "print ids alone", &quiet },
-					       JSON_OPTION(&json)) }) < 0)
+	if (call_parse(
+		    call,
+		    { "label", 0, "KEY[=VALUE]", "only those with this label", .values = &labels },
+		    { "quiet", 'q', NULL, "print ids alone", &quiet }, JSON_OPTION(&json)) < 0)
 		return -1;
 
-	auto_free const char **list = strings_vector(&labels);
-	json_auto_t *records =
-		list ? sandbox_list(list, &call->err) : fail_null(fail_memory(&call->err));
+	json_auto_t *records = json_from_text(sbx_sandbox_list(labels, &call->err), &call->err);
 
 	if (!records || json)
-		return records ? print_json(call, records, true) : -1;
+		return print_json(json_incref(records), true);
 	if (!quiet)
 		printf("%-14s%-21s%-9s%-7s%-13s%s\n", "ID", "NAME", "STATE", "AGE", "PRINCIPAL",
 		       "WORKSPACE");
-	json_array_foreach(records, index, record)
+	for_each_json(record, records)
 		if (quiet)
 			puts(json_text_in(record, "id", "-"));
 		else
@@ -96,84 +79,83 @@ int ctl_inspect(struct call *call)
 {
 	const char *json = NULL;
 
-	if (call_attach(call, (struct usage){ .options = OPTIONS(JSON_OPTION(&json)) }) < 0)
+	if (call_attach(call, JSON_OPTION(&json)) < 0)
 		return -1;
-
-	auto_free char *text = sbx_sandbox_inspect(call->sandbox, &call->err);
-	json_auto_t *facts = text ? json_loads(text, 0, NULL) : NULL;
-
-	return text ? print_json(call, facts, json) : -1;
+	return print_json(
+		json_from_text(sbx_sandbox_inspect(call->sandbox, &call->err), &call->err), json);
 }
 
+/* And `resume`. */
 int ctl_pause(struct call *call)
 {
-	return call_attach(call, (struct usage){ 0 }) < 0
-		       ? -1
-		       : sbx_sandbox_pause(call->sandbox, &call->err);
-}
-
-int ctl_resume(struct call *call)
-{
-	return call_attach(call, (struct usage){ 0 }) < 0
-		       ? -1
-		       : sbx_sandbox_resume(call->sandbox, &call->err);
-}
-
-static int revoke_rules(struct policy *policy, const struct buffer *revoked, struct sbx_error *err)
-{
-	struct buffer *rules = &policy->settings[KEY_ALLOW].texts, kept = { 0 };
-
-	for_each_string(rule, revoked)
-		if (!strings_hold(rules, rule))
-			return fail(err, ENOENT,
-				    "--revoke: the sandbox has no rule '%s'; `inspect` lists them",
-				    rule);
-	for_each_string(rule, rules)
-		if (!strings_hold(revoked, rule))
-			strings_add(&kept, rule);
-	buffer_free(rules);
-	*rules = kept;
-	return kept.failed ? fail_memory(err) : 0;
+	if (call_attach(call, NO_OPTIONS) < 0)
+		return -1;
+	return (strcmp(call->verb->name, "pause") ? sbx_sandbox_resume
+						  : sbx_sandbox_pause)(call->sandbox, &call->err);
 }
 
 /* The flags mean what they do for `create`, on top of the policy that the sandbox has now. */
-static int read_changes(struct policy *policy, void *context, struct sbx_error *err)
+static int read_changes(struct sbx_policy *policy, void *context, struct sbx_error *err)
 {
 	struct call *call = context;
-	auto_buffer revoked = { 0 };
+	auto_free const char **revoked = NULL;
 
-	if (call_parse(call, (struct usage){ .policy = policy,
-					     .flags_only = true,
-					     .options = OPTIONS(
-						     { "revoke", 0, "RULE",
-						       "remove a rule, and close its connections",
-						       .values = &revoked }) }) < 0)
+	call->usage = (struct usage){ .policy = policy, .flags_only = true };
+	if (call_parse(call, { "revoke", 0, "RULE", "remove a rule, and close its connections",
+			       .values = &revoked }) < 0)
 		return -1;
-	return call->sandbox ? revoke_rules(policy, &revoked, err) : 0;
+	for_each_word(rule, call->sandbox ? revoked : NULL)
+		if (sbx_policy_remove(policy, "network.allow", *rule, err) < 0)
+			return err->code != ENOENT
+				       ? -1
+				       : fail(err, ENOENT,
+					      "--revoke: the sandbox has no rule '%s'; `inspect` lists them",
+					      *rule);
+	return 0;
 }
 
 int ctl_update(struct call *call)
 {
-	auto_policy unused = { 0 };
+	auto_sbx_policy scratch = sbx_policy_new(&call->err);
 
 	/* Once to learn which sandbox is meant, and then again on its policy. */
-	if (read_changes(&unused, call, &call->err) < 0 ||
-	    !(call->sandbox = connection_find(call->operands[0], &call->err)))
+	if (!scratch || read_changes(scratch, call, &call->err) < 0 ||
+	    call_find(call, call->operands[0]) < 0)
 		return -1;
-	return sandbox_change(call->sandbox, read_changes, call, &call->err);
+	return sbx_sandbox_change(call->sandbox, read_changes, call, &call->err);
 }
 
+/* Goes on after a failure. */
 int ctl_kill(struct call *call)
 {
-	int status = call_parse(call, (struct usage){ 0 });
+	struct sbx_error failure = { 0 };
 
-	for (char **id = call->operands; id && *id && (status == 0 || id > call->operands); id++) {
-		struct sbx_error err;
-		struct sbx_sandbox *sandbox = connection_find(*id, &err);
+	if (call_parse(call, NO_OPTIONS) < 0)
+		return -1;
+	for (char **id = call->operands; *id; id++)
+		if (call_find(call, *id) < 0 ? call->err.code != SBX_ERROR_UNKNOWN
+					     : sbx_sandbox_kill(call->sandbox, &call->err) < 0)
+			failure = call->err;
+	return failure.code ? fail_as(&call->err, &failure) : 0;
+}
 
-		if (sandbox ? sbx_sandbox_kill(sandbox, &err) < 0 : err.code != SBX_ERROR_UNKNOWN)
-			status = fail(&call->err, err.code, "%s", err.message);
-		sbx_sandbox_free(sandbox);
-	}
-	return status;
+int ctl_copy(struct call *call)
+{
+	if (call_parse(call, NO_OPTIONS) < 0)
+		return -1;
+
+	char *source = call->operands[0], *destination = call->operands[1];
+	const char *from = operand_split(source), *to = operand_split(destination);
+
+	if (!from == !to)
+		return fail(
+			&call->err, EINVAL,
+			"exactly one side must be ID:PATH; write ./a:b for a file with a colon");
+	if (call_find(call, from ? source : destination) < 0)
+		return -1;
+	if (!strcmp(from ? destination : source, "-"))
+		return from ? sbx_file_download(call->sandbox, from, STDOUT_FILENO, &call->err)
+			    : sbx_file_upload(call->sandbox, to, STDIN_FILENO, 0, &call->err);
+	return from ? sbx_file_copy_out(call->sandbox, from, destination, &call->err)
+		    : sbx_file_copy_in(call->sandbox, source, to, &call->err);
 }

@@ -1,10 +1,8 @@
 /* The verbs that describe containers and images, in Docker's shapes. */
-#include "tools/sbx-docker/docker.h"
-
-#include <fcntl.h>
+#include "tools/sbx-docker/verbs.h"
 
 #include "base/text.h"
-#include "store/store.h"
+#include "tools/sbx-docker/flags.h"
 
 static const json_t *value_at(const json_t *value, const char *path, size_t size)
 {
@@ -48,20 +46,6 @@ static int print_template(const char *template, const json_t *object, struct sbx
 	return 0;
 }
 
-json_t *docker_find_image(const char *name, struct sbx_error *err)
-{
-	CLEANUP(arena_free) struct arena arena = { 0 };
-	const char *file = store_image_file(name, &arena, err),
-		   *store = file ? store_locate(&arena, err) : NULL;
-	json_t *record =
-		store ? store_read(AT_FDCWD, arena_printf(&arena, "%s/images/%s", store, file), err)
-		      : NULL;
-
-	if (!record && err->code == ENOENT)
-		error_set(err, ENOENT, "No such image: %s", name);
-	return record;
-}
-
 static const char *image_id(const json_t *image)
 {
 	const json_t *layers = json_object_get(image, "layers");
@@ -81,38 +65,12 @@ static json_t *describe_image(const json_t *image)
 			 json_object_get(image, "command"));
 }
 
-static json_t *describe_container(struct call *call)
+static json_t *describe_container(struct call *call, const char *id)
 {
-	auto_free char *text = sbx_sandbox_inspect(call->sandbox, &call->err);
-	json_auto_t *facts = text ? json_loads(text, 0, NULL) : NULL;
-	json_t *labels = json_object_get(facts, "labels"), *forward;
-	const char *state = json_text_in(facts, "state", ""), *id = json_text_in(facts, "id", "");
-	size_t index;
-
-	if (!facts)
-		return NULL;
-
-	json_t *ports = json_object();
-
-	json_array_foreach(json_object_get(facts, "published"), index, forward) {
-		json_auto_t *key = json_sprintf(
-			"%lld/tcp", json_integer_value(json_object_get(forward, "port")));
-
-		json_object_set_new(
-			ports, json_string_value(key),
-			json_pack("[{ss so}]", "HostIp", "127.0.0.1", "HostPort",
-				  json_sprintf("%lld", json_integer_value(json_object_get(
-							       forward, "host_port")))));
-	}
-	return json_pack("{so so s{ss sb sb sI} s{sO sO sO} s{so}}", "Id",
-			 json_sprintf("%s%s%s%s%s%.4s", id, id, id, id, id, id), "Name",
-			 json_sprintf("/%s", json_text_in(facts, "name", id)), "State", "Status",
-			 state, "Running", strcmp(state, "exited") != 0, "Paused",
-			 !strcmp(state, "paused"), "ExitCode",
-			 json_integer_value(json_object_get(facts, "status")), "Config", "Image",
-			 json_object_get(labels, LABEL_IMAGE), "WorkingDir",
-			 json_object_get(labels, LABEL_DIR), "Labels", labels, "NetworkSettings",
-			 "Ports", ports);
+	return call_find_container(call, id) < 0
+		       ? NULL
+		       : json_from_text(sbx_container_inspect(call->sandbox, &call->err),
+					&call->err);
 }
 
 int docker_inspect(struct call *call)
@@ -121,16 +79,16 @@ int docker_inspect(struct call *call)
 	json_auto_t *all = json_array();
 	int status = 0;
 
-	if (call_parse(call, (struct usage){ .options = OPTIONS({ "format", 'f', "TEMPLATE",
-								  "such as {{.State.Running}}",
-								  &template }) }) < 0)
+	if (call_parse(call,
+		       { "format", 'f', "TEMPLATE", "such as {{.State.Running}}", &template }) < 0)
 		return -1;
 	for (char **name = call->operands; *name; name++) {
-		json_auto_t *container = container_find(call, *name);
-		json_auto_t *image = container ? NULL : docker_find_image(*name, &call->err);
-		json_auto_t *facts = container ? describe_container(call)
-				     : image   ? describe_image(image)
-					       : NULL;
+		json_t *container = describe_container(call, *name);
+		json_auto_t *image =
+			container
+				? NULL
+				: json_from_text(sbx_image_inspect(*name, &call->err), &call->err);
+		json_auto_t *facts = image ? describe_image(image) : container;
 
 		if (!facts)
 			status = fprintf(stderr, "Error: No such object: %s\n", *name) != 0;
@@ -138,15 +96,14 @@ int docker_inspect(struct call *call)
 			return -1;
 		json_array_append(all, facts);
 	}
-	return !template && print_json(call, all, true) < 0 ? -1 : status;
+	return !template && print_json(json_incref(all), true) < 0 ? -1 : status;
 }
 
 int docker_port(struct call *call)
 {
-	json_auto_t *record = call_parse(call, (struct usage){ 0 }) < 0
-				      ? NULL
-				      : container_find(call, call->operands[0]);
-	json_auto_t *facts = record ? describe_container(call) : NULL;
+	json_auto_t *facts = call_parse(call, NO_OPTIONS) < 0
+				     ? NULL
+				     : describe_container(call, call->operands[0]);
 	const char *wanted = facts ? call->operands[1] : NULL, *port;
 	json_t *bindings;
 
@@ -161,34 +118,6 @@ int docker_port(struct call *call)
 	return !facts   ? -1
 	       : wanted ? fail(&call->err, ENOENT, "no public port '%s' is published", wanted)
 			: 0;
-}
-
-static bool has_names(const json_t *record, const struct buffer *filters)
-{
-	for_each_string(filter, filters)
-		if (text_after(filter, "name=") &&
-		    !strstr(json_text_in(record, "name", ""), text_after(filter, "name=")))
-			return false;
-	return true;
-}
-
-static int print_container(const json_t *record, const char *template, struct sbx_error *err)
-{
-	const char *state = json_text_in(record, "state", ""), *id = json_text_in(record, "id", "");
-	json_auto_t *status =
-		!strcmp(state, "exited")
-			? json_sprintf("Exited (%lld)",
-				       json_integer_value(json_object_get(record, "status")))
-			: json_string(strcmp(state, "paused") ? "Up" : "Up (Paused)");
-	json_auto_t *row =
-		json_pack("{ss sO ss ss sO}", "ID", id, "Image",
-			  json_object_get(json_object_get(record, "labels"), LABEL_IMAGE), "Names",
-			  json_text_in(record, "name", id), "State", state, "Status", status);
-
-	if (template)
-		return print_template(template, row, err);
-	return printf("%s   %-30s %-14s %s\n", id, json_text_in(row, "Image", ""),
-		      json_text_in(row, "Status", ""), json_text_in(row, "Names", "")) < 0;
 }
 
 /* Here alone, Docker reads \t and \n in a template, and makes columns after the word "table". */
@@ -207,40 +136,34 @@ static int read_list_template(const char *text, struct buffer *template, struct 
 int docker_list(struct call *call)
 {
 	const char *all = NULL, *quiet = NULL, *format = "";
-	auto_buffer filters = { 0 }, labels = { 0 }, template = { 0 };
-	const json_t *record;
-	size_t index;
+	auto_free const char **filters = NULL;
+	auto_buffer template = { 0 };
 
-	if (call_parse(call, (struct usage){ .options = OPTIONS(
-						     { "all", 'a', NULL, "stopped ones too", &all },
-						     { "quiet", 'q', NULL, "ids alone", &quiet },
-						     { "filter", 'f', "KEY=VALUE",
-						       "by name or label", .values = &filters },
-						     { "format", 0, "TEMPLATE",
-						       "of .ID, .Image, .Names, .State and .Status",
-						       &format }) }) < 0 ||
-	    read_list_template(format, &template, &call->err) < 0)
+	if (call_parse(call, { "all", 'a', NULL, "stopped ones too", &all },
+		       { "quiet", 'q', NULL, "ids alone", &quiet },
+		       { "filter", 'f', "KEY=VALUE", "by name or label", .values = &filters },
+		       { "format", 0, "TEMPLATE", "of .ID, .Image, .Names, .State and .Status",
+			 &format }) < 0 ||
+	    read_list_template(quiet ? "{{.ID}}" : format, &template, &call->err) < 0)
 		return -1;
-	strings_add(&labels, LABEL_IMAGE);
-	for_each_string(filter, &filters)
-		if (text_after(filter, "label="))
-			strings_add(&labels, text_after(filter, "label="));
-		else if (!text_after(filter, "name="))
-			return fail(&call->err, ENOTSUP,
-				    "sbx-docker cannot honour --filter %s: it knows name and label",
-				    filter);
+	for_each_word(filter, filters)
+		if (!text_after(*filter, "label=") && !text_after(*filter, "name="))
+			return docker_refuse(&call->err, "--filter", *filter,
+					     "it knows name and label");
 
-	auto_free const char **wanted = strings_vector(&labels);
-	json_auto_t *records = sandbox_list(wanted, &call->err);
+	json_auto_t *rows =
+		json_from_text(sbx_container_list(filters, all, &call->err), &call->err);
 
-	if (records && !quiet && !template.size)
+	if (rows && !template.size)
 		printf("%-15s%-31s%-15s%s\n", "CONTAINER ID", "IMAGE", "STATUS", "NAMES");
-	json_array_foreach(records, index, record)
-		if ((all || strcmp(json_text_in(record, "state", ""), "exited") != 0) &&
-		    has_names(record, &filters) &&
-		    print_container(record, quiet ? "{{.ID}}" : template.data, &call->err) < 0)
+	for_each_json(row, rows)
+		if (!template.size)
+			printf("%s   %-30s %-14s %s\n", json_text_in(row, "ID", ""),
+			       json_text_in(row, "Image", ""), json_text_in(row, "Status", ""),
+			       json_text_in(row, "Names", ""));
+		else if (print_template(template.data, row, &call->err) < 0)
 			return -1;
-	return records ? 0 : -1;
+	return rows ? 0 : -1;
 }
 
 static void print_image(const json_t *image, bool quiet)
@@ -256,17 +179,14 @@ static void print_image(const json_t *image, bool quiet)
 int docker_images(struct call *call)
 {
 	const char *quiet = NULL;
-	const json_t *image;
-	size_t index;
 
-	if (call_parse(call, (struct usage){ .options = OPTIONS({ "quiet", 'q', NULL, "ids alone",
-								  &quiet }) }) < 0)
+	if (call_parse(call, { "quiet", 'q', NULL, "ids alone", &quiet }) < 0)
 		return -1;
 
 	const char *wanted = call->operands[0];
-	json_auto_t *named = wanted ? docker_find_image(wanted, &call->err) : NULL;
-	auto_free char *text = named ? NULL : sbx_image_list(&call->err);
-	json_auto_t *all = text ? json_loads(text, 0, NULL) : NULL;
+	json_auto_t *named =
+		wanted ? json_from_text(sbx_image_inspect(wanted, &call->err), &call->err) : NULL;
+	json_auto_t *all = named ? NULL : json_from_text(sbx_image_list(&call->err), &call->err);
 
 	if (!named && !all)
 		return -1;
@@ -275,9 +195,9 @@ int docker_images(struct call *call)
 	if (named)
 		print_image(named, quiet);
 	/* Always there, so that no caller tries to pull it. */
-	if (wanted && !strcmp(wanted, HOST_IMAGE))
-		puts(quiet ? "000000000000" : HOST_IMAGE);
-	json_array_foreach(all, index, image)
+	if (wanted && !strcmp(wanted, SBX_HOST_IMAGE))
+		puts(quiet ? "000000000000" : SBX_HOST_IMAGE);
+	for_each_json(image, all)
 		if (!wanted || (text_after(json_text_in(image, "name", ""), wanted) &&
 				*text_after(json_text_in(image, "name", ""), wanted) == ':'))
 			print_image(image, quiet);
@@ -288,13 +208,10 @@ int docker_pull(struct call *call)
 {
 	const char *quiet = NULL, *platform = NULL;
 
-	if (call_parse(call, (struct usage){ .options = OPTIONS({ "quiet", 'q', NULL,
-								  "print its name alone", &quiet },
-								{ "platform", 0, "PLATFORM",
-								  "must be this machine's",
-								  &platform }) }) < 0 ||
+	if (call_parse(call, { "quiet", 'q', NULL, "print its name alone", &quiet },
+		       { "platform", 0, "PLATFORM", "must be this machine's", &platform }) < 0 ||
 	    docker_check_platform(platform, &call->err) < 0 ||
-	    (strcmp(call->operands[0], HOST_IMAGE) != 0 &&
+	    (strcmp(call->operands[0], SBX_HOST_IMAGE) != 0 &&
 	     sbx_image_pull(call->operands[0], &call->err) < 0))
 		return -1;
 	if (!quiet)
@@ -306,9 +223,7 @@ int docker_remove_image(struct call *call)
 {
 	const char *force = NULL;
 
-	if (call_parse(call, (struct usage){ .options = OPTIONS({ "force", 'f', NULL,
-								  "a missing one is no error",
-								  &force }) }) < 0)
+	if (call_parse(call, { "force", 'f', NULL, "a missing one is no error", &force }) < 0)
 		return -1;
 	for (char **name = call->operands; *name; name++)
 		if (sbx_image_remove(*name, &call->err) == 0)
@@ -328,9 +243,8 @@ int docker_version(struct call *call)
 		json_pack("{s{ss ss} s{ss ss}}", "Client", "Version", sbx_version(), "Os", "linux",
 			  "Server", "Version", sbx_version(), "Os", "linux");
 
-	if (call_parse(call, (struct usage){ .options = OPTIONS({ "format", 'f', "TEMPLATE",
-								  "such as {{.Server.Version}}",
-								  &template }) }) < 0)
+	if (call_parse(call,
+		       { "format", 'f', "TEMPLATE", "such as {{.Server.Version}}", &template }) < 0)
 		return -1;
 	return print_template(template, facts, &call->err);
 }

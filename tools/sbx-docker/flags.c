@@ -6,20 +6,14 @@
 
 #include <sys/utsname.h>
 
-#include "base/path.h"
 #include "base/text.h"
 
 void flags_free(struct flags *flags)
 {
-	for (struct buffer *list = &flags->env; list <= &flags->ulimits; list++)
-		buffer_free(list);
-}
-
-void setup_free(struct setup *setup)
-{
-	policy_free(&setup->policy);
-	buffer_free(&setup->sources);
-	buffer_free(&setup->ulimits);
+	for (const char ***list = &flags->env; list <= &flags->ulimits; list++)
+		free(*list);
+	buffer_free(&flags->sources);
+	buffer_free(&flags->limits);
 }
 
 /* clang-format off */
@@ -38,18 +32,18 @@ int docker_refuse(struct sbx_error *err, const char *flag, const char *value, co
 		    *value ? " " : "", value, why);
 }
 
-static int set(struct policy *policy, enum key key, const char *flag, const char *text,
-	       struct sbx_error *err)
+static int set(struct sbx_policy *policy, const char *key, const char *text, struct sbx_error *err)
 {
-	return text && policy_add(policy, key, text, NULL, err) < 0 ? fail_in(err, "%s", flag) : 0;
+	return text ? sbx_policy_add(policy, key, text, err) : 0;
 }
 
 /* HOST:CONTAINER[:OPTIONS] */
-static int add_volume(struct setup *setup, const char *text, struct sbx_error *err)
+static int add_volume(struct flags *flags, struct sbx_policy *policy, const char *text,
+		      struct sbx_error *err)
 {
 	auto_free char *copy = strdup(text);
 	char *rest = copy, *source = strsep(&rest, ":"), *target = strsep(&rest, ":");
-	enum key key = KEY_WRITE;
+	const char *key = "--write";
 
 	if (!target || (*source != '/' && *source != '.'))
 		return docker_refuse(err, "--volume", text,
@@ -57,16 +51,16 @@ static int add_volume(struct setup *setup, const char *text, struct sbx_error *e
 	for (const char *option; (option = strsep(&rest, ","));) {
 		if (!text_lists("ro rw z Z cached delegated consistent rprivate", option, " "))
 			return docker_refuse(err, "--volume", text, "its options are ro and rw");
-		key = strcmp(option, "ro") ? key : KEY_READ;
+		key = strcmp(option, "ro") ? key : "--read";
 	}
-	strings_add(&setup->sources, source);
-	return policy_add_bind(&setup->policy, key, source, target, NULL, err) < 0
+	strings_add(&flags->sources, source);
+	return sbx_policy_add_fields(policy, key, (const char *[]){ source, target, NULL }, err) < 0
 		       ? fail_in(err, "--volume")
 		       : 0;
 }
 
 /* [[IP:]HOST_PORT:]PORT[/tcp] */
-static int add_port(struct setup *setup, const char *text, struct sbx_error *err)
+static int add_port(struct sbx_policy *policy, const char *text, struct sbx_error *err)
 {
 	const char *ports = text_after(text, "127.0.0.1:") ? text_after(text, "127.0.0.1:") : text;
 	const char *slash = strchrnul(ports, '/');
@@ -80,11 +74,12 @@ static int add_port(struct setup *setup, const char *text, struct sbx_error *err
 		 : strchr(ports, ':') ? ""
 				      : "0:",
 		 (int)(slash - ports), ports);
-	return set(&setup->policy, KEY_PUBLISH, "--publish", forward, err);
+	return set(policy, "--publish", forward, err);
 }
 
 /* NAME=SOFT[:HARD] */
-static int add_ulimit(struct setup *setup, const char *text, struct sbx_error *err)
+static int add_ulimit(struct flags *flags, struct sbx_policy *policy, const char *text,
+		      struct sbx_error *err)
 {
 	static const struct {
 		const char *prefix;
@@ -95,8 +90,8 @@ static int add_ulimit(struct setup *setup, const char *text, struct sbx_error *e
 		      { "memlock=", RLIMIT_MEMLOCK } };
 
 	if (text_after(text, "nproc="))
-		return set(&setup->policy, KEY_PIDS, "--ulimit",
-			   strchr(text, ':') ? strchr(text, ':') + 1 : text + 6, err);
+		return set(policy, "--pids", strchr(text, ':') ? strchr(text, ':') + 1 : text + 6,
+			   err);
 	for (size_t i = 0; i < COUNT(known); i++) {
 		const char *numbers = text_after(text, known[i].prefix);
 		char *end = NULL;
@@ -107,7 +102,7 @@ static int add_ulimit(struct setup *setup, const char *text, struct sbx_error *e
 		limit.rlim_max = *end == ':' ? (rlim_t)strtoll(end + 1, &end, 10) : limit.rlim_cur;
 		if (*end || end == numbers)
 			return docker_refuse(err, "--ulimit", text, "write SOFT[:HARD]");
-		buffer_add(&setup->ulimits, &(struct ulimit){ text, known[i].resource, limit },
+		buffer_add(&flags->limits, &(struct ulimit){ text, known[i].resource, limit },
 			   sizeof(struct ulimit));
 		return 0;
 	}
@@ -149,7 +144,7 @@ static int check_flags(const struct flags *flags, struct sbx_error *err)
 int flags_read_run(struct call *call, struct flags *flags)
 {
 	/* clang-format off */
-	if (call_parse(call, (struct usage){ .stops_at_operand = true, .options = OPTIONS(
+	if (call_parse(call,
 		    COMMAND_OPTIONS(*flags),
 		    { "rm", 0, NULL, "remove it when it stops", &flags->remove },
 		    { "name", 0, "NAME", "a name", &flags->name },
@@ -171,7 +166,7 @@ int flags_read_run(struct call *call, struct flags *flags)
 		    { "privileged", 0, NULL, "refused", &flags->refused[0] },
 		    { "runtime", 0, "NAME", "refused", &flags->refused[1] },
 		    { "pid", 0, "MODE", "refused", &flags->refused[2] },
-		    { "cap-add", 0, "NAME", "refused", &flags->refused[3] }) }) < 0)
+		    { "cap-add", 0, "NAME", "refused", &flags->refused[3] }) < 0)
 		return -1;
 	/* clang-format on */
 	return check_flags(flags, &call->err);
@@ -179,59 +174,12 @@ int flags_read_run(struct call *call, struct flags *flags)
 
 int flags_read_exec(struct call *call, struct flags *flags)
 {
-	if (call_parse(call, (struct usage){ .stops_at_operand = true,
-					     .options = OPTIONS(COMMAND_OPTIONS(*flags)) }) < 0)
+	if (call_parse(call, COMMAND_OPTIONS(*flags)) < 0)
 		return -1;
 	if (flags->user)
 		return docker_refuse(&call->err, "exec --user", flags->user,
 				     "a container has one user, which `run --user` sets");
 	return 0;
-}
-
-static int add_each(struct setup *setup, const struct buffer *list,
-		    int (*add)(struct setup *, const char *, struct sbx_error *),
-		    struct sbx_error *err)
-{
-	for_each_string(text, list)
-		if (add(setup, text, err) < 0)
-			return -1;
-	return 0;
-}
-
-static int add_variable(struct setup *setup, const char *text, struct sbx_error *err)
-{
-	return set(&setup->policy, KEY_ENV, "--env", text, err);
-}
-
-static bool is_in_volume(const struct policy *policy, const char *dir)
-{
-	for (enum key key = KEY_READ; key <= KEY_WRITE; key++)
-		for_each_string(source, policy_list(policy, key)) {
-			source = strings_next(policy_list(policy, key), source);
-			if (*source && path_below(dir, source))
-				return true;
-		}
-	return false;
-}
-
-/* The host's system directories are read-only, so there a directory to work in is a scratch
- * workspace. */
-static int choose_root(struct policy *policy, const struct flags *flags, const char *image,
-		       struct sbx_error *err)
-{
-	bool host = !strcmp(image, HOST_IMAGE);
-	const char *dir = flags->dir;
-	bool scratch = host && (!dir || !(is_in_volume(policy, dir) || !strcmp(dir, "/") ||
-					  path_below(dir, "/usr") || path_below(dir, "/etc") ||
-					  !strcmp(dir, "/tmp")));
-
-	policy_unset(policy, KEY_IMAGE);
-	policy_unset(policy, KEY_WORKSPACE_AT);
-	if (set(policy, KEY_WORKSPACE_MODE, "", scratch ? "scratch" : "none", err) < 0 ||
-	    set(policy, KEY_WORKSPACE_AT, "--workdir", scratch ? dir : NULL, err) < 0 ||
-	    set(policy, KEY_IMAGE, "the image", host ? NULL : image, err) < 0)
-		return -1;
-	return set(policy, host ? KEY_USER : KEY_IMAGE_USER, "--user", flags->user, err);
 }
 
 /* To Docker, a limit of zero is none. */
@@ -240,29 +188,31 @@ static const char *limit_of(const char *text)
 	return text && text_lists("0 0.0", text, " ") ? "none" : text;
 }
 
-int flags_to_setup(const struct flags *flags, const char *image, struct setup *setup,
-		   struct sbx_error *err)
+int flags_to_policy(struct flags *flags, const char *image, struct sbx_policy *policy,
+		    struct sbx_error *err)
 {
-	struct policy *policy = &setup->policy;
 	bool offline = flags->network && !strcmp(flags->network, "none");
+	const char *const settings[][2] = {
+		{ "--network", offline ? "deny" : NULL },
+		{ "--memory", limit_of(flags->memory) },
+		{ "--cpus", limit_of(flags->cpus) },
+		{ "--pids",
+		  flags->pids && !strcmp(flags->pids, "-1") ? "none" : limit_of(flags->pids) },
+		{ "hostname", flags->hostname },
+		{ "read_only_root", flags->read_only ? "true" : NULL },
+		{ strcmp(image, SBX_HOST_IMAGE) ? "image_user" : "--user", flags->user },
+	};
+	int status = offline ? sbx_policy_remove(policy, "--host-port", NULL, err) : 0;
 
-	if (offline)
-		policy_unset(policy, KEY_HOST_PORTS);
-	if (set(policy, KEY_EGRESS, "--network", offline ? "deny" : NULL, err) < 0 ||
-	    set(policy, KEY_MEMORY, "--memory", limit_of(flags->memory), err) < 0 ||
-	    set(policy, KEY_CPUS, "--cpus", limit_of(flags->cpus), err) < 0 ||
-	    set(policy, KEY_PIDS, "--pids-limit",
-		flags->pids && !strcmp(flags->pids, "-1") ? "none" : limit_of(flags->pids),
-		err) < 0 ||
-	    set(policy, KEY_HOSTNAME, "--hostname", flags->hostname, err) < 0 ||
-	    set(policy, KEY_READ_ONLY_ROOT, "--read-only", flags->read_only ? "true" : NULL, err) <
-		    0 ||
-	    add_each(setup, &flags->env, add_variable, err) < 0 ||
-	    add_each(setup, &flags->volumes, add_volume, err) < 0 ||
-	    add_each(setup, &flags->ports, add_port, err) < 0 ||
-	    add_each(setup, &flags->ulimits, add_ulimit, err) < 0)
-		return -1;
-	if (setup->sources.failed || setup->ulimits.failed)
-		return fail_memory(err);
-	return choose_root(policy, flags, image, err);
+	for (size_t i = 0; i < COUNT(settings); i++)
+		status = status < 0 ? -1 : set(policy, settings[i][0], settings[i][1], err);
+	for_each_word(text, flags->env)
+		status = status < 0 ? -1 : set(policy, "--env", *text, err);
+	for_each_word(text, flags->volumes)
+		status = status < 0 ? -1 : add_volume(flags, policy, *text, err);
+	for_each_word(text, flags->ports)
+		status = status < 0 ? -1 : add_port(policy, *text, err);
+	for_each_word(text, flags->ulimits)
+		status = status < 0 ? -1 : add_ulimit(flags, policy, *text, err);
+	return flags->sources.failed || flags->limits.failed ? fail_memory(err) : status;
 }

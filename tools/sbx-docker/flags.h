@@ -3,13 +3,17 @@
 
 #include <sys/resource.h>
 
-#include "tools/sbx-docker/docker.h"
+#include "tools/common/verbs.h"
 
 struct flags {
 	const char *detach, *interactive, *tty, *dir, *user;
 	const char *remove, *name, *entrypoint, *hostname, *network, *platform, *pull, *read_only;
 	const char *memory, *cpus, *pids, *init, *refused[4];
-	struct buffer env, volumes, ports, labels, ulimits;
+	const char **env, **volumes, **ports, **labels, **ulimits;
+	/* From flags_to_policy. */
+	struct buffer sources; /* of volumes */
+	struct buffer
+		limits; /* an array of struct ulimit: for this process, and so for the sandbox */
 };
 
 struct ulimit {
@@ -18,17 +22,16 @@ struct ulimit {
 	struct rlimit limit;
 };
 
-struct setup {
-	struct policy policy;
-	struct buffer sources; /* of volumes */
-	struct buffer ulimits; /* for this process, from which the sandbox inherits them */
-};
-
 int flags_read_run(struct call *call, struct flags *flags);
 int flags_read_exec(struct call *call, struct flags *flags);
 void flags_free(struct flags *flags);
 
-/* Adds to the policy that the setup holds already. */
-int flags_to_setup(const struct flags *flags, const char *image, struct setup *setup,
-		   struct sbx_error *err);
-void setup_free(struct setup *setup);
+/* Adds to what the policy holds already. */
+int flags_to_policy(struct flags *flags, const char *image, struct sbx_policy *policy,
+		    struct sbx_error *err);
+
+/* Says why a flag cannot be honoured. Always -1. */
+int docker_refuse(struct sbx_error *err, const char *flag, const char *value, const char *why);
+
+/* The argument of --platform, which may be NULL. */
+int docker_check_platform(const char *platform, struct sbx_error *err);

@@ -1,5 +1,5 @@
-/* The verbs, and Docker's way of failing. */
-#include "tools/sbx-docker/docker.h"
+/* sbx-docker: the docker command, on libsbx's containers. It fails in Docker's way too. */
+#include "tools/sbx-docker/verbs.h"
 
 #include <signal.h>
 
@@ -8,13 +8,13 @@
 
 /* clang-format off */
 static const struct verb verbs[] = {
-	{ "run", "[OPTIONS] IMAGE [COMMAND] [ARG...]", "Run a command in a new container", 1, -1, docker_run },
-	{ "exec", "[OPTIONS] CONTAINER COMMAND [ARG...]", "Run a command in a container", 2, -1, docker_exec },
+	{ "run", "[OPTIONS] IMAGE [COMMAND] [ARG...]", "Run a command in a new container", 1, -1, docker_run, true },
+	{ "exec", "[OPTIONS] CONTAINER COMMAND [ARG...]", "Run a command in a container", 2, -1, docker_exec, true },
 	{ "stop", "[OPTIONS] CONTAINER...", "Stop containers", 1, -1, docker_stop },
 	{ "kill", "[OPTIONS] CONTAINER...", "Signal containers", 1, -1, docker_kill },
 	{ "rm", "[OPTIONS] CONTAINER...", "Remove containers", 1, -1, docker_remove },
 	{ "pause", "CONTAINER...", "Pause containers", 1, -1, docker_pause },
-	{ "unpause", "CONTAINER...", "Let them go on", 1, -1, docker_unpause },
+	{ "unpause", "CONTAINER...", "Let them go on", 1, -1, docker_pause },
 	{ "wait", "CONTAINER...", "Wait for containers to stop, and print their exit codes", 1, -1, docker_wait },
 	{ "logs", "[OPTIONS] CONTAINER", "Print a detached container's output", 1, 1, docker_logs },
 	{ "cp", "SOURCE DESTINATION", "Copy files; one side is CONTAINER:PATH", 2, 2, docker_copy },
@@ -50,7 +50,7 @@ int main(int argc, char **argv)
 	struct call call = { .program = "docker",
 			     .argc = argc - skipped,
 			     .argv = argv + skipped,
-			     .switches_take_values = true };
+			     .usage.switches_take_values = true };
 
 	if (argc == 2 && text_lists("--version -v", argv[1], " "))
 		return printf("Docker version %s, build sbx\n", sbx_version()) < 0;

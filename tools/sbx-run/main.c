@@ -2,100 +2,126 @@
 #include <signal.h>
 
 #include "base/fd.h"
-#include "runtime/supervisor/sandbox.h"
+#include "libsbx/command.h"
+#include "libsbx/policy.h"
+#include "runtime/supervisor/command.h"
 #include "tools/common/console.h"
 #include "tools/common/options.h"
 
+/* Joins the two ends of the command, which in any other tool have a socket between them. */
 struct run {
-	struct console console;
 	struct sandbox sandbox;
-	struct task task;
-	bool quiet;
+	struct waiter waiter;
+	struct sbx_command *command;
+	int loop;
+	const char *quiet;
 };
 
-static void forward_signal(struct console *console, int number)
+/* Stopping takes in the whole sandbox, and not just the command's process group. */
+static int signal_command(struct sbx_command *command, int number)
 {
-	task_signal(&CONTAINER_OF(console, struct run, console)->task, number);
+	struct run *run = command->supervisor;
+
+	if (number == SIGSTOP || number == SIGCONT)
+		sandbox_pause(&run->sandbox, number == SIGSTOP, NO_ERROR);
+	else if (number && run->waiter.work)
+		run->waiter.work->signal(run->waiter.work, number);
+	else
+		waiter_leave(&run->waiter);
+	return 0;
 }
 
-static void pause_sandbox(struct console *console, bool paused)
+static void take_terminal(struct waiter *waiter, int master)
 {
-	sandbox_pause(&CONTAINER_OF(console, struct run, console)->sandbox, paused,
-		      &(struct sbx_error){ 0 });
+	CONTAINER_OF(waiter, struct run, waiter)->command->master = master;
 }
 
-static void attach_terminal(struct task *task, int master)
+static void take_result(struct waiter *waiter, struct result *result)
 {
-	terminal_attach(&CONTAINER_OF(task, struct run, task)->console.terminal, master);
+	struct sbx_command *command = CONTAINER_OF(waiter, struct run, waiter)->command;
+	struct sbx_result *moved = malloc(sizeof(*moved));
+
+	if (!moved)
+		abort();
+	moved->result = *result;
+	*result = (struct result){ 0 };
+	client_command_finish(command, moved);
 }
 
-static void finish(struct task *task)
+static int send_spec(struct sbx_command *command, UNUSED uint32_t type, struct spec *spec,
+		     struct sbx_error *err)
 {
-	console_finish(&CONTAINER_OF(task, struct run, task)->console, &task->result);
+	struct run *run = command->supervisor;
+	struct command *started = command_start(&run->sandbox, spec, err);
+
+	if (started)
+		work_await(&started->work, &run->waiter);
+	return started ? 0 : -1;
 }
 
-static void announce_ports(const struct run *run)
+static struct sbx_command *start(void *context, const struct sbx_request *request,
+				 struct sbx_error *err)
 {
+	struct run *run = context;
+
+	if (!(run->command = client_command_new(fd_dup(run->loop), false, err)))
+		return NULL;
+	run->command->signal = signal_command;
+	run->command->supervisor = run;
+
+	int status = sandbox_start(&run->sandbox, run->loop, err);
+
 	for_each_item(struct forward, ports, &run->sandbox.total.published)
-		if (!run->quiet)
+		if (status == 0 && !run->quiet)
 			fprintf(stderr, "sbx-run: port %u is published at 127.0.0.1:%u\n",
 				ports->port, ports->host_port);
+	if (status == 0 && client_command_launch(run->command, request, send_spec, err) == 0)
+		return run->command;
+	sbx_command_free(run->command);
+	return NULL;
 }
 
-static int supervise(struct run *run, struct plan *plan, char **argv, struct sbx_error *err)
+/* NULL, with an error, if it never came to a start. */
+static struct sbx_result *run_command(struct run *run, struct policy *policy, char **argv,
+				      struct sbx_error *err)
 {
-	CLEANUP(message_close_fds) struct message request = { 0 };
+	struct sbx_request *request =
+		*argv ? sbx_request_new((const char *const *)argv, err)
+		      : fail_null(fail(err, EINVAL, "no command was given; see --help"));
+	auto_fd loop = run->loop = loop_open();
+	struct sbx_result *result = NULL;
 
-	if (sandbox_start(&run->sandbox, plan, run->console.loop, err) < 0)
-		return -1;
-	announce_ports(run);
-	if (console_request(&run->console, 0, NULL, (const char *const *)argv, NULL, &request,
-			    err) < 0 ||
-	    task_start(&run->sandbox, &run->task, &request, err) < 0)
-		return -1;
-	message_close_fds(&request);
-	return console_wait(&run->console, err);
-}
-
-static int run_command(struct run *run, struct policy *policy, char **argv, struct sbx_error *err)
-{
-	auto_plan plan = { 0 };
-	auto_fd loop = -1;
-
-	if (!*argv)
-		return fail(err, EINVAL, "no command was given; see --help");
-	if (plan_make(&plan, policy, (struct plan_purpose){ 0 }, err) < 0)
-		return -1;
-
-	int status = console_open(&run->console, loop = loop_open(), false, err);
-
-	if (status == 0) {
-		status = supervise(run, &plan, argv, err);
-		sandbox_stop(&run->sandbox, NULL);
-	}
-	console_close(&run->console);
-	return status;
+	if (!request)
+		return NULL;
+	if (sandbox_prepare(&run->sandbox, policy, (struct plan_purpose){ 0 }, NULL, false, err) ==
+	    0)
+		console_run(request, (struct console_options){ .start = start, .context = run },
+			    &result, err);
+	sandbox_stop(&run->sandbox, NULL);
+	if (run->sandbox.error.code && result && !sbx_result_error(result))
+		fprintf(stderr, "sbx-run: %s\n", run->sandbox.error.message);
+	sandbox_free(&run->sandbox);
+	sbx_request_free(request);
+	return result;
 }
 
 int main(int argc, char **argv)
 {
-	const char *result_path = NULL, *quiet = NULL;
-	auto_policy policy = { 0 };
+	struct run run = { .waiter = { NULL, take_result, take_terminal } };
+	struct sbx_policy policy = { 0 };
+	const char *result_path = NULL;
+	const struct tool_option options[] = {
+		{ "result", 0, "FILE", "write how it ended, as JSON", &result_path },
+		{ "quiet", 'q', NULL, "do not explain limits and denials", &run.quiet },
+		{ 0 },
+	};
 	const struct usage usage = {
 		"sbx-run [OPTIONS] [--] COMMAND [ARG...]",
 		"Runs a command in a sandbox. It can write the workspace and nothing else of yours,\n"
 		"and has no network but what you allow.",
-		(const struct tool_option[]){
-			{ "result", 0, "FILE", "write how it ended, as JSON", &result_path },
-			{ "quiet", 'q', NULL, "do not explain limits and denials", &quiet },
-			{ 0 },
-		},
-		&policy,
-		.stops_at_operand = true,
+		options, &policy, .stops_at_operand = true
 	};
-	struct run run = { .console = { .forward = forward_signal, .pause = pause_sandbox },
-			   .task = { .opened_terminal = attach_terminal, .ended = finish } };
-	struct sbx_error err, later;
+	struct sbx_error err;
 	auto_fd result_file = -1;
 
 	/* A caller that ignores SIGCHLD passes that on, and then no child can be waited for. */
@@ -104,18 +130,17 @@ int main(int argc, char **argv)
 	int first = fd_fill_standard() < 0 ? fail_errno(&err, "open /dev/null")
 					   : options_parse(&usage, argc, argv, &err);
 
-	if (result_path && (result_file = plan_open_output(&policy, result_path, O_TRUNC,
-							   first < 0 ? &later : &err)) < 0)
+	if (result_path && (result_file = sbx_policy_open_output(&policy, result_path,
+								 first < 0 ? NO_ERROR : &err)) < 0)
 		first = -1;
-	run.quiet = quiet;
-	if (first < 0 || run_command(&run, &policy, argv + first, &err) < 0)
-		result_fail(&run.task.result, &err);
-	if (policy_has(&policy, KEY_PRINCIPAL) && !run.task.result.principal.size)
-		buffer_printf(&run.task.result.principal, "%s",
-			      policy_text(&policy, KEY_PRINCIPAL));
 
-	int status = console_report(&run.task.result, result_file, run.quiet);
+	struct sbx_result *result =
+		first < 0 ? NULL : run_command(&run, &policy.policy, argv + first, &err);
 
-	result_free(&run.task.result);
-	return status;
+	result = result ? result : sbx_command_fail(NULL, &err);
+	if (result && policy_has(&policy.policy, KEY_PRINCIPAL) && !result->result.principal.size)
+		buffer_printf(&result->result.principal, "%s",
+			      policy_text(&policy.policy, KEY_PRINCIPAL));
+	policy_free(&policy.policy);
+	return console_report(result, result_file, run.quiet);
 }

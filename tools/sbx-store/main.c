@@ -1,7 +1,13 @@
-/* Runs a verb from the command line, or for the library from a message at descriptor 3. */
-#include "tools/sbx-store/store.h"
+/*
+ * sbx-store: the verbs that work on what is kept on disk. It is a program of its own so that
+ * libarchive and libgit2 stay off the start path. sbx-ctl runs it with arguments, and the library
+ * with a message.
+ */
+#include "tools/sbx-store/verbs.h"
 
 #include <locale.h>
+
+#include "runtime/protocol/control.h"
 
 /* clang-format off */
 static const struct verb verbs[] = {
@@ -9,7 +15,7 @@ static const struct verb verbs[] = {
 	{ "apply", "[OPTIONS] ID [PATH...]", "End the sandbox, and make its changes in the real directory", 1, -1, store_apply },
 	{ "discard", "ID...", "End the sandbox, and throw its changes away", 1, -1, store_discard },
 	{ "image import", "[OPTIONS] NAME SOURCE", "Import an OCI layout, a docker save archive, a tarball or a directory", 2, 2, image_import },
-	{ "image pull", "[OPTIONS] REFERENCE [NAME]", "Fetch an image from a registry, with skopeo", 1, 2, image_pull },
+	{ "image pull", "[OPTIONS] REFERENCE [NAME]", "Fetch an image from a registry, with skopeo", 1, 2, image_import },
 	{ "image ls", "[OPTIONS]", "List images", 0, 0, image_list },
 	{ "image rm", "NAME...", "Remove images; layers that are in use stay", 1, -1, image_remove },
 	{ 0 },
@@ -25,18 +31,17 @@ static int serve_library(void)
 		fputs("sbx-store: this is a part of sbx; use sbx-ctl\n", stderr);
 		return 1;
 	}
-	struct buffer words = message_strings(&request, 0);
-	auto_free const char **argv = strings_vector(&words);
+	auto_free const char **argv = strings_vector(&request.data);
 	int status = fail(&call.err, SBX_ERROR_VERSION,
 			  "sbx-store is from another release than this library");
 
-	call.argc = (int)strings_count(&words);
+	call.argc = (int)strings_count(&request.data);
 	call.argv = (char **)argv;
 	if (argv && request.type == REQUEST_STORE && request.fd_count &&
 	    dup2(request.fds[0], STDOUT_FILENO) >= 0)
 		status = verbs_run(verbs, &call);
 	if (status < 0)
-		channel_post(HELPER_CHANNEL, REPLY_FAILED, WITH_BODY(call.err));
+		channel_post(HELPER_CHANNEL, REPLY_FAILED, WITH_ERROR(&call.err));
 	else
 		channel_post(HELPER_CHANNEL, REPLY_DONE);
 	return 0;

@@ -23,8 +23,9 @@ def make_policy(template: str | None = None, policy_file: Text | None = None,
     try:
         call("policy_load", policy, text(policy_file), text(profile))
     except SandboxError as error:
-        if not profile or error.code != errno.ENOENT or "no profile is named" not in str(error):
+        if not profile or error.code != errno.ENOENT:
             raise
+        # If it is the file that is missing or wrong, this fails in the same way.
         call("policy_load", policy, text(policy_file), None)
         call("policy_add", policy, b"image", text(profile))
     change(policy, settings or {})

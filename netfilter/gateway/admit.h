@@ -1,0 +1,14 @@
+/* Lets connections in. */
+#pragma once
+
+#include "netfilter/gateway/gateway.h"
+
+struct listener {
+	LIST_ENTRY(listener) siblings;
+	struct gateway *gateway;
+	struct gateway_listener what;
+	struct event event;
+};
+
+/* False when none was waiting. */
+bool admit_next(struct listener *listener);

@@ -1,0 +1,7 @@
+/* The sandbox's name server. */
+#pragma once
+
+#include "netfilter/gateway/connection.h"
+
+void answer_datagram(struct gateway *gateway, int socket);
+bool answer_stream(struct connection *connection); /* false when it is to be closed */

@@ -1,0 +1,60 @@
+/* One connection, and every verdict on it. */
+#pragma once
+
+#include "netfilter/gateway/gateway.h"
+
+/* One socket of a connection, and the flow of bytes that comes from it. */
+struct side {
+	struct connection *connection;
+	struct event event;
+	int fd;
+	bool readable, writable; /* as far as we know: events come only on a change */
+	bool ended, broken;      /* its flow is all passed on; its peer reset it */
+	bool bulky;              /* its last read was large, so the next is spliced */
+	int pipe[2];             /* borrowed only while it holds bytes */
+	size_t piped;
+};
+
+enum {
+	INSIDE,
+	OUTSIDE
+};
+
+struct connection {
+	LIST_ENTRY(connection) siblings;
+	struct gateway *gateway;
+	struct gateway_listener origin;
+	struct side sides[2];
+	struct name *name;      /* if it came to a placeholder */
+	struct address address; /* that it came to */
+	uint16_t port;
+	struct address reached; /* that was checked and dialled, unless a proxy did that */
+	bool proxied, serves_dns, inspecting;
+	struct host *claimed; /* in its first bytes, if that is not its own name */
+	struct buffer first;  /* its first bytes, until they are judged and sent */
+	size_t first_harmless, first_cleared, first_sent; /* how many of those */
+	int reset_waits;
+	struct event clock;
+	struct dial *dial;
+	struct traffic *traffic;
+};
+
+void connection_fail(struct connection *connection, const char *why);
+void connection_refuse(struct connection *connection, enum refusal why, const char *detail);
+void connection_close(struct connection *connection);
+void connection_count(struct connection *connection);
+bool connection_is_allowed(const struct connection *connection);
+bool connection_judge(struct connection *connection); /* its first bytes; false if it closed */
+void side_release_pipe(struct side *side);
+
+/* Its name, or without one the address that it came to. */
+static inline struct host connection_host(const struct connection *connection)
+{
+	struct host host = { 0 };
+
+	if (connection->name)
+		snprintf(host.name, sizeof(host.name), "%s", connection->name->text);
+	else
+		host.address = connection->address;
+	return host;
+}

@@ -1,0 +1,52 @@
+/* The names that a sandbox has asked for: their placeholder addresses, and where they really lead.
+ */
+#pragma once
+
+#include <event2/event.h>
+#include <event2/event_struct.h>
+#include <sys/queue.h>
+
+#include "netfilter/rules.h"
+
+enum {
+	MAX_ANSWERS = 8
+};
+
+/* Someone who waits for a name to be resolved. `done` takes it out of the list. */
+struct lookup {
+	LIST_ENTRY(lookup) siblings;
+	void (*done)(struct lookup *lookup);
+};
+
+/* A name that has been asked for. It keeps its placeholder for as long as the sandbox lives. */
+struct name {
+	const char *text;
+	struct names *names;
+	struct address *answers; /* unchecked: the rules may change while they are cached */
+	size_t answer_count;
+	const char *failure; /* why there are none */
+	uint64_t expires_us;
+	uint32_t index;
+	bool resolving;
+	LIST_HEAD(, lookup) waiting;
+};
+
+struct names {
+	struct event_base *base;
+	void *by_text;
+	struct buffer by_index;
+	struct address first_v4, first_v6;
+	struct ares_channeldata *resolver;
+	struct timespec configured; /* when resolv.conf had last changed */
+	size_t resolving;
+	LIST_HEAD(, resolver_socket) sockets;
+	struct event clock;
+};
+
+int names_open(struct names *names, struct event_base *base, struct sbx_error *err);
+struct name *names_intern(struct names *names, const char *text); /* NULL past the limit */
+struct name *names_at(const struct names *names, const struct address *placeholder);
+struct address name_placeholder(const struct name *name, bool v4);
+bool name_is_fresh(const struct name *name);
+void name_prefer(struct name *name, const struct address *answer);
+void name_resolve(struct name *name); /* then tells all that wait */

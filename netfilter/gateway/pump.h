@@ -1,0 +1,8 @@
+/* Moves a connection's bytes. */
+#pragma once
+
+#include "netfilter/gateway/connection.h"
+
+void pump(struct connection *connection);
+void pump_end_cleanly(const struct side *side); /* closing it will no longer reset it */
+bool pump_is_uploading(const struct connection *connection);

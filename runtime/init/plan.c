@@ -1,0 +1,95 @@
+/*
+ * Carries init's plan across the channel. One walk over its pointers serves both ways: the sender
+ * appends what each points to, and the receiver points each at its copy. Init trusts the sender.
+ */
+#include "runtime/init/plan.h"
+
+#include "runtime/protocol/init.h"
+
+struct walk {
+	struct buffer *out; /* NULL in the receiver */
+	char *in;
+};
+
+static void *carry(struct walk *walk, const void *data, size_t size)
+{
+	size_t padding = -size % sizeof(uint64_t);
+
+	if (!data)
+		return NULL;
+	if (!walk->out)
+		return (walk->in += size + padding) - size - padding;
+	buffer_add(walk->out, data, size);
+	buffer_add(walk->out, &(uint64_t){ 0 }, padding);
+	return (void *)data;
+}
+
+static const char *carry_text(struct walk *walk, const char *text)
+{
+	return text ? carry(walk, text, strlen(walk->out ? text : walk->in) + 1) : NULL;
+}
+
+/* The padding of a struct can hold any bytes that were on the sender's stack. */
+#if __has_builtin(__builtin_clear_padding)
+#define clear_padding __builtin_clear_padding
+#else
+#define clear_padding(object) (void)(object)
+#endif
+
+static struct mount_op *carry_mounts(struct walk *walk, struct mount_op *ops, size_t count)
+{
+	for (size_t i = 0; walk->out && i < count; i++)
+		clear_padding(&ops[i]);
+	ops = carry(walk, ops, count * sizeof(*ops));
+	for (struct mount_op *op = ops; op < ops + count; op++) {
+		struct overlay *overlay = op->overlay;
+
+		op->target = carry_text(walk, op->target);
+		op->source = carry_text(walk, op->source);
+		if (!overlay)
+			continue;
+		if (walk->out)
+			clear_padding(overlay);
+		op->overlay = overlay = carry(walk, overlay, sizeof(*overlay));
+		overlay->dir = carry_text(walk, overlay->dir);
+		overlay->upper = carry_text(walk, overlay->upper);
+		overlay->layers.data = carry(walk, overlay->layers.data, overlay->layers.size);
+	}
+	return ops;
+}
+
+static void carry_plan(struct walk *walk, struct init_plan *plan)
+{
+	struct rootfs_plan *rootfs = &plan->rootfs;
+	struct buffer *lists[] = { &plan->env, &plan->host_ports, &rootfs->programs,
+				   &rootfs->program_dirs };
+
+	for (size_t i = 0; i < COUNT(lists); i++)
+		lists[i]->data = carry(walk, lists[i]->data, lists[i]->size);
+	plan->cwd = carry_text(walk, plan->cwd);
+	plan->ns.hostname = carry_text(walk, plan->ns.hostname);
+	plan->ns.groups = carry(walk, plan->ns.groups, plan->ns.group_count * sizeof(gid_t));
+	plan->filter.code =
+		carry(walk, plan->filter.code, plan->filter.length * sizeof(*plan->filter.code));
+	rootfs->ops = carry_mounts(walk, rootfs->ops, rootfs->count);
+	rootfs->image = carry_mounts(walk, rootfs->image, rootfs->image != NULL);
+}
+
+int init_plan_send(int channel, struct init_plan plan)
+{
+	auto_buffer data = { 0 };
+
+	carry_plan(&(struct walk){ &data }, &plan);
+	clear_padding(&plan);
+	return channel_post(channel, INIT_PLAN, BODY_OF(plan), .data = data);
+}
+
+struct init_plan *init_plan_unpack(struct message *message)
+{
+	struct init_plan *plan = (struct init_plan *)message_body(message, init_plan);
+
+	if (!plan || message->type != INIT_PLAN)
+		return NULL;
+	carry_plan(&(struct walk){ .in = message->data.data }, plan);
+	return plan;
+}

@@ -1,0 +1,28 @@
+/* All that init is told. It never sees the policy, nor anything else of the caller's. */
+#pragma once
+
+#include <sched.h>
+
+#include "base/channel.h"
+#include "ns/ns.h"
+#include "rootfs/rootfs.h"
+#include "seccomp/filter.h"
+
+struct init_plan {
+	struct ns_plan ns;
+	struct rootfs_plan rootfs; /* the descriptors that it names are inherited */
+	struct filter filter;
+	struct buffer env;        /* of every command */
+	struct buffer host_ports; /* an array of uint16_t */
+	const char *cwd;
+	uint64_t max_processes; /* RLIMIT_NPROC; 0 where a cgroup counts them, or nothing does */
+	cpu_set_t cores;        /* empty without a CPU limit */
+	int cgroup_version;
+	bool persistent, has_egress, may_vfork;
+};
+
+/* Sets errno. */
+int init_plan_send(int channel, struct init_plan plan);
+
+/* The plan lies in the message. NULL if that holds none of this version's. */
+struct init_plan *init_plan_unpack(struct message *message);

@@ -1,0 +1,6 @@
+/* Gives an installer's policy its package index, and a way there. */
+#pragma once
+
+#include "runtime/plan/plan.h"
+
+int indexes_grant(const struct plan *from, int ecosystem, struct policy *to, struct sbx_error *err);

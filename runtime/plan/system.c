@@ -1,0 +1,212 @@
+/* The host's system directories, and the tools that the caller has installed elsewhere, read-only.
+ */
+#include "runtime/plan/system.h"
+
+#include <fcntl.h>
+#include <libgen.h>
+
+#include "base/text.h"
+
+static const char *const system_dirs[] = {
+	"/usr",
+	"/bin",
+	"/sbin",
+	"/lib",
+	"/lib32",
+	"/lib64",
+	"/libx32",
+	"/etc",
+	"/opt",
+	"/nix/store",
+	"/gnu/store",
+	"/snap",
+	"/run/current-system",
+	"/var/lib/texmf",
+};
+
+/* Relative to the home directory. Each holds programs, and none holds its manager's tokens. */
+static const char *const install_trees[] = {
+	".nvm",
+	".volta",
+	".bun/bin",
+	".deno/bin",
+	".npm-global",
+	".pyenv",
+	".rustup",
+	".cargo/bin",
+	".rbenv",
+	".rvm",
+	".asdf",
+	".tool-versions",
+	".sdkman/candidates",
+	".ghcup",
+	".opam",
+	".elan",
+	".nix-profile",
+	"miniconda3",
+	"anaconda3",
+	"miniforge3",
+	".local/lib",
+	".local/pipx",
+	".local/share/pipx",
+	".local/share/uv/python",
+	".local/share/uv/tools",
+	".local/share/mise/installs",
+	".local/share/fnm",
+	".local/share/pnpm/global",
+};
+
+/* Never shown by way of PATH, nor is any directory above them. */
+static const char *const secret_paths[] = {
+	".ssh",
+	".gnupg",
+	".aws",
+	".azure",
+	".kube",
+	".docker",
+	".config/gh",
+	".config/gcloud",
+	".cargo/credentials.toml",
+	".local/share/keyrings",
+	".gem/credentials",
+	".m2/settings.xml",
+	".gradle/gradle.properties",
+};
+
+bool system_contains(const char *path)
+{
+	for (size_t i = 0; i < COUNT(system_dirs); i++)
+		if (path_below(path, system_dirs[i]))
+			return true;
+	return false;
+}
+
+bool system_lies_in(const char *path)
+{
+	for (size_t i = 0; i < COUNT(system_dirs); i++)
+		if (path_below(system_dirs[i], path))
+			return true;
+	return false;
+}
+
+static void add_system_dir(struct view *view, const char *path)
+{
+	auto_resolved dir;
+
+	if (trust_resolve(&view->plan->untrusted, path, &dir, &(struct sbx_error){ 0 }) < 0 ||
+	    !S_ISDIR(dir.status.st_mode) || !strcmp(dir.path, "/"))
+		return;
+	if (!view_binds(view, view->plan->rootfs.count, dir.path) && !view_is_taken(view, dir.path))
+		view_add_bind(view, &dir, (struct mount_op){ .optional = true });
+	view_add_symlinks(view, &dir);
+}
+
+void system_add_dirs(struct view *view)
+{
+	for (size_t i = 0; i < COUNT(system_dirs); i++)
+		add_system_dir(view, system_dirs[i]);
+}
+
+static bool is_secret(const struct view *view, const char *path)
+{
+	const char *home = view->plan->home, *below = path_below(path, home);
+
+	if (path_below(home, path))
+		return true;
+	for (size_t i = 0; below && i < COUNT(secret_paths); i++) {
+		const char *inside = text_after(below + 1, secret_paths[i]);
+		const char *above = text_after(secret_paths[i], below + 1);
+
+		/* Docker Desktop and others keep a bin directory beside their secrets. */
+		if ((above && (!*above || *above == '/')) ||
+		    (inside && *inside == '/' && strcmp(inside, "/bin") != 0))
+			return true;
+	}
+	return false;
+}
+
+static bool hides_default(const struct view *view, const char *path)
+{
+	const struct rootfs_plan *list = &view->plan->rootfs;
+
+	for (size_t i = view->granted; i < list->count; i++)
+		if (list->ops[i].kind != MOUNT_BIND && path_below(list->ops[i].target, path))
+			return true;
+	return path_below(path, "/proc") || path_below(path, "/sys") || path_below(path, "/dev");
+}
+
+static bool is_shown(const struct view *view, const char *path)
+{
+	const struct rootfs_plan *list = &view->plan->rootfs;
+	bool at_home = path_below(path, view->plan->home);
+
+	/* A home that lies in a system directory is private all the same. */
+	for (size_t i = 0; i < list->count; i++)
+		if (list->ops[i].kind == MOUNT_BIND && path_below(path, list->ops[i].target) &&
+		    (!at_home || i < view->granted ||
+		     path_below(list->ops[i].target, view->plan->home)))
+			return true;
+	return false;
+}
+
+static void show(struct view *view, const struct resolved *tree)
+{
+	if (!tree->status.st_mode || is_secret(view, tree->path) || hides_default(view, tree->path))
+		return;
+	if (!is_shown(view, tree->path) && !trust_is_writable(&view->plan->untrusted, tree->path))
+		view_add_bind(view, tree,
+			      (struct mount_op){ .optional = true, .owner = OWNER_MAP_IF_ABLE });
+	view_add_symlinks(view, tree);
+}
+
+static void show_in(struct view *view, const char *dir, const char *name)
+{
+	char path[2 * PATH_MAX];
+	struct sbx_error unused;
+	auto_resolved tree;
+
+	stpcpy(stpcpy(stpcpy(path, dir), "/"), name);
+	if (trust_resolve(&view->plan->untrusted, path, &tree, &unused) == 0)
+		show(view, &tree);
+}
+
+/* Programs in PREFIX/bin need what lies beside it. PREFIX/share is not shown: ~/.local has secrets
+ * there. */
+static void show_path_entry(struct view *view, const char *entry)
+{
+	static const char *const siblings[] = { "lib", "lib64", "libexec", "include",
+						"pyvenv.cfg" };
+	struct sbx_error unused;
+	auto_resolved dir;
+
+	if (trust_resolve(&view->plan->untrusted, entry, &dir, &unused) < 0 ||
+	    !S_ISDIR(dir.status.st_mode))
+		return;
+
+	const char *name = strrchr(dir.path, '/') + 1;
+	bool fresh = !is_shown(view, dir.path);
+
+	/* A link on PATH may be from a sandbox of another project: it must lead to programs. */
+	if (dir.links.size && !text_lists("bin sbin .bin shims", name, " "))
+		return;
+	show(view, &dir);
+	if (!fresh || strcmp(name, "bin") != 0 || !strcmp(dirname(dir.path), view->plan->home))
+		return;
+	for (size_t i = 0; i < COUNT(siblings); i++)
+		show_in(view, dir.path, siblings[i]);
+}
+
+void system_add_toolchains(struct view *view)
+{
+	const char *path = getenv("PATH");
+	auto_fd home = open(view->plan->home, O_PATH | O_CLOEXEC);
+	char *entries = path ? arena_strdup(view->arena, path) : NULL;
+
+	for (size_t i = 0; home >= 0 && i < COUNT(install_trees); i++)
+		if (faccessat(home, install_trees[i], F_OK, AT_EACCESS) == 0)
+			show_in(view, view->plan->home, install_trees[i]);
+	for (char *entry; (entry = strsep(&entries, ":"));)
+		if (*entry == '/' &&
+		    (!system_contains(entry) || path_below(entry, view->plan->home)))
+			show_path_entry(view, entry);
+}

@@ -1,0 +1,33 @@
+/* File operations, which the library asks for and init carries out. */
+#pragma once
+
+#include <stdint.h>
+
+enum file_operation {
+	FILE_STAT,     /* answers with a struct stat */
+	FILE_OPEN,     /* answers with a descriptor */
+	FILE_OPEN_DIR, /* likewise */
+	FILE_TEMP,     /* answers with a descriptor, and its temporary path if it has one */
+	FILE_COMMIT,   /* the draft comes back, and its temporary path as the second */
+	FILE_MAKE_DIR,
+	FILE_MAKE_SYMLINK,
+	FILE_MOVE,
+	FILE_REMOVE,
+	FILE_REMOVE_TREE, /* does a part; answers with a file_progress */
+	FILE_WRITE,       /* a small file, from draft to commit */
+	FILE_OPERATIONS,
+};
+
+/*
+ * A file request is a run of steps, with no padding, which ends at the first that fails. It has one
+ * answer, with the descriptors of them all. After each of these come two strings, the path and a
+ * second one or "", and then the contents for FILE_WRITE.
+ */
+struct file_step {
+	uint16_t operation, content_bytes;
+	uint32_t mode;
+};
+
+struct file_progress {
+	uint32_t has_more;
+};

@@ -1,0 +1,12 @@
+/* Accepts clients, and hands each of their requests to its handler. */
+#pragma once
+
+#include "runtime/server/server.h"
+
+int requests_add_client(struct server *server, int fd, struct sbx_error *err);
+watch_handler requests_accept;
+
+/* After each event: once work has ended, tries the requests that wait, and restarts the idle clock.
+ */
+void requests_resume(struct server *server);
+void requests_close(struct server *server);

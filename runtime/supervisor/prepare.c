@@ -1,0 +1,116 @@
+/* Everything that is done to the host, or to this process, so that a plan can be made. */
+#include "runtime/supervisor/sandbox.h"
+
+#include <grp.h>
+#include <sys/file.h>
+#include <sys/fsuid.h>
+
+#include "base/fd.h"
+#include "base/tree.h"
+
+static int open_audit_log(struct sandbox *sandbox, struct sbx_error *err)
+{
+	struct policy *policy = sandbox->plan.policy;
+	mode_t mask = umask(077); /* it holds every command line and all code */
+
+	sandbox->audit = trust_open_output(policy, policy_text(policy, KEY_AUDIT), O_APPEND, err);
+	umask(mask);
+	return sandbox->audit < 0 ? fail_in(err, "audit") : 0;
+}
+
+static int open_store(struct sandbox *sandbox, const struct sandbox_id *parent, bool dry,
+		      struct sbx_error *err)
+{
+	struct registry_entry *entry = &sandbox->entry;
+	const char *image = policy_text(sandbox->plan.policy, KEY_IMAGE);
+
+	if (store_find(&entry->store, !dry, err) < 0 ||
+	    (parent && registry_inherit(entry, parent, err) < 0))
+		return -1;
+	if (image && !dry &&
+	    ((sandbox->layers_lock = store_open(&entry->store, STORE_LAYERS)) < 0 ||
+	     flock(sandbox->layers_lock, LOCK_SH) < 0))
+		return fail_errno(err, "open the images in %s", entry->store.path);
+	/* A fork has its parent's, whatever has become of the name. */
+	if (!image || entry->record.image ||
+	    (!parent && (entry->record.image = store_read_image(&entry->store, image, err))))
+		return 0;
+	return !parent && err->code != ENOENT
+		       ? -1
+		       : fail(err, ENOENT,
+			      "there is no image %s; get it with `sbx-ctl image pull` or `image import`",
+			      image);
+}
+
+/* Under identity.user, the plan must see the host's files as that user does. */
+static int finish_plan(struct plan *plan, struct sbx_error *err)
+{
+	const struct ns_plan *ns = &plan->ns;
+
+	/* Init inherits these: it may not set its own, and root's must not reach it. */
+	if (ns->privileged && (ns->group_count || getgroups(0, NULL)) &&
+	    setgroups(ns->group_count, ns->groups) < 0)
+		return fail_errno(err, "leave root's groups");
+	if (!ns->privileged || plan->maps_owners)
+		return plan_finish(plan, err);
+	setfsgid(ns->host_gid);
+	setfsuid(ns->host_uid);
+
+	int status = (uid_t)setfsuid((uid_t)-1) == ns->host_uid
+			     ? plan_finish(plan, err)
+			     : fail(err, EPERM, "cannot act as user %u", ns->host_uid);
+
+	setfsuid(geteuid());
+	setfsgid(getegid());
+	return status;
+}
+
+int sandbox_prepare(struct sandbox *sandbox, struct policy *policy, struct plan_purpose purpose,
+		    const struct sandbox_id *parent, bool dry, struct sbx_error *err)
+{
+	struct record *record = &sandbox->entry.record;
+	struct plan *plan = &sandbox->plan;
+
+	*sandbox = (struct sandbox){ .plan = { policy, purpose, &sandbox->entry },
+				     .layers_lock = -1,
+				     .audit = -1,
+				     .cgroup = cgroup_none(),
+				     .channel.fd = -1,
+				     .backlog_clock.fd = -1,
+				     .refusals.fd = -1,
+				     .memory.fd = -1,
+				     .memory_again.fd = -1,
+				     .overmounts = { { -1, -1 }, -1, .notices.fd = -1 },
+				     .egress = { .program = -1, .outer = -1, .channel.fd = -1 },
+				     .commands = TAILQ_HEAD_INITIALIZER(sandbox->commands) };
+	if (registry_new(&sandbox->entry, err) < 0 ||
+	    (policy_has(policy, KEY_AUDIT) && !dry && open_audit_log(sandbox, err) < 0) ||
+	    (plan_needs_store(plan) && open_store(sandbox, parent, dry, err) < 0))
+		return -1;
+	if (plan_needs_scope(plan) && cgroup_enter_scope(record->id.text, &plan->arena, err) < 0)
+		plan->scope_failure = *err;
+	if (plan_begin(plan, err) < 0 || finish_plan(plan, err) < 0)
+		return -1;
+	for_each_string(dir, &plan->private_dirs)
+		if (!dry)
+			tree_make_dirs(dir, 0700);
+	record->workspace = plan->workspace;
+	record->cow = plan->cow;
+	record->principal = policy_text(policy, KEY_PRINCIPAL);
+	record->image_name = policy_text(policy, KEY_IMAGE);
+	sandbox->total.summary =
+		(struct summary){ .enforced = plan->enforced, .unenforced = plan->unenforced };
+	return 0;
+}
+
+char *sandbox_read_helper(const char *name, struct sbx_error *err)
+{
+	char path[PATH_MAX];
+
+	if (path_of_helper(name, path, err) < 0)
+		return NULL;
+
+	char *text = file_read(AT_FDCWD, path, 1 << 16);
+
+	return text ? text : fail_null(fail_errno(err, "read %s", path));
+}

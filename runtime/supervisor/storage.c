@@ -1,0 +1,180 @@
+/* Makes what a sandbox needs in its directory in the store, and fills in its record. */
+#include "runtime/supervisor/storage.h"
+
+#include <mntent.h>
+#include <time.h>
+
+#include "base/fd.h"
+
+enum {
+	MAX_LISTED = 128
+};
+
+/* Under identity.user nothing is idmapped, so what that user is to write must be theirs. */
+static int make_dir(const struct sandbox *sandbox, const char *path, mode_t mode,
+		    struct sbx_error *err)
+{
+	const struct plan *plan = &sandbox->plan;
+	int status = mkdirat(sandbox->entry.dir, path, mode);
+
+	if (status < 0 && errno == EEXIST)
+		return 0;
+	if (status < 0 || fchmodat(sandbox->entry.dir, path, mode, 0) < 0 ||
+	    (plan->ns.privileged && !plan->maps_owners &&
+	     fchownat(sandbox->entry.dir, path, plan->ns.host_uid, plan->ns.host_gid, 0) < 0))
+		return fail_errno(err, "make %s", registry_path(plan->entry, path).path);
+	return 0;
+}
+
+static bool is_before(struct timespec time, struct timespec other)
+{
+	return time.tv_sec != other.tv_sec ? time.tv_sec < other.tv_sec
+					   : time.tv_nsec < other.tv_nsec;
+}
+
+/*
+ * Files are stamped by a clock that lags by up to a tick, so an edit just after `now` could look
+ * older. Since Linux 6.13, a change to a file whose times were just read brings that clock up to
+ * date for all files. Before, there is only waiting for the tick.
+ */
+static void await_file_clock(int dir, struct timespec now)
+{
+	struct timespec coarse;
+	struct stat status;
+
+	for (int turn = 0; fstat(dir, &status) == 0 && is_before(status.st_ctim, now) &&
+			   clock_gettime(CLOCK_REALTIME_COARSE, &coarse) == 0 &&
+			   is_before(coarse, now) && turn < 500;
+	     turn++) {
+		if (turn > 1)
+			usleep(100);
+		futimens(dir, NULL);
+	}
+}
+
+/* The first few directories at the top, which `apply` can then tell from others moved into their
+ * place.
+ */
+static json_t *list_dirs(DIR *workspace)
+{
+	json_t *inodes = json_object();
+	int looked = 0;
+
+	for (struct dirent *entry; looked++ < MAX_LISTED && (entry = dir_next(workspace));) {
+		json_auto_t *name = entry->d_type == DT_DIR ? store_encode(entry->d_name) : NULL;
+
+		if (name)
+			json_object_set_new(inodes, json_string_value(name),
+					    json_integer((json_int_t)entry->d_ino));
+	}
+	return inodes;
+}
+
+/* Notes the workspace as it is now, so that `apply` can tell what the host changes from here on. */
+static int note_workspace(struct sandbox *sandbox, struct sbx_error *err)
+{
+	struct record *record = &sandbox->entry.record;
+	auto_dir top = dir_open(AT_FDCWD, record->workspace);
+	struct stat workspace;
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	if (!top || fstat(dirfd(top), &workspace) < 0)
+		return fail_errno(err, "open %s", record->workspace);
+	await_file_clock(sandbox->entry.dir, now);
+	record->began_ns = now.tv_sec * 1000000000LL + now.tv_nsec;
+	record->inode = (json_int_t)workspace.st_ino;
+	record->dirs = list_dirs(top);
+	return 0;
+}
+
+/* For a later fork. Leaves out the secret keys, and published ports, which only one sandbox can
+ * have. */
+static void pack_policy(const struct plan *plan, struct buffer *packed)
+{
+	struct policy kept = *plan->policy;
+
+	for (enum key key = 0; key < KEY_COUNT; key++)
+		if (policy_keys[key].secret || key == KEY_PUBLISH)
+			kept.settings[key] = (struct setting){ 0 };
+	policy_pack(&kept, packed);
+	strings_add_all(packed, (const char *[]){ policy_keys[KEY_WORKSPACE_PATH].name,
+						  plan->workspace, NULL });
+}
+
+/* An overlay would show the directory that the mount covers. Only root is not stopped by the
+ * kernel.
+ */
+int storage_refuse_mounts(const struct plan *plan, struct sbx_error *err)
+{
+	if (!plan->cow || !plan->ns.privileged)
+		return 0;
+
+	const char *workspace = plan->workspace;
+	auto_file table = setmntent("/proc/self/mounts", "re");
+
+	if (!table)
+		return fail_errno(err, "list the mounts");
+	for (const struct mntent *mount; (mount = getmntent(table));)
+		if (path_below(mount->mnt_dir, workspace) && strcmp(mount->mnt_dir, workspace) != 0)
+			return fail(err, EXDEV,
+				    "there must be no mount beneath a cow workspace, and %s is one",
+				    mount->mnt_dir);
+	return 0;
+}
+
+int storage_create(struct sandbox *sandbox, struct sbx_error *err)
+{
+	struct plan *plan = &sandbox->plan;
+
+	if (!plan_needs_store(plan))
+		return 0;
+	if (registry_create_dir(&sandbox->entry, err) < 0)
+		return -1;
+	if (plan->packages && (make_dir(sandbox, STORE_PACKAGES, 0755, err) < 0 ||
+			       make_dir(sandbox, STORE_PACKAGES "/python", 0755, err) < 0 ||
+			       make_dir(sandbox, STORE_PACKAGES "/node", 0755, err) < 0))
+		return -1;
+	if (plan->image && (make_dir(sandbox, STORE_ROOT, 0755, err) < 0 ||
+			    make_dir(sandbox, STORE_ROOT ".work", 0700, err) < 0))
+		return -1;
+	if (plan->cow && plan->ns.privileged && !plan->maps_owners &&
+	    fchmod(sandbox->entry.dir, 0711) < 0)
+		return fail_errno(err, "open %s to its user",
+				  registry_path(plan->entry, NULL).path);
+	if (plan->cow && (make_dir(sandbox, STORE_CHANGES, plan->workspace_mode & 0777, err) < 0 ||
+			  make_dir(sandbox, STORE_CHANGES ".work", 0700, err) < 0))
+		return -1;
+	return 0;
+}
+
+int storage_record(struct sandbox *sandbox, struct sbx_error *err)
+{
+	const struct plan *plan = &sandbox->plan;
+	struct registry_entry *entry = &sandbox->entry;
+	auto_buffer policy = { 0 };
+
+	if (entry->dir < 0)
+		return 0;
+	if (storage_refuse_mounts(plan, err) < 0 ||
+	    (plan->cow && !*entry->parent.text && note_workspace(sandbox, err) < 0))
+		return -1;
+	entry->record.withheld = json_array();
+	for_each_string(path, &plan->withheld)
+		if (json_array_append_new(entry->record.withheld, store_encode(path)) < 0)
+			return fail_memory(err);
+	if (plan->cow)
+		pack_policy(plan, &policy);
+
+	int status = registry_save(entry, plan->cow ? &policy : NULL, false, err);
+
+	fd_close(&sandbox->layers_lock);
+	registry_sweep(&entry->store);
+	return status;
+}
+
+bool storage_has_changes(const struct sandbox *sandbox)
+{
+	return sandbox->plan.cow && sandbox->entry.dir >= 0 &&
+	       registry_has_changes(sandbox->entry.dir);
+}

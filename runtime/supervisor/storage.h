@@ -1,0 +1,11 @@
+/* What a sandbox keeps in the store. */
+#pragma once
+
+#include "runtime/supervisor/sandbox.h"
+
+int storage_create(struct sandbox *sandbox, struct sbx_error *err);
+int storage_refuse_mounts(const struct plan *plan, struct sbx_error *err);
+
+/* While init is at work, and before any command can change a thing. */
+int storage_record(struct sandbox *sandbox, struct sbx_error *err);
+bool storage_has_changes(const struct sandbox *sandbox);
