@@ -74,10 +74,9 @@ def _settings(principal: Any, policy: Any) -> dict[str, object]:
         settings["identity.user"] = principal.credentials.get("user", principal.subject)
     if getattr(policy, "languages", None) is not None:
         settings["languages"] = [LANGUAGES.get(name, name) for name in policy.languages]
-    # A framework that is too old to have the field permits installs wherever they are declared.
-    install = getattr(policy, "package_install", True)
-    permitted = getattr(install, "ecosystems", ECOSYSTEMS) if install else []
-    settings["package_install.ecosystems"] = [name for name in permitted if name in ECOSYSTEMS]
+    if hasattr(policy, "package_install"):
+        permitted = getattr(policy.package_install, "ecosystems", [])
+        settings["package_install.ecosystems"] = [name for name in permitted if name in ECOSYSTEMS]
     settings["package_install.timeout"] = "none"
     return settings
 
@@ -188,7 +187,8 @@ class SbxProvider(base.SandboxProvider):
         self.capabilities = _capabilities(describe_host()["controls"])
 
     async def create(self, *, principal: Any, policy: Any) -> SbxSandbox:
-        settings = {"limits.idle": self._params.idle_timeout, **self._params.settings,
+        settings = {"limits.idle": self._params.idle_timeout,
+                    "package_install.ecosystems": ECOSYSTEMS, **self._params.settings,
                     **_settings(principal, policy), "workspace.at": WORKSPACE}
         with _translated(errors.SandboxError):
             sandbox = await Sandbox.create(

@@ -7,7 +7,6 @@ import inspect
 import sys
 import traceback
 
-import agent_kernel_mock
 from sbx_run import Sandbox, SandboxNotFoundError
 
 
@@ -42,8 +41,13 @@ async def cancel(task):
         await task
 
 
+def kill_sandboxes():
+    for info in Sandbox.list_sync():
+        with contextlib.suppress(SandboxNotFoundError):
+            Sandbox.connect_sync(info.sandbox_id).kill_sync()
+
+
 def main(program, name):
-    agent_kernel_mock.install()
     case = getattr(importlib.import_module(program), f"case_{name}")
     try:
         asyncio.run(case()) if inspect.iscoroutinefunction(case) else case()
@@ -52,9 +56,7 @@ def main(program, name):
                   if frame.f_globals["__name__"] == program]
         sys.exit(f"{traceback.format_exc()}{frames[-1].f_locals!r:.4000}")
     finally:
-        for info in Sandbox.list_sync():
-            with contextlib.suppress(SandboxNotFoundError):
-                Sandbox.connect_sync(info.sandbox_id).kill_sync()
+        kill_sandboxes()
 
 
 if __name__ == "__main__":

@@ -1,24 +1,44 @@
-"""The cases of test_agent_kernel.py, against support/agent_kernel_mock.py."""
+"""The cases of test_agent_kernel.py. They run in the environment that has Agent Kernel."""
 
 import asyncio
-import pkgutil
 import subprocess
 import sys
 from pathlib import Path
 
-import yaml
+from agentkernel.core import Session
+from agentkernel.sandbox import errors
+from agentkernel.sandbox.manager import ExecutionManager
+from agentkernel.sandbox.model import SandboxPolicy, SandboxPrincipal
+from pydantic import BaseModel
 
-from agent_kernel_mock import Install, OldPolicy, Policy, Principal, errors
-from python_case import await_sleepers, cancel, raises
+from python_case import await_sleepers, cancel, raises, until
 from sbx_run import Sandbox
 from sbx_run.agent_kernel import SbxConfig, SbxProvider
 
 PRIVATE = {"network.allow_private": "198.51.100.0/24"}
 INDEX = {**PRIVATE, "package_install.indexes": "python=http://allowed.test/registry/simple"}
 GREEDY = "len(b'x' * (128 << 20))"
+AGENT = SandboxPrincipal(subject="tester")
 
 
-async def create(settings=PRIVATE, principal=Principal(), kind=Policy, **policy):
+class Install(BaseModel):
+    ecosystems: list[str] = ["python"]
+    timeout: float | None = None
+
+
+class ExtendedPolicy(SandboxPolicy):
+    """The framework's policy, with the two fields that the provider enforces if they are there."""
+
+    languages: list[str] | None = None
+    package_install: Install | None = None
+
+
+def user(subject, **fields):
+    return SandboxPrincipal(mode="user", subject=subject, **fields)
+
+
+async def create(settings=PRIVATE, principal=AGENT, **policy):
+    kind = SandboxPolicy if policy.keys() <= SandboxPolicy.model_fields.keys() else ExtendedPolicy
     provider = SbxProvider(SbxConfig(settings=settings))
     return await provider.create(principal=principal, policy=kind(**policy))
 
@@ -67,12 +87,12 @@ async def case_declared_languages_run_and_others_raise():
 
 async def case_attach_and_destroy():
     provider, box = SbxProvider(), await create()
-    same = {"principal": Principal(subject="another agent"), "policy": Policy(timeout=9)}
+    same = {"principal": SandboxPrincipal(subject="another"), "policy": SandboxPolicy(timeout=9)}
     await box.execute_code("x = 7")
     await box.close()
     await box.close()
     assert (await (await provider.attach(box.id, **same)).execute_code("print(x)")).stdout == "7\n"
-    for other in ({"policy": Policy(network_egress="deny")}, {"principal": Principal(mode="user")}):
+    for other in ({"policy": SandboxPolicy(network_egress="deny")}, {"principal": user("ada")}):
         with raises(errors.SandboxGoneError):
             await provider.attach(box.id, **{**same, **other})
     foreign = await Sandbox.create()
@@ -90,14 +110,17 @@ async def case_attach_and_destroy():
 
 
 async def case_a_sandbox_outlives_its_process_but_not_its_idle_time():
-    make = ("import agent_kernel_mock as m, asyncio; m.install(); import python_provider as p\n"
-            "print(asyncio.run(p.create()).id, end='')")
+    make = "import asyncio, python_provider as p; print(asyncio.run(p.create()).id, end='')"
     made = subprocess.check_output([sys.executable, "-Bc", make], text=True)
     provider = SbxProvider(SbxConfig(idle_timeout=0.2))
-    assert await works(await provider.attach(made, principal=Principal(), policy=Policy()), "true")
-    await provider.create(principal=Principal(), policy=Policy())
-    while [info.sandbox_id for info in await Sandbox.list()] != [made]:
-        await asyncio.sleep(0.02)
+    same = {"principal": AGENT, "policy": SandboxPolicy()}
+    assert await works(await provider.attach(made, **same), "true")
+    await provider.create(**same)
+
+    async def only_the_first_is_left():
+        return [info.sandbox_id for info in await Sandbox.list()] == [made]
+
+    await until(only_the_first_is_left)
 
 
 async def case_egress():
@@ -141,6 +164,8 @@ async def case_a_timeout_raises_and_like_cancelling_kills():
 
 
 async def case_languages():
+    box = await create({"languages": ["bash"]})
+    assert await works(box, "true") and not await works(box, "python3 -c 1")
     box = await create(languages=["bash", "node"])
     assert await works(box, "node -e 1") and not await works(box, "python3 -c 1")
     with raises(errors.SandboxPolicyError):
@@ -166,25 +191,31 @@ async def case_resources_are_declared_only_if_enforced():
 async def case_user_mode_is_declared_only_if_enforced():
     if not SbxProvider().capabilities.principal_user:
         with raises(errors.SandboxPolicyError):
-            await create(principal=Principal(mode="user", subject="nobody"))
+            await create(principal=user("nobody"))
         return
-    for principal in (Principal(mode="user", subject="nobody"),
-                      Principal(mode="user", subject="ada", credentials={"user": "nobody"})):
+    for principal in (user("nobody"), user("ada", credentials={"user": "nobody"})):
         box = await create(principal=principal)
         facts = await (await Sandbox.connect(box.id)).inspect()
         assert facts["principal"] == principal.subject
         assert (await box.execute_command("id -un")).stdout == "nobody\n"
     with raises(errors.SandboxProvisionError, "absent"):
-        await create(principal=Principal(mode="user", subject="absent"))
+        await create(principal=user("absent"))
 
 
 async def case_installs():
-    for policy in ({"package_install": Install(), "network_egress": "deny"}, {"kind": OldPolicy}):
-        box = await create(INDEX, **policy)
-        assert (await box.install_packages(["alpha"])).exit_code == 0
-        assert (await box.execute_code("import alpha")).exit_code == 0
+    box = await create(INDEX, network_egress="deny")
+    assert (await box.install_packages(["alpha"])).exit_code == 0
+    assert (await box.execute_code("import alpha")).exit_code == 0
     with raises(errors.SandboxPolicyError):
         await box.install_packages(["--user"])
+    box = await create({**INDEX, "package_install.ecosystems": []})
+    result = await box.install_packages(["alpha"])
+    assert result.exit_code == 126 and "package_install" in result.stderr
+
+
+async def case_installs_by_a_policy_field():
+    box = await create({**INDEX, "package_install.ecosystems": []}, package_install=Install())
+    assert (await box.install_packages(["alpha"])).exit_code == 0
     for install in (None, Install(ecosystems=["node"])):
         result = await (await create(INDEX, package_install=install)).install_packages(["alpha"])
         assert result.exit_code == 126 and "package_install" in result.stderr
@@ -203,10 +234,19 @@ async def case_limits():
 
 
 async def case_manual():
-    config = yaml.safe_load(Path("config.yaml").read_text())["sandbox"]
-    profile = config["profiles"][config["default_profile"]]
-    kind = pkgutil.resolve_name(profile["type"])
-    provider = kind(kind.config_model(**profile["params"]))
-    box = await provider.create(principal=Principal(), policy=Policy(**profile["policy"]))
-    assert (await box.execute_code("print(6 * 7)")).stdout == "42\n"
-    assert await (await Sandbox.connect(box.id)).network.allowed() == ["pypi.org:*"]
+    """The framework reads config.yaml, builds the provider, and attaches for each operation."""
+    manager = ExecutionManager.get()
+    async with Session("test"):
+        await manager.execute(code="x = 6")
+        assert (await manager.execute(code="print(x * 7)")).stdout == "42\n"
+        await manager.upload("a", b"text")
+        await manager.execute(command="cp a b")
+        assert await manager.download("b") == b"text"
+        [session] = manager.list_sessions()
+        sandbox = await Sandbox.connect(session.sandbox_id)
+        assert await sandbox.network.allowed() == ["pypi.org:*"]
+        await sandbox.kill()
+        result = await manager.execute(command="ls")
+        assert (result.stdout, result.exit_code) == ("", 0) and "recreated" in result.notice
+        await manager.destroy_session(session.sandbox_session_id)
+    assert await Sandbox.list() == []
