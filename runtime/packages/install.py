@@ -8,6 +8,7 @@ import glob
 import importlib.util
 import os
 import sys
+import tempfile
 import venv
 
 
@@ -19,9 +20,14 @@ def main(folder: str, *specs: str) -> None:
     if not os.path.lexists(link):
         venv.create(folder, symlinks=True)
         os.symlink(glob.glob(f"{folder}/lib/*/site-packages")[0], link)
-    os.execv(python, [python, os.path.dirname(pip.origin), "install", "--no-input",
-                      "--no-cache-dir", "--disable-pip-version-check",
-                      "--no-warn-script-location", "--", *specs])
+    # pip puts its parent directory on sys.path, and counts all that it finds there as installed.
+    # -I keeps PYTHONPATH out too, and the host's pip.conf has no say in what goes where.
+    alone = f"{tempfile.mkdtemp()}/pip"
+    os.symlink(os.path.dirname(pip.origin), alone)
+    os.execve(python, [python, "-I", alone, "install", "--prefix", folder, "--root=/", "--target=",
+                       "--no-user", "--no-input", "--no-cache-dir", "--disable-pip-version-check",
+                       "--no-warn-script-location", "--", *specs],
+              {**os.environ, "PIP_NO_DEPS": "0"})
 
 
 main(*sys.argv[1:])

@@ -73,6 +73,73 @@ def test_npm_packages_serve_later_commands_and_outlast_a_failure(caller):
     assert box.sh("node main.mjs").ok() == "alpha"
 
 
+HOSTS_ALPHA = {
+    "alpha.py": "VERSION = 'host'",
+    "alpha-2.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: alpha\nVersion: 2.0\n",
+    "alpha-2.0.dist-info/RECORD": "alpha.py,,\n",
+}
+PYTHON_DIRECTORIES = {
+    "beside pip": "import pip; print(pip.__path__[0].removesuffix('/pip'))",
+    "site-packages": "import site; print(site.getsitepackages()[0])",
+    "user site-packages": "import site; print(site.getusersitepackages())",
+    "PYTHONPATH": "print('/usr/local/share/modules')",
+}
+
+
+@one_caller
+@pytest.mark.parametrize("where", PYTHON_DIRECTORIES)
+def test_pip_installs_what_the_host_has_too(caller, where):
+    directory = caller.run("python3", "-c", PYTHON_DIRECTORIES[where]).ok()
+    if where == "user site-packages":
+        for path, text in HOSTS_ALPHA.items():
+            caller.write(f"{directory}/{path}", text)
+    else:
+        caller.add_to_host(directory, HOSTS_ALPHA)
+    flags = ["-e", f"PYTHONPATH={directory}"] if where == "PYTHONPATH" else []
+    for spec in ("alpha", "beta"):  # asked for, and as a dependency
+        box = Box(caller, *permit("python"), *flags)
+        assert box.sh(VERSION).ok() == "host"
+        box.do("install", spec).ok()
+        assert box.sh("/packages/python/bin/python -Ic 'import alpha; print(alpha.VERSION)'"
+                      ).ok() == "2.0"
+        # A PYTHONPATH that the policy sets comes first.
+        assert box.sh(VERSION).ok() == ("host" if flags else "2.0")
+
+
+@one_caller
+def test_npm_installs_what_the_host_has_too(caller):
+    directory = caller.run("npm", "root", "--global").ok()
+    caller.add_to_host(directory, {"alpha/package.json": '{"name": "alpha", "version": "1.0.0"}',
+                                   "alpha/index.js": "module.exports = 'host'"})
+    load = "node -p 'require(\"alpha\")'"
+    for spec in ("alpha", "@scope/beta"):  # asked for, and as a dependency
+        box = Box(caller, *permit("node"), "-e", f"NODE_PATH={directory}")
+        assert box.sh(load).ok() == "host"
+        npm(box, spec).ok()
+        assert box.sh(load).ok() == "alpha"
+
+
+@one_caller
+def test_pip_sees_what_an_earlier_install_brought(caller, host):
+    box = Box(caller, *permit("python"))
+    box.do("install", "alpha==1.0").ok()
+    host.clear_logs()
+    box.do("install", "beta").ok()
+    assert box.sh("python3 -c 'import beta; print(beta.VERSION)'").ok() == "1.0"
+    assert host.requests() and not any("alpha" in line for line in host.requests())
+
+
+@one_caller
+@pytest.mark.parametrize("setting", ["user = true", "target = /tmp/elsewhere", "no-deps = true",
+                                     "prefix = /tmp/elsewhere", "root = /tmp/elsewhere"])
+def test_the_hosts_pip_settings_do_not_divert_an_install(caller, setting):
+    caller.add_to_host("/usr/local/etc/pip", {"pip.conf": f"[install]\n{setting}\n"})
+    box = Box(caller, *permit("python"), "-e", "XDG_CONFIG_DIRS=/usr/local/etc")
+    assert f"install.{setting.split()[0]}=" in box.sh("python3 -m pip config list").ok()
+    box.do("install", "beta").ok()
+    assert box.sh(VERSION).ok() == "2.0"
+
+
 @one_caller
 def test_a_failed_pip_install_changes_nothing_and_an_upgrade_replaces(caller):
     box = Box(caller, *permit("python"))

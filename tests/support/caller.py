@@ -6,6 +6,8 @@ import os
 import socket
 import stat
 import subprocess
+import tempfile
+from pathlib import Path
 
 from . import linux, machine
 from .timing import scaled
@@ -180,6 +182,20 @@ class Caller:
         if fstype:
             os.chown(target, self.uid, self.gid)
         return target
+
+    def add_to_host(self, directory, files):
+        """Make a system directory hold these files, {path: text}, as well, until the test ends.
+
+        It is an overlay, which hides any mount beneath the directory.
+        """
+        directory = Path(directory)
+        existing = next(path for path in (directory, *directory.parents) if path.is_dir())
+        layer = Path(tempfile.mkdtemp(dir=self.home))
+        layer.chmod(0o755)
+        for path, text in files.items():
+            self.write(layer / directory.relative_to(existing) / path, text)
+        linux.mount("overlay", existing, "overlay", options=f"lowerdir={layer}:{existing}")
+        self.cleanup.callback(linux.unmount, existing)
 
     def _become(self):
         if self.is_root:

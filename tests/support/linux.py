@@ -40,9 +40,9 @@ def setns(fd):
     _call("setns", fd, 0)
 
 
-def mount(source, target, fstype="", flags=0):
+def mount(source, target, fstype="", flags=0, options=None):
     _call("mount", os.fsencode(source), os.fsencode(target), fstype.encode(),
-          ctypes.c_ulong(flags), None)
+          ctypes.c_ulong(flags), options and os.fsencode(options))
 
 
 def bind(source, target):
