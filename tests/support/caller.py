@@ -65,7 +65,7 @@ class Caller:
         self.cleanup = contextlib.ExitStack()
         self._runtime = top / "run"
         self.env = {
-            "PATH": f"{machine.SYSTEM_PATH}:{self.prefix}/bin",
+            "PATH": f"{self.prefix}/bin:{machine.SYSTEM_PATH}",
             "HOME": str(self.home),
             "USER": "root" if self.is_root else machine.USER_NAME,
             "LANG": "C.UTF-8",

@@ -16,7 +16,10 @@ STARTED_BY_ROOT = os.geteuid() == 0
 USER_UID = 54321 if STARTED_BY_ROOT else os.geteuid()
 USER_GID = 54322 if STARTED_BY_ROOT else os.getegid()
 USER_NAME = "tester"
-SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
+# Without /usr/local/bin, whose python3 or node would replace the one in packages.txt.
+SYSTEM_PATH = "/usr/bin:/bin:/usr/sbin:/sbin"
+HOST_SETTINGS = ("/etc/pip.conf", "/etc/xdg/pip/pip.conf", "/etc/npmrc", "/usr/etc/npmrc",
+                 "/etc/gitconfig")
 NAME_SERVER = "198.51.100.2"
 
 _IN_USER_NAMESPACE = "SBX_TEST_IN_USER_NAMESPACE"
@@ -87,3 +90,6 @@ def _replace_etc(folder, home):
     for name, text in files.items():
         (folder / name).write_text(text)
         linux.bind(folder / name, f"/etc/{name}")
+    (folder / "empty").touch()
+    for path in filter(os.path.isfile, HOST_SETTINGS):
+        linux.bind(folder / "empty", path)
