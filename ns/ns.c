@@ -99,24 +99,24 @@ int ns_explain(struct sbx_error *err)
 	return -1;
 }
 
-/* No id is mapped yet, so only ambient capabilities survive an exec. ns_drop_privilege clears them.
- */
+/* No id is mapped yet, so only ambient capabilities survive exec. ns_drop_privilege clears them. */
 int ns_keep_capabilities(void)
 {
+	/* Those over files are also what an overlay copies files up with. */
+	const uint32_t needed = 1U << CAP_CHOWN | 1U << CAP_DAC_OVERRIDE |
+				1U << CAP_DAC_READ_SEARCH | 1U << CAP_FOWNER | 1U << CAP_FSETID |
+				1U << CAP_KILL | 1U << CAP_SETGID | 1U << CAP_SETUID |
+				1U << CAP_SETPCAP | 1U << CAP_NET_BIND_SERVICE |
+				1U << CAP_NET_ADMIN | 1U << CAP_SYS_ADMIN | 1U << CAP_SYS_RESOURCE |
+				1U << CAP_MKNOD | 1U << CAP_SETFCAP;
 	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3 };
-	struct __user_cap_data_struct sets[2];
+	int status =
+		capset(&header, (struct __user_cap_data_struct[2]){ { needed, needed, needed } });
 
-	if (capget(&header, sets) < 0)
-		return -1;
-	sets[0].inheritable = sets[0].permitted;
-	sets[1].inheritable = sets[1].permitted;
-	if (capset(&header, sets) < 0)
-		return -1;
-	for (unsigned long capability = 0; capability < 64; capability++)
-		if (sets[capability / 32].permitted >> capability % 32 & 1 &&
-		    prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, capability, 0, 0) < 0)
-			return -1;
-	return 0;
+	for (unsigned long capability = 0; status == 0 && capability < 32; capability++)
+		if (needed >> capability & 1)
+			status = prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, capability, 0, 0);
+	return status;
 }
 
 pid_t ns_spawn(int (*function)(void *), void *argument, int cgroup, struct sbx_error *err)

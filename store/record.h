@@ -11,8 +11,9 @@ enum {
 	SANDBOX_MAX_NAME = 64
 };
 
-#define RECORD_FD 4 /* where a supervisor holds its own record open, for clients to find in /proc \
-		     */
+#define RECORD_FD                                                                       \
+	4 /* where a supervisor holds its own record open, for clients to find in /proc \
+	   */
 
 struct sandbox_id {
 	char text[SANDBOX_ID_LENGTH + 1];

@@ -16,19 +16,7 @@
 
 static int leave_caller(struct init *init, struct sbx_error *err)
 {
-	const struct rootfs_plan *rootfs = &init->plan->rootfs;
-	auto_buffer keep = { 0 };
-
-	buffer_add(&keep, &init->channel, sizeof(int));
-	for_each_mount(op, rootfs) {
-		buffer_add(&keep, &op->tree, sizeof(int));
-		if (op->overlay)
-			buffer_add(&keep, &op->overlay->tree, sizeof(int));
-	}
-	if (keep.failed)
-		return fail_memory(err);
-	if (fd_close_others((int *)(void *)keep.data, keep.size / sizeof(int)) < 0 ||
-	    fd_silence_standard() < 0 || setsid() < 0)
+	if (fd_close_others(&init->channel, 1) < 0 || fd_silence_standard() < 0 || setsid() < 0)
 		return fail_errno(err, "leave the caller's descriptors and session");
 	/* When the host runs out of memory, the sandbox is the first to go. */
 	if (file_write(AT_FDCWD, "/proc/self/oom_score_adj", "1000") < 0)
@@ -39,16 +27,17 @@ static int leave_caller(struct init *init, struct sbx_error *err)
 	return 0;
 }
 
+static int await_plan(struct init *init, struct sbx_error *err)
+{
+	return (init->plan = init_plan_receive(init->channel, &init->plan_message, err)) ? 0 : -1;
+}
+
 static int take_identity(struct init *init, struct sbx_error *err)
 {
 	const struct ns_plan *ns = &init->plan->ns;
-	auto_message go = { 0 };
 
 	if (!ns_is_mapped_by_parent(ns) && ns_map_ids(0, ns, err) < 0)
 		return -1;
-	if (ns_is_mapped_by_parent(ns) &&
-	    (channel_receive(init->channel, &go) <= 0 || go.type != INIT_MAPPED))
-		return fail(err, EPIPE, "the supervisor is gone");
 	if (ns_become(ns->uid, ns->gid, err) < 0)
 		return -1;
 	/* Even if init is stopped. After the change of ids, which would clear it. */
@@ -212,8 +201,9 @@ static int await_root(struct init *init, struct sbx_error *err)
 /* clang-format off */
 static step *const confine_steps[] = {
 	leave_caller,   /* first: closes whatever the caller left open across exec */
-	take_identity,  /* before there are threads; from here on, never the host's root */
 	open_loop,      /* blocks SIGCHLD, which the threads must inherit */
+	await_plan,     /* which the supervisor has been making meanwhile */
+	take_identity,  /* before there are threads; from here on, never the host's root */
 	begin_network,  /* needs the host's /proc */
 	begin_root,     /* runs root_steps, which take about as long as the next three */
 	enter_network,  /* the last to need a capability */

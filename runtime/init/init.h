@@ -20,6 +20,7 @@ struct child {
 
 struct init {
 	const struct init_plan *plan;
+	struct message plan_message;
 	int channel, loop;
 	uint64_t cookie; /* see FILTER_COOKIE_MARK */
 	struct rootfs root;

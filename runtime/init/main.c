@@ -98,26 +98,21 @@ static void notice_deaths(struct watch *watch)
 int main(void)
 {
 	int channel = fd_dup(STDIN_FILENO);
-	auto_message first = { 0 };
-
-	if (channel_receive(channel, &first) <= 0) {
-		fputs("sbx-init: this is a part of sbx, and is not run by hand\n", stderr);
-		return 1;
-	}
-	const struct init_plan *plan = init_plan_unpack(&first);
-	struct init init = { .plan = plan,
-			     .channel = channel,
+	struct init init = { .channel = channel,
 			     .requests = watch_of(-1, channel, serve),
 			     .deaths = watch_of(-1, -1, notice_deaths),
 			     .sockets = watch_of(-1, -1, open_socket) };
-	struct sbx_error err = { SBX_ERROR_VERSION,
-				 "sbx-init is from another release than its supervisor" };
+	struct sbx_error err;
 
-	if (!plan || init_confine(&init, &err) < 0) {
+	if (getpid() != 1) {
+		fputs("sbx-init: this is a part of sbx, and is not run by hand\n", stderr);
+		return 1;
+	}
+	if (init_confine(&init, &err) < 0) {
 		channel_post(channel, INIT_FAILED, WITH_ERROR(&err));
 		_exit(1);
 	}
-	if (plan->persistent && channel_post(channel, INIT_READY) < 0)
+	if (init.plan->persistent && channel_post(channel, INIT_READY) < 0)
 		_exit(1);
 	for (;;) {
 		int handled = loop_step(init.loop, init.killing ? 1 : -1);

@@ -4,6 +4,7 @@
  */
 #include "runtime/init/plan.h"
 
+#include "base/fd.h"
 #include "runtime/protocol/init.h"
 
 struct walk {
@@ -75,21 +76,51 @@ static void carry_plan(struct walk *walk, struct init_plan *plan)
 	rootfs->image = carry_mounts(walk, rootfs->image, rootfs->image != NULL);
 }
 
+static int carry_tree(int channel, int *tree, bool sending)
+{
+	struct message message = { INIT_TREE, .fds = { *tree }, 1 };
+
+	if (*tree < 0)
+		return 0;
+	if (sending ? channel_send(channel, &message) < 0 : channel_receive(channel, &message) <= 0)
+		return -1;
+	*tree = sending ? -1 : fd_take(message.fds);
+	message_release(&message);
+	return 0;
+}
+
+static int carry_trees(int channel, const struct rootfs_plan *rootfs, bool sending)
+{
+	for_each_mount(op, rootfs)
+		if (carry_tree(channel, &op->tree, sending) < 0 ||
+		    (op->overlay && carry_tree(channel, &op->overlay->tree, sending) < 0))
+			return -1;
+	return 0;
+}
+
 int init_plan_send(int channel, struct init_plan plan)
 {
 	auto_buffer data = { 0 };
 
 	carry_plan(&(struct walk){ &data }, &plan);
 	clear_padding(&plan);
-	return channel_post(channel, INIT_PLAN, BODY_OF(plan), .data = data);
+	return channel_post(channel, INIT_PLAN, BODY_OF(plan), .data = data) < 0
+		       ? -1
+		       : carry_trees(channel, &plan.rootfs, true);
 }
 
-struct init_plan *init_plan_unpack(struct message *message)
+struct init_plan *init_plan_receive(int channel, struct message *message, struct sbx_error *err)
 {
+	if (channel_receive(channel, message) <= 0)
+		return fail_null(fail_errno(err, "receive init's plan"));
+
 	struct init_plan *plan = (struct init_plan *)message_body(message, init_plan);
 
 	if (!plan || message->type != INIT_PLAN)
-		return NULL;
+		return fail_null(fail(err, SBX_ERROR_VERSION,
+				      "sbx-init is from another release than its supervisor"));
 	carry_plan(&(struct walk){ .in = message->data.data }, plan);
-	return plan;
+	return carry_trees(channel, &plan->rootfs, false) < 0
+		       ? fail_null(fail_errno(err, "receive init's mounts"))
+		       : plan;
 }

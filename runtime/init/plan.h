@@ -10,7 +10,7 @@
 
 struct init_plan {
 	struct ns_plan ns;
-	struct rootfs_plan rootfs; /* the descriptors that it names are inherited */
+	struct rootfs_plan rootfs;
 	struct filter filter;
 	struct buffer env;        /* of every command */
 	struct buffer host_ports; /* an array of uint16_t */
@@ -21,8 +21,8 @@ struct init_plan {
 	bool persistent, has_egress, may_vfork;
 };
 
-/* Sets errno. */
+/* Sends the mounts that are open too, and closes them. Sets errno. */
 int init_plan_send(int channel, struct init_plan plan);
 
-/* The plan lies in the message. NULL if that holds none of this version's. */
-struct init_plan *init_plan_unpack(struct message *message);
+/* The plan lies in the message, which must outlive it. */
+struct init_plan *init_plan_receive(int channel, struct message *message, struct sbx_error *err);

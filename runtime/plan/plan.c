@@ -126,7 +126,6 @@ int plan_finish(struct plan *plan, struct sbx_error *err)
 	if (account_describe(plan, err) < 0 || plan_layout(plan, err) < 0 ||
 	    plan_filter(plan, err) < 0)
 		return -1;
-	plan->cgroup.owner = plan->ns.host_uid;
 	plan_environment(plan);
 	return plan->env.failed || plan->unexpected.failed || plan->withheld.failed ||
 			       plan->private_dirs.failed

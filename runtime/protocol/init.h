@@ -7,7 +7,7 @@ enum init_message {
 	INIT_FAILED, /* from init: an error, after which it ends. The same in every version */
 	/* To init. */
 	INIT_PLAN = PROTOCOL_VERSION << 16, /* a packed init_plan; always the first */
-	INIT_MAPPED = 1,                    /* the supervisor has written the id maps */
+	INIT_TREE = 1,     /* one for each mount that the plan says the supervisor has opened */
 	INIT_SPAWN,        /* a spec; the command's cgroup descriptors follow its own */
 	INIT_SIGNAL,       /* init_signal */
 	INIT_KILL,         /* init_signal: SIGKILL, for the command and all its descendants */

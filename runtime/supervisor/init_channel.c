@@ -89,7 +89,7 @@ static void hear_backlog(struct watch *timer)
 
 void init_channel_open(struct sandbox *sandbox)
 {
-	sandbox->channel = watch_of(sandbox->loop, -1, hear_channel);
+	sandbox->channel = watch_of(sandbox->loop, sandbox->channel.fd, hear_channel);
 	sandbox->backlog_clock = watch_of(sandbox->loop, -1, hear_backlog);
 	sandbox->refusals = watch_of(sandbox->loop, -1, hear_refusal);
 }

@@ -43,14 +43,20 @@ static int open_store(struct sandbox *sandbox, const struct sandbox_id *parent, 
 }
 
 /* Under identity.user, the plan must see the host's files as that user does. */
-static int finish_plan(struct plan *plan, struct sbx_error *err)
+static int finish_plan(struct sandbox *sandbox, bool dry, struct sbx_error *err)
 {
+	struct plan *plan = &sandbox->plan;
 	const struct ns_plan *ns = &plan->ns;
 
 	/* Init inherits these: it may not set its own, and root's must not reach it. */
 	if (ns->privileged && (ns->group_count || getgroups(0, NULL)) &&
 	    setgroups(ns->group_count, ns->groups) < 0)
 		return fail_errno(err, "leave root's groups");
+	/* Init loads while the plan is finished, unless its cgroup needs the id of an image's user.
+	 */
+	if (!dry && !(plan->image && plan->cgroup.version == 2) &&
+	    sandbox_spawn_init(sandbox, err) < 0)
+		return -1;
 	if (!ns->privileged || plan->maps_owners)
 		return plan_finish(plan, err);
 	setfsgid(ns->host_gid);
@@ -89,7 +95,7 @@ int sandbox_prepare(struct sandbox *sandbox, struct policy *policy, struct plan_
 		return -1;
 	if (plan_needs_scope(plan) && cgroup_enter_scope(record->id.text, &plan->arena, err) < 0)
 		plan->scope_failure = *err;
-	if (plan_begin(plan, err) < 0 || finish_plan(plan, err) < 0)
+	if (plan_begin(plan, err) < 0 || finish_plan(sandbox, dry, err) < 0)
 		return -1;
 	for_each_string(dir, &plan->private_dirs)
 		if (!dry)

@@ -47,6 +47,7 @@ struct sandbox {
 int sandbox_prepare(struct sandbox *sandbox, struct policy *policy, struct plan_purpose purpose,
 		    const struct sandbox_id *parent, bool dry, struct sbx_error *err);
 int sandbox_start(struct sandbox *sandbox, int loop, struct sbx_error *err);
+int sandbox_spawn_init(struct sandbox *sandbox, struct sbx_error *err); /* called by those two */
 int sandbox_pause(struct sandbox *sandbox, bool paused, struct sbx_error *err);
 
 /* Kills everything in it, and removes all but its changes. The reason may be NULL. */

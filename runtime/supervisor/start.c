@@ -72,48 +72,17 @@ static int open_owned_trees(struct plan *plan, struct sbx_error *err)
 	return status;
 }
 
-static int send_plan(int channel, const struct plan *plan)
-{
-	auto_buffer ports = { 0 };
-	struct forward forward;
-
-	for_each_string(text, policy_list(plan->policy, KEY_HOST_PORTS))
-		if (forward_parse(text, &forward))
-			buffer_add(&ports, &forward.port, sizeof(forward.port));
-	return ports.failed ? -1
-			    : init_plan_send(
-				      channel,
-				      (struct init_plan){
-					      plan->ns, plan->rootfs, plan->filter, plan->env,
-					      ports, plan->cwd, plan->max_processes, plan->cores,
-					      .cgroup_version = plan->cgroup.version,
-					      .persistent = plan->purpose.persistent,
-					      .has_egress = plan->egress != EGRESS_DENY,
-					      .may_vfork = !strings_hold(
-						      policy_list(plan->policy, KEY_SYSCALLS_DENY),
-						      "vfork") });
-}
-
 struct launch {
-	const struct rootfs_plan *rootfs;
 	int program, channel;
 };
-
-static bool pass_on(int fd)
-{
-	return fd < 0 || fcntl(fd, F_SETFD, 0) == 0;
-}
 
 /* Runs in the new namespaces, perhaps in the supervisor's own memory, so it allocates nothing. */
 static int become_init(void *argument)
 {
 	const struct launch *launch = argument;
-	bool ready = dup2(launch->channel, STDIN_FILENO) >= 0 && ns_keep_capabilities() == 0;
 	struct sbx_error err;
 
-	for_each_mount(op, launch->rootfs)
-		ready = ready && pass_on(op->tree) && (!op->overlay || pass_on(op->overlay->tree));
-	if (ready)
+	if (dup2(launch->channel, STDIN_FILENO) >= 0 && ns_keep_capabilities() == 0)
 		execveat(launch->program, "", (char *[]){ "sbx-init", NULL }, (char *[]){ NULL },
 			 AT_EMPTY_PATH);
 	error_set_errno(&err, "start sbx-init");
@@ -121,14 +90,21 @@ static int become_init(void *argument)
 	return 1;
 }
 
-/* A program of its own, and not a fork, so that it holds nothing of the caller's. */
-static int spawn_init(struct sandbox *sandbox, struct sbx_error *err)
+static int create_cgroup(struct sandbox *sandbox, struct sbx_error *err)
 {
-	struct plan *plan = &sandbox->plan;
+	sandbox->plan.cgroup.owner = sandbox->plan.ns.host_uid;
+	return cgroup_create(&sandbox->plan.cgroup, sandbox->entry.record.id.text, &sandbox->cgroup,
+			     err);
+}
+
+/* A program of its own, and not a fork, so that it holds nothing of the caller's. */
+int sandbox_spawn_init(struct sandbox *sandbox, struct sbx_error *err)
+{
 	char path[PATH_MAX];
 	int ends[2];
 
-	if (path_of_helper("sbx-init", path, err) < 0)
+	if (path_of_helper("sbx-init", path, err) < 0 ||
+	    (sandbox->plan.cgroup.version == 2 && create_cgroup(sandbox, err) < 0))
 		return -1;
 	if (channel_pair(ends) < 0)
 		return fail_errno(err, "make a channel to init");
@@ -137,22 +113,43 @@ static int spawn_init(struct sandbox *sandbox, struct sbx_error *err)
 	auto_fd theirs = ends[1];
 	auto_fd program = open(path, O_PATH | O_CLOEXEC);
 
-	if (program < 0 || send_plan(ends[0], plan) < 0)
+	if (program < 0)
 		return fail_errno(err, "start %s", path);
-	sandbox->init = ns_spawn(become_init, &(struct launch){ &plan->rootfs, program, theirs },
+	sandbox->init = ns_spawn(become_init, &(struct launch){ program, theirs },
 				 sandbox->cgroup.init, err);
-	if (sandbox->init < 0 ||
-	    (ns_is_mapped_by_parent(&plan->ns) && ns_map_ids(sandbox->init, &plan->ns, err) < 0))
+	return MIN(sandbox->init, 0);
+}
+
+static int send_plan(struct sandbox *sandbox, struct sbx_error *err)
+{
+	const struct plan *plan = &sandbox->plan;
+	struct init_plan sent = {
+		plan->ns,
+		plan->rootfs,
+		plan->filter,
+		plan->env,
+		.cwd = plan->cwd,
+		plan->max_processes,
+		plan->cores,
+		plan->cgroup.version,
+		plan->purpose.persistent,
+		.has_egress = plan->egress != EGRESS_DENY,
+		.may_vfork = !strings_hold(policy_list(plan->policy, KEY_SYSCALLS_DENY), "vfork"),
+	};
+	auto_buffer ports = { 0 };
+	struct forward forward;
+
+	for_each_string(text, policy_list(plan->policy, KEY_HOST_PORTS))
+		if (forward_parse(text, &forward))
+			buffer_add(&ports, &forward.port, sizeof(forward.port));
+	sent.host_ports = ports;
+	if (ports.failed)
+		return fail_memory(err);
+	if (ns_is_mapped_by_parent(&plan->ns) && ns_map_ids(sandbox->init, &plan->ns, err) < 0)
 		return -1;
 	/* If init has failed already, its last message says why. */
-	if (ns_is_mapped_by_parent(&plan->ns) && channel_post(ends[0], INIT_MAPPED) < 0 &&
-	    errno != EPIPE)
-		return fail_errno(err, "tell init to go on");
-	for_each_mount(op, &plan->rootfs) {
-		fd_close(&op->tree);
-		if (op->overlay)
-			fd_close(&op->overlay->tree);
-	}
+	if (init_plan_send(sandbox->channel.fd, sent) < 0 && errno != EPIPE)
+		return fail_errno(err, "send init its plan");
 	return 0;
 }
 
@@ -202,9 +199,9 @@ int sandbox_start(struct sandbox *sandbox, int loop, struct sbx_error *err)
 	sandbox->loop = loop;
 	init_channel_open(sandbox);
 	if (storage_create(sandbox, err) < 0 || open_owned_trees(plan, err) < 0 ||
-	    cgroup_create(&plan->cgroup, sandbox->entry.record.id.text, &sandbox->cgroup, err) <
-		    0 ||
-	    spawn_init(sandbox, err) < 0 || storage_record(sandbox, err) < 0 ||
+	    (!sandbox->init && sandbox_spawn_init(sandbox, err) < 0) ||
+	    (plan->cgroup.version == 1 && create_cgroup(sandbox, err) < 0) ||
+	    send_plan(sandbox, err) < 0 || storage_record(sandbox, err) < 0 ||
 	    commands_watch_memory(sandbox, err) < 0 || egress_prepare(sandbox, err) < 0 ||
 	    ports_publish(sandbox, err) < 0)
 		return -1;
