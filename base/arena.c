@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/scope.h"
+
 struct arena_block {
 	struct arena_block *next;
 	max_align_t data[];
@@ -35,7 +37,7 @@ char *arena_strdup(struct arena *arena, const char *text)
 char *arena_printf(struct arena *arena, const char *format, ...)
 {
 	va_list args;
-	char *text;
+	auto_free char *text = NULL;
 
 	va_start(args, format);
 	int size = vasprintf(&text, format, args);
@@ -44,17 +46,12 @@ char *arena_printf(struct arena *arena, const char *format, ...)
 	if (size < 0)
 		abort();
 
-	char *copy = arena_copy(arena, text, (size_t)size);
-
-	free(text);
-	return copy;
+	return arena_copy(arena, text, (size_t)size);
 }
 
 void *arena_extend(struct arena *arena, void *items, size_t count, size_t item_size)
 {
-	enum {
-		FIRST_ROOM = 32
-	};
+	enum { FIRST_ROOM = 32 };
 
 	if (count == 0)
 		return arena_alloc(arena, FIRST_ROOM * item_size);

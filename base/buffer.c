@@ -54,10 +54,28 @@ void buffer_printf(struct buffer *buffer, const char *format, ...)
 	free(text);
 }
 
+void buffer_append(struct buffer *buffer, struct buffer other)
+{
+	buffer_add(buffer, other.data, other.size);
+}
+
+struct buffer buffer_take(struct buffer *buffer)
+{
+	struct buffer taken = *buffer;
+
+	*buffer = (struct buffer){ 0 };
+	return taken;
+}
+
+void buffer_sort(struct buffer *array, size_t item_size, int (*compare)(const void *, const void *))
+{
+	if (array->size)
+		qsort(array->data, array->size / item_size, item_size, compare);
+}
+
 void buffer_free(struct buffer *buffer)
 {
-	free(buffer->data);
-	*buffer = (struct buffer){ 0 };
+	free(buffer_take(buffer).data);
 }
 
 void strings_add(struct buffer *list, const char *text)
@@ -78,6 +96,14 @@ void strings_add_words(struct buffer *list, const char *words)
 		buffer_add(list, words, length);
 		buffer_add(list, "", 1);
 	}
+}
+
+void strings_add_variable(struct buffer *list, const char *entry)
+{
+	if (strchr(entry, '='))
+		strings_add(list, entry);
+	else if (getenv(entry))
+		buffer_printf(list, "%s=%s%c", entry, getenv(entry), 0);
 }
 
 const char *strings_next(const struct buffer *list, const char *text)

@@ -7,8 +7,7 @@
 
 struct header {
 	uint32_t type, body_size;
-	uint32_t size; /* of body and data. Above MESSAGE_INLINE_BYTES, the bytes are in the last
-			  descriptor */
+	uint32_t size; /* of body and data; if too large, they are in the last descriptor */
 };
 
 union control {
@@ -58,7 +57,7 @@ int channel_send(int channel, const struct message *message)
 	return TEMP_FAILURE_RETRY(sendmsg(channel, &packet, MSG_NOSIGNAL)) < 0 ? -1 : 0;
 }
 
-/* Only a memory file has seals, and reading one cannot block. */
+/* Only a memfd has seals, and reading one cannot block. */
 static bool read_spill(int spill, char *data, size_t size)
 {
 	return fcntl(spill, F_GET_SEALS) >= 0 && pread(spill, data, size, 0) == (ssize_t)size;
@@ -107,7 +106,7 @@ int channel_receive(int channel, struct message *message)
 	ssize_t got = TEMP_FAILURE_RETRY(recvmsg(channel, &packet, MSG_CMSG_CLOEXEC));
 	auto_fd spill = -1;
 
-	/* A peer that left with our words unread gives this once, ahead of what it had sent. */
+	/* If the peer closed with our data unread, this error comes once, ahead of its messages. */
 	if (got < 0 && errno == ECONNRESET)
 		got = TEMP_FAILURE_RETRY(recvmsg(channel, &packet, MSG_CMSG_CLOEXEC));
 	*message = (struct message){ 0 };

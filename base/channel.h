@@ -4,8 +4,6 @@
  */
 #pragma once
 
-#include <stdint.h>
-
 #include "base/buffer.h"
 
 enum {
@@ -24,6 +22,7 @@ struct message {
 	size_t fd_count;
 };
 
+#define MESSAGE(...) (&(struct message){ __VA_ARGS__ })
 #define BODY(name, ...) .body = &(struct name){ __VA_ARGS__ }, .body_size = sizeof(struct name)
 #define BODY_OF(object) .body = &(object), .body_size = sizeof(object)
 
@@ -35,7 +34,7 @@ int channel_pair(int ends[2]);
 
 /* Sets errno. Never raises SIGPIPE. */
 int channel_send(int channel, const struct message *message);
-#define channel_post(channel, ...) channel_send(channel, &(struct message){ __VA_ARGS__ })
+#define channel_post(channel, ...) channel_send(channel, MESSAGE(__VA_ARGS__))
 
 /* 1 with a message, 0 at the end, -1 with errno: EBADMSG for a packet that is not a message. */
 int channel_receive(int channel, struct message *message);

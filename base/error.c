@@ -2,9 +2,9 @@
 #include "base/error.h"
 
 #include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
+#include "base/scope.h"
 #include "base/text.h"
 
 __attribute__((format(printf, 3, 0))) static void compose(struct sbx_error *err, const char *before,
@@ -14,7 +14,7 @@ __attribute__((format(printf, 3, 0))) static void compose(struct sbx_error *err,
 	char middle[sizeof(err->message)], whole[3 * sizeof(err->message)];
 
 	vsnprintf(middle, sizeof(middle), format, args);
-	snprintf(whole, sizeof(whole), "%s%s%s", before, middle, after);
+	print_into(whole, "%s%s%s", before, middle, after);
 	text_escape(err->message, sizeof(err->message), whole, strlen(whole));
 }
 
@@ -37,7 +37,7 @@ void error_set_errno(struct sbx_error *err, const char *format, ...)
 	char after[128], scratch[96];
 
 	err->code = errno;
-	snprintf(after, sizeof(after), ": %s", strerror_r(err->code, scratch, sizeof(scratch)));
+	print_into(after, ": %s", strerror_r(err->code, scratch, sizeof(scratch)));
 	COMPOSE(err, "cannot ", format, after);
 }
 
@@ -45,7 +45,7 @@ void error_prefix(struct sbx_error *err, const char *format, ...)
 {
 	char after[sizeof(err->message) + 2];
 
-	snprintf(after, sizeof(after), ": %s", err->message);
+	print_into(after, ": %s", err->message);
 	COMPOSE(err, "", format, after);
 }
 
@@ -53,7 +53,7 @@ void error_advise(struct sbx_error *err, const char *format, ...)
 {
 	char before[sizeof(err->message) + 2];
 
-	snprintf(before, sizeof(before), "%s; ", err->message);
+	print_into(before, "%s; ", err->message);
 	COMPOSE(err, before, format, "");
 }
 

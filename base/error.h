@@ -23,6 +23,9 @@ void error_adopt(struct sbx_error *err, const struct sbx_error *foreign);
 #define fail_in(...) (error_prefix(__VA_ARGS__), -1)
 /* "the message so far; TEXT" */
 #define fail_advise(...) (error_advise(__VA_ARGS__), -1)
+/* "cannot TEXT: what errno says; ADVICE" */
+#define fail_errno_advise(err, advice, ...) \
+	(error_set_errno(err, __VA_ARGS__), fail_advise(err, advice))
 #define fail_memory(err) fail(err, ENOMEM, "out of memory")
 #define fail_as(err, cause) (*(err) = *(cause), -1)
 /* For a function that returns a pointer. */

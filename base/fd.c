@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <termios.h>
 
-/* After a call that failed: whether to make it again. Someone else may have set O_NONBLOCK. */
+/* After a system call fails: whether to retry. Another process may have set O_NONBLOCK. */
 static bool await_again(int fd, short events)
 {
 	if (errno == EAGAIN)
@@ -31,36 +31,28 @@ int fd_write_all(int fd, const void *data, size_t size)
 	return 0;
 }
 
+int fd_write_line(int fd, char *text)
+{
+	size_t size = strlen(text);
+
+	text[size] = '\n';
+	return fd_write_all(fd, text, size + 1);
+}
+
 char *fd_read_all(int fd, size_t limit, size_t *size)
 {
-	char *data = NULL;
-	size_t used = 0, room = 0;
+	auto_buffer all = { 0 };
+	ssize_t got = 1;
 
-	while (used <= limit) {
-		if (used + 1 >= room) {
-			room = room ? 2 * room : 4000;
-			char *grown = realloc(data, room);
-
-			if (!grown)
-				break;
-			data = grown;
-		}
-		ssize_t got = TEMP_FAILURE_RETRY(read(fd, data + used, room - used - 1));
-
-		if (got < 0)
-			break;
-		if (got == 0) {
-			data[used] = '\0';
-			if (size)
-				*size = used;
-			return data;
-		}
-		used += (size_t)got;
-	}
-	free(data);
-	if (used > limit)
+	for (char *room; got > 0 && all.size <= limit; buffer_grow(&all, (size_t)got))
+		if (!(room = buffer_reserve(&all, all.size ? 1 : 4000)) ||
+		    (got = TEMP_FAILURE_RETRY(read(fd, room, all.room - all.size - 1))) < 0)
+			return NULL;
+	if (size)
+		*size = all.size;
+	if (got)
 		errno = EFBIG;
-	return NULL;
+	return got ? NULL : buffer_take(&all).data;
 }
 
 int fd_of_memory(const void *data, size_t size)
@@ -74,22 +66,17 @@ int fd_of_memory(const void *data, size_t size)
 
 int fd_copy(int from, int to, uint64_t max)
 {
-	enum {
-		BLOCK_BYTES = 256 << 10,
-		RANGE_BYTES = 1 << 30
-	};
+	enum { BLOCK_BYTES = 256 << 10, RANGE_BYTES = 1 << 30 };
 	ssize_t moved;
 
-	/* Within one file system the kernel copies, or even shares. What it will not is done below.
-	 */
-	while (max && (moved = copy_file_range(from, NULL, to, NULL,
-					       max < RANGE_BYTES ? max : RANGE_BYTES, 0)) > 0)
+	/* The kernel can copy within one file system. The loop below does the rest. */
+	while (max && (moved = copy_file_range(from, NULL, to, NULL, MIN(max, RANGE_BYTES), 0)) > 0)
 		max -= (size_t)moved;
 
 	auto_free char *block = max ? malloc(BLOCK_BYTES) : NULL;
 
 	for (; max; max -= (size_t)moved) {
-		moved = block ? read(from, block, max < BLOCK_BYTES ? max : BLOCK_BYTES) : -1;
+		moved = block ? read(from, block, MIN(max, BLOCK_BYTES)) : -1;
 		if (moved < 0 && await_again(from, POLLIN))
 			moved = 0;
 		else if (moved <= 0 || fd_write_all(to, block, (size_t)moved) < 0)
@@ -121,7 +108,7 @@ int file_write(int dir, const char *path, const char *text)
 
 int file_create(int dir, const char *path, const char *text, mode_t mode)
 {
-	auto_fd fd = openat(dir, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+	auto_fd fd = fd_create(dir, path, mode);
 
 	return fd < 0 ? -1 : fd_write_all(fd, text, strlen(text));
 }
@@ -166,14 +153,6 @@ int fd_close_others(int *keep, size_t count)
 	return close_range((unsigned)first, ~0U, 0);
 }
 
-int fd_fill_standard(void)
-{
-	for (int fd = 0; fd <= 2; fd++)
-		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
-			return -1;
-	return 0;
-}
-
 int fd_silence_standard(void)
 {
 	auto_fd null = open("/dev/null", O_RDWR | O_CLOEXEC);
@@ -197,26 +176,25 @@ size_t fd_raise_limit(void)
 int fd_reopen_terminal(int fd)
 {
 	const int flags = O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC;
-	char path[32];
 	int packets, own = -1;
 
 	/* Opening a master side again would make a new terminal. */
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
 	if (ioctl(fd, TIOCGPKT, &packets) == 0)
 		return fd_dup(fd);
-	own = open(path, flags);
-	/* After su the device is another user's, but it can still be had as the controlling one. */
+	own = open(fd_path(fd), flags);
+	/* After su the device is another user's, but /dev/tty can still open it. */
 	if (own < 0 && tcgetsid(fd) == getsid(0))
 		own = open("/dev/tty", flags);
 	return own < 0 ? fd_dup(fd) : own;
 }
 
-bool fd_same_file(int left, int right)
+bool file_is_same(int dir, const char *path, int other_dir, const char *other_path)
 {
-	struct stat a, b;
+	struct stat one, other;
 
-	return fstat(left, &a) == 0 && fstat(right, &b) == 0 && a.st_dev == b.st_dev &&
-	       a.st_ino == b.st_ino;
+	return fstatat(dir, path, &one, AT_EMPTY_PATH) == 0 &&
+	       fstatat(other_dir, other_path, &other, AT_EMPTY_PATH) == 0 &&
+	       one.st_dev == other.st_dev && one.st_ino == other.st_ino;
 }
 
 void fd_close_all(struct buffer *fds)

@@ -2,14 +2,20 @@
 #pragma once
 
 #include <fcntl.h>
-#include <stdint.h>
 #include <sys/types.h>
 
 #include "base/buffer.h"
+#include "base/text.h"
 
 #define fd_dup(fd) fcntl(fd, F_DUPFD_CLOEXEC, 3)
+#define fd_create(dir, path, mode) openat(dir, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode)
+#define fd_path(fd) text_of("/proc/self/fd/%d", fd).text
+#define fd_open_dir(parent, path) openat(parent, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)
 
 int fd_write_all(int fd, const void *data, size_t size);
+
+/* Writes text and a newline at once. The newline takes the place of its NUL. */
+int fd_write_line(int fd, char *text);
 
 /* Everything up to the end, NUL-terminated, for the caller to free. EFBIG past the limit. */
 char *fd_read_all(int fd, size_t limit, size_t *size);
@@ -34,11 +40,10 @@ DIR *dir_open(int parent, const char *path);
 /* The next entry other than "." and "..". After NULL, errno is 0 only if that was the end. */
 struct dirent *dir_next(DIR *dir);
 
+#define for_each_entry(entry, dir) for (struct dirent * entry; (dir) && ((entry) = dir_next(dir));)
+
 /* Closes every descriptor above 2 but these, which it sorts. Negative entries are ignored. */
 int fd_close_others(int *keep, size_t count);
-
-/* Opens /dev/null on whichever of 0, 1 and 2 is closed, so that no other file lands there. */
-int fd_fill_standard(void);
 
 /* Points 0, 1 and 2 at /dev/null. */
 int fd_silence_standard(void);
@@ -49,7 +54,9 @@ size_t fd_raise_limit(void);
 /* A descriptor of our own for a terminal, non-blocking where that can be had. */
 int fd_reopen_terminal(int fd);
 size_t fd_unread_bytes(int pipe);
-bool fd_same_file(int left, int right);
+bool file_is_same(int dir, const char *path, int other_dir, const char *other_path);
+
+#define fd_same_file(left, right) file_is_same(left, "", right, "")
 
 /* Closes an array of descriptors, and frees it. */
 void fd_close_all(struct buffer *fds);

@@ -39,7 +39,7 @@ json_t *json_of_text(const char *text)
 
 const char *json_text_in(const json_t *object, const char *name, const char *fallback)
 {
-	const char *text = json_string_value(json_object_get(object, name));
+	const char *text = json_string_in(object, name);
 
 	return text && *text ? text : fallback;
 }

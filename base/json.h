@@ -5,7 +5,7 @@
 
 #include "base/buffer.h"
 
-/* `item##_on` is left set by a `break`, which then also ends the outer loop. */
+/* Walks an array. A `break` leaves `item##_on` set, which ends the outer loop too. */
 #define for_each_json(item, array)                                                                 \
 	for (size_t item##_at = 0, item##_on = 1; item##_on && item##_at < json_array_size(array); \
 	     item##_on ^= 1, item##_at++)                                                          \
@@ -18,6 +18,9 @@ char *json_to_text(json_t *value, size_t flags, struct sbx_error *err);
 /* Takes the text, which may be NULL after an error. */
 json_t *json_from_text(char *text, struct sbx_error *err);
 
+#define json_append(array, ...) json_array_append_new(array, json_pack(__VA_ARGS__))
+#define json_merge(object, ...) json_object_update_new(object, json_pack(__VA_ARGS__))
+#define json_string_in(object, name) json_string_value(json_object_get(object, name))
 #define json_number_in(object, name) json_integer_value(json_object_get(object, name))
 
 /* Text that is not UTF-8 is escaped, as for a terminal. */

@@ -58,13 +58,8 @@ int timer_set(struct watch *timer, uint64_t ms)
 	return watch_set(timer, EPOLLIN);
 }
 
-int signals_watch(struct watch *watch, const int *signals)
+int signals_watch(struct watch *watch, sigset_t set)
 {
-	sigset_t set;
-
-	sigemptyset(&set);
-	while (*signals)
-		sigaddset(&set, *signals++);
 	if (sigprocmask(SIG_BLOCK, &set, NULL) < 0)
 		return -1;
 	watch->fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);

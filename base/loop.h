@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <signal.h>
 #include <stdint.h>
 #include <sys/epoll.h>
 
@@ -38,8 +39,8 @@ void watch_close(struct watch *watch);
 /* Makes a watch fire after this long, until it is set again; 0 is never. Its fd starts as -1. */
 int timer_set(struct watch *timer, uint64_t ms);
 
-/* Blocks the signals of a list that ends with 0, and makes the watch fire when one is pending. */
-int signals_watch(struct watch *watch, const int *signals);
+/* Blocks these signals, and makes the watch fire when one is pending. */
+int signals_watch(struct watch *watch, sigset_t set);
 
 /* The next pending signal, or 0. */
 int signals_next(struct watch *watch);

@@ -8,9 +8,7 @@
 
 #include "base/text.h"
 
-enum {
-	MAX_SYMLINKS = 40
-}; /* as in the kernel */
+enum { MAX_SYMLINKS = 40 }; /* as in the kernel */
 
 const char *path_below(const char *path, const char *dir)
 {
@@ -20,6 +18,11 @@ const char *path_below(const char *path, const char *dir)
 	const char *rest = text_after(path, dir);
 
 	return rest && (*rest == '/' || *rest == '\0') ? rest : NULL;
+}
+
+const char *path_name(const char *path)
+{
+	return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
 }
 
 void path_clean(char *path)
@@ -54,6 +57,14 @@ char *path_absolute(const char *path)
 	return asprintf(&whole, "%s/%s", current, path) < 0 ? NULL : whole;
 }
 
+char *path_read_symlink(int dir, const char *path, char target[PATH_MAX])
+{
+	ssize_t size = readlinkat(dir, path, target, PATH_MAX - 1);
+
+	target[size < 0 ? 0 : size] = '\0';
+	return size < 0 ? NULL : target;
+}
+
 int path_open_direct(int dir, const char *path, int flags)
 {
 	struct open_how how = { .flags = (unsigned)flags | O_CLOEXEC,
@@ -63,53 +74,42 @@ int path_open_direct(int dir, const char *path, int flags)
 	return (int)syscall(SYS_openat2, dir, path, &how, sizeof(how));
 }
 
-/*
- * Replaces the first link in the path by what it says. Only a path that holds a link comes here,
- * so the usual one costs a single call.
- */
+static int set_path(struct resolved *out, const char *path)
+{
+	errno = ENAMETOOLONG;
+	return strlen(path) < PATH_MAX && stpcpy(out->path, path) ? 0 : -1;
+}
+
+/* Replaces the path's first symlink by its target. A path without one never comes here. */
 static int expand_first_symlink(struct resolved *out)
 {
-	char head[PATH_MAX], text[PATH_MAX];
+	char head[PATH_MAX], text[PATH_MAX], next[PATH_MAX + 1];
 
 	for (size_t end = 0; out->path[end];) {
 		end += 1 + strcspn(out->path + end + 1, "/");
 		memcpy(head, out->path, end);
 		head[end] = '\0';
 
-		ssize_t size = readlink(head, text, sizeof(text) - 1);
-
-		if (size < 0 && errno == EINVAL)
-			continue;
-		if (size < 0)
+		if (!path_read_symlink(AT_FDCWD, head, text) && errno != EINVAL)
 			return -1;
-		text[size] = '\0';
+		if (!*text)
+			continue;
 		path_clean(head);
-		strings_add(&out->links, head);
+		strings_add(&out->symlinks, head);
 		strrchr(head, '/')[1] = '\0';
 
-		auto_free char *next = NULL;
-
-		if (asprintf(&next, "%s%s%s", *text == '/' ? "" : head, text, out->path + end) < 0)
-			return -1;
-		if (strlen(next) >= sizeof(out->path)) {
-			errno = ENAMETOOLONG;
-			return -1;
-		}
-		memcpy(out->path, next, strlen(next) + 1);
-		break;
+		print_into(next, "%s%s%s", *text == '/' ? "" : head, text, out->path + end);
+		return out->symlinks.failed ? -1 : set_path(out, next);
 	}
-	return out->links.failed ? -1 : 0;
+	return 0;
 }
 
 int path_resolve(const char *path, struct resolved *out)
 {
-	out->links = (struct buffer){ 0 };
+	out->symlinks = (struct buffer){ 0 };
 	out->status = (struct stat){ 0 };
-	if (strlen(path) >= sizeof(out->path)) {
-		errno = ENAMETOOLONG;
+	if (set_path(out, path) < 0)
 		return -1;
-	}
-	memcpy(out->path, path, strlen(path) + 1);
 	for (int links = 0; links <= MAX_SYMLINKS; links++) {
 		auto_fd fd = path_open_direct(AT_FDCWD, out->path, O_PATH);
 
@@ -126,11 +126,8 @@ int path_resolve(const char *path, struct resolved *out)
 
 int path_of_prefix(char prefix[PATH_MAX], struct sbx_error *err)
 {
-	ssize_t size = readlink("/proc/self/exe", prefix, PATH_MAX - 1);
-
-	if (size < 0)
+	if (!path_read_symlink(AT_FDCWD, "/proc/self/exe", prefix))
 		return fail_errno(err, "read /proc/self/exe");
-	prefix[size] = '\0';
 
 	char *dir = dirname(prefix), *tail = dir + strlen(dir) - strlen("/" HELPERS);
 

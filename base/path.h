@@ -1,8 +1,8 @@
-/* Paths that someone hostile may have had a hand in. */
+/* Paths that may be hostile. */
 #pragma once
 
+#include <fcntl.h>
 #include <limits.h>
-#include <stdbool.h>
 #include <sys/stat.h>
 
 #include "base/buffer.h"
@@ -13,27 +13,33 @@
  */
 const char *path_below(const char *path, const char *dir);
 
+/* What follows the last slash, or all of a path that has none. */
+const char *path_name(const char *path);
+
 /* Removes ".", ".." and extra slashes from an absolute path, as text. */
 void path_clean(char *path);
 
 /* With the current directory in front if it is relative, for the caller to free. */
 char *path_absolute(const char *path);
 
-/* Opens a path only if no part of it is a link. With O_PATH | O_NOFOLLOW the last part may be. */
+/* Opens a path only if it has no symlink. With O_PATH | O_NOFOLLOW, its last part may be one. */
 int path_open_direct(int dir, const char *path, int flags);
 
+/* The target of a symlink, in `target`; or NULL. */
+char *path_read_symlink(int dir, const char *path, char target[PATH_MAX]);
+
 struct resolved {
-	char path[PATH_MAX]; /* clean, and free of links */
-	struct stat status;  /* zeroed if nothing is there */
-	struct buffer links; /* where each link that was followed lies */
+	char path[PATH_MAX];    /* clean, and free of symlinks */
+	struct stat status;     /* zeroed if nothing is there */
+	struct buffer symlinks; /* where each symlink that was followed lies */
 };
 
-/* Follows an absolute path, which need not exist, and tells which links led the way. */
+/* Follows an absolute path, which need not exist, and tells which symlinks led the way. */
 int path_resolve(const char *path, struct resolved *out);
 
 static inline void resolved_free(struct resolved *resolved)
 {
-	buffer_free(&resolved->links);
+	buffer_free(&resolved->symlinks);
 }
 
 #define auto_resolved CLEANUP(resolved_free) struct resolved

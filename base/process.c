@@ -1,16 +1,13 @@
 /* Starts processes and threads, and waits for them. */
 #include "base/process.h"
 
-#include <errno.h>
 #include <sched.h>
 #include <signal.h>
 #include <spawn.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include "base/fd.h"
 
@@ -64,30 +61,30 @@ int process_run(const char *const *argv, const char *const *env, int dir,
 	return status;
 }
 
-void process_reset_signals(void)
-{
-	/* libc's sigaction refuses the two signals that it keeps for threads. */
-	const uint64_t default_action[4] = { 0 };
-	sigset_t none;
-
-	for (int number = 1; number < NSIG; number++)
-		syscall(SYS_rt_sigaction, number, default_action, NULL, sizeof(uint64_t));
-	sigemptyset(&none);
-	sigprocmask(SIG_SETMASK, &none, NULL);
-}
-
-static sigset_t only_sigpipe(void)
+sigset_t signals_of(const int *signals)
 {
 	sigset_t set;
 
 	sigemptyset(&set);
-	sigaddset(&set, SIGPIPE);
+	while (*signals)
+		sigaddset(&set, *signals++);
 	return set;
+}
+
+void process_reset_signals(void)
+{
+	/* libc's sigaction refuses the two signals that it keeps for threads. */
+	const uint64_t default_action[4] = { 0 };
+	sigset_t none = SIGNALS(0);
+
+	for (int number = 1; number < NSIG; number++)
+		syscall(SYS_rt_sigaction, number, default_action, NULL, sizeof(uint64_t));
+	sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
 struct sigpipe_hold sigpipe_hold(bool needed)
 {
-	sigset_t set = only_sigpipe(), before;
+	sigset_t set = SIGNALS(SIGPIPE), before;
 
 	return (struct sigpipe_hold){ needed && pthread_sigmask(SIG_BLOCK, &set, &before) == 0 &&
 				      !sigismember(&before, SIGPIPE) };
@@ -95,7 +92,7 @@ struct sigpipe_hold sigpipe_hold(bool needed)
 
 void sigpipe_release(struct sigpipe_hold *hold)
 {
-	sigset_t set = only_sigpipe();
+	sigset_t set = SIGNALS(SIGPIPE);
 
 	if (hold->held) {
 		sigtimedwait(&set, NULL, &(struct timespec){ 0 });
@@ -119,7 +116,7 @@ int worker_start(struct worker *worker, int (*work)(struct worker *), struct sbx
 	cpu_set_t others;
 
 	pthread_attr_init(&attributes);
-	/* Left to itself, the scheduler often queues a new thread behind the one that made it. */
+	/* Otherwise the scheduler often queues the new thread behind this one. */
 	if (here >= 0 && sched_getaffinity(0, sizeof(others), &others) == 0 &&
 	    CPU_COUNT(&others) > 1) {
 		CPU_CLR((size_t)here, &others);
@@ -133,7 +130,7 @@ int worker_start(struct worker *worker, int (*work)(struct worker *), struct sbx
 int worker_finish(struct worker *worker, struct sbx_error *err)
 {
 	pthread_join(worker->thread, NULL);
-	/* That returns when the thread has let go of its stack, a moment before it ends. */
+	/* pthread_join returns a moment before the thread has really ended. */
 	while (tgkill(getpid(), worker->tid, 0) == 0)
 		sched_yield();
 	if (worker->status < 0)
@@ -141,8 +138,7 @@ int worker_finish(struct worker *worker, struct sbx_error *err)
 	return worker->status;
 }
 
-int helper_start(struct helper *helper, uint64_t flags,
-		 int (*work)(void *context, struct sbx_error *err), void *context,
+int helper_start(struct helper *helper, uint64_t flags, helper_work *work, void *context,
 		 struct sbx_error *err)
 {
 	helper->err =
@@ -151,7 +147,7 @@ int helper_start(struct helper *helper, uint64_t flags,
 		return fail_memory(err);
 	helper->pid = process_fork(flags, -1, 0);
 	if (helper->pid == 0) {
-		/* The parent has one thread, so this follows the process. */
+		/* The parent has one thread, so the signal comes when its process ends. */
 		prctl(PR_SET_PDEATHSIG, SIGKILL);
 		_exit(work(context, helper->err) < 0);
 	}
@@ -172,4 +168,12 @@ int helper_finish(struct helper *helper, struct sbx_error *err)
 		error_set(err, EPIPE, "a helper died");
 	munmap(helper->err, sizeof(*err));
 	return status ? -1 : 0;
+}
+
+int helper_run(uint64_t flags, helper_work *work, void *context, struct sbx_error *err)
+{
+	struct helper helper;
+
+	return helper_start(&helper, flags, work, context, err) < 0 ? -1
+								    : helper_finish(&helper, err);
 }

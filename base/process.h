@@ -1,10 +1,9 @@
-/* Processes and signals, where libc has no call for it. The forks are for one thread only. */
+/* Processes and signals, where libc has no function for them. Only one thread may fork. */
 #pragma once
 
 #include <linux/sched.h>
 #include <pthread.h>
-#include <stdbool.h>
-#include <stdint.h>
+#include <signal.h>
 #include <sys/types.h>
 
 #include "base/error.h"
@@ -32,6 +31,10 @@ struct complaint {
 int process_run(const char *const *argv, const char *const *env, int dir,
 		struct complaint *complaint);
 
+sigset_t signals_of(const int *signals); /* the list ends with 0 */
+
+#define SIGNALS(...) signals_of((const int[]){ __VA_ARGS__, 0 })
+
 /* Gives every signal its default action, and blocks none. */
 void process_reset_signals(void);
 
@@ -42,7 +45,7 @@ struct sigpipe_hold {
 struct sigpipe_hold sigpipe_hold(bool needed);
 void sigpipe_release(struct sigpipe_hold *hold);
 
-/* A piece of set-up that goes on beside the caller's own. */
+/* A thread that does a piece of set-up in parallel. */
 struct worker {
 	int (*work)(struct worker *worker);
 	pthread_t thread;
@@ -56,6 +59,8 @@ int worker_start(struct worker *worker, int (*work)(struct worker *), struct sbx
 /* Returns its status once its thread, with whatever privilege that had, is wholly gone. */
 int worker_finish(struct worker *worker, struct sbx_error *err);
 
+typedef int helper_work(void *context, struct sbx_error *err);
+
 /* A child that does one piece of work, in new namespaces if the CLONE_* flags say so. */
 struct helper {
 	pid_t pid;
@@ -63,7 +68,7 @@ struct helper {
 };
 
 /* It dies with its parent. */
-int helper_start(struct helper *helper, uint64_t flags,
-		 int (*work)(void *context, struct sbx_error *err), void *context,
+int helper_start(struct helper *helper, uint64_t flags, helper_work *work, void *context,
 		 struct sbx_error *err);
 int helper_finish(struct helper *helper, struct sbx_error *err);
+int helper_run(uint64_t flags, helper_work *work, void *context, struct sbx_error *err); /* both */

@@ -10,11 +10,7 @@
 
 #include "base/fd.h"
 
-enum {
-	PIPE_BYTES = 64 << 10,
-	WIDE_BYTES = 1 << 20,
-	MAX_ROUNDS = 16
-};
+enum { PIPE_BYTES = 64 << 10, WIDE_BYTES = 1 << 20, MAX_ROUNDS = 16 };
 
 struct relay relay_none(void)
 {
@@ -79,7 +75,7 @@ static ssize_t read_some(struct relay *relay, size_t max)
 	struct buffer *into = keep ? relay->capture : &relay->held;
 	size_t size = relay->widened ? WIDE_BYTES / 4 : PIPE_BYTES;
 
-	size = max < size ? max : size;
+	size = MIN(max, size);
 	size = keep && *relay->capture_room < size ? *relay->capture_room : size;
 
 	char *room = buffer_reserve(into, size);
@@ -127,12 +123,12 @@ static ssize_t splice_some(const struct relay *relay, size_t max)
 
 static ssize_t take(struct relay *relay)
 {
-	size_t max = relay->left < WIDE_BYTES ? relay->left : WIDE_BYTES;
+	size_t max = MIN(relay->left, WIDE_BYTES);
 	ssize_t moved = 0;
 
 	if (max && relay->splices) {
 		moved = splice_some(relay, max);
-		/* Some files cannot be spliced, and nor could we tell which side had failed. */
+		/* Some files cannot be spliced. A read and a write also show which side failed. */
 		relay->splices = moved >= 0 || errno == EAGAIN || errno == EPIPE;
 	}
 	if (max && !relay->splices)
@@ -142,7 +138,7 @@ static ssize_t take(struct relay *relay)
 	return moved;
 }
 
-/* Wide pipes count against the user's allowance, so only one that fills gets to be one. */
+/* Large pipes count against the user's quota, so only one that fills is enlarged. */
 static void widen(struct relay *relay)
 {
 	relay->widened = true;

@@ -3,11 +3,21 @@
 
 #include <ctype.h>
 #include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
+#include <stdarg.h>
 #include <string.h>
 
-#define DIGITS "0123456789"
+#include "base/scope.h"
+
+struct short_text text_of(const char *format, ...)
+{
+	struct short_text out;
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(out.text, sizeof(out.text), format, args);
+	va_end(args);
+	return out;
+}
 
 size_t text_character_length(const char *text, size_t size, uint32_t *code)
 {
@@ -68,16 +78,21 @@ const char *text_after(const char *text, const char *prefix)
 	return strncmp(text, prefix, length) ? NULL : text + length;
 }
 
-bool text_lists(const char *list, const char *word, const char *separators)
+/* strncasecmp follows the locale, and in a Turkish one "i" is not "I". */
+int text_find(const char *list, const char *word, const char *separators, bool any_case)
 {
-	while (*list) {
-		size_t length = strcspn(list, separators);
+	for (int index = 0; *list; index++) {
+		size_t length = strcspn(list, separators), same = 0;
 
-		if (length == strlen(word) && !memcmp(list, word, length))
-			return true;
+		while (same < length &&
+		       (list[same] == word[same] ||
+			(any_case && word[same] >= 'A' && (list[same] ^ word[same]) == 'a' - 'A')))
+			same++;
+		if (same == length && !word[same])
+			return index;
 		list += length + (list[length] != '\0');
 	}
-	return false;
+	return -1;
 }
 
 uint64_t text_field(const char *lines, const char *key)
@@ -107,7 +122,7 @@ size_t text_distance(const char *left, const char *right)
 			size_t gap = (row[j] < row[j - 1] ? row[j] : row[j - 1]) + 1;
 
 			diagonal = row[j];
-			row[j] = replace < gap ? replace : gap;
+			row[j] = MIN(replace, gap);
 		}
 	}
 	return row[width];
@@ -147,21 +162,6 @@ static const struct unit time_units[] = {
 	{ "s sec", 1000 }, { "ms", 1 },      { NULL, 1000 },
 };
 
-/* In either case. strncasecmp follows the locale, and in a Turkish one "i" is not "I". */
-static bool names_unit(const char *names, const char *suffix)
-{
-	for (size_t length; *names; names += length + (names[length] != '\0')) {
-		size_t same = 0;
-
-		length = strcspn(names, " ");
-		while (same < length && (names[same] | 0x20) == (suffix[same] | 0x20))
-			same++;
-		if (same == length && !suffix[same])
-			return true;
-	}
-	return false;
-}
-
 /* A decimal number and a unit. The row that ends the table gives the factor of a bare number. */
 static bool to_scaled(const char *text, const struct unit *unit, uint64_t *scaled)
 {
@@ -178,7 +178,7 @@ static bool to_scaled(const char *text, const struct unit *unit, uint64_t *scale
 	while (fraction--)
 		divisor *= 10;
 	suffix += *suffix == ' ';
-	while (unit->names && !names_unit(unit->names, suffix))
+	while (unit->names && text_find(unit->names, suffix, " ", true) < 0)
 		unit++;
 	/* Rounded up, so that a small limit never turns into zero. */
 	digits = (digits * unit->factor + divisor - 1) / divisor;
@@ -210,13 +210,10 @@ int text_to_thousandths(const char *text, uint64_t *thousandths, struct sbx_erro
 
 static struct short_text of_scaled(uint64_t value, const struct unit *unit)
 {
-	struct short_text out;
-
 	while (value % unit->factor)
 		unit++;
-	snprintf(out.text, sizeof(out.text), "%" PRIu64 "%.*s", value / unit->factor,
-		 (int)strcspn(unit->names, " "), unit->names);
-	return out;
+	return text_of("%" PRIu64 "%.*s", value / unit->factor, (int)strcspn(unit->names, " "),
+		       unit->names);
 }
 
 struct short_text text_of_bytes(uint64_t bytes)

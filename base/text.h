@@ -1,11 +1,14 @@
 /* Showing text safely, and reading the numbers that people type. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-
 #include "base/error.h"
+
+/* For a function to return: it has room for a host name and a port. */
+struct short_text {
+	char text[264];
+};
+
+struct short_text text_of(const char *format, ...) PRINTF_LIKE(1);
 
 /* The length of the UTF-8 character at the start, or 0 if there is none. */
 size_t text_character_length(const char *text, size_t size, uint32_t *code);
@@ -16,8 +19,14 @@ void text_escape(char *out, size_t room, const char *text, size_t size);
 /* What follows the prefix, or NULL if the text does not start with it. */
 const char *text_after(const char *text, const char *prefix);
 
-/* Whether the word is an item of a list that the separators divide. */
-bool text_lists(const char *list, const char *word, const char *separators);
+/* The index of a word in a list that the separators divide, or -1. */
+int text_find(const char *list, const char *word, const char *separators, bool any_case);
+
+#define text_lists(list, word, separators) (text_find(list, word, separators, false) >= 0)
+#define text_has_only(text, characters) (!(text)[strspn(text, characters)])
+#define DIGITS "0123456789"
+#define HEX_DIGITS DIGITS "abcdef"
+#define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ" DIGITS
 
 /* The number after the first line that starts with the key and a space; 0 without one. */
 uint64_t text_field(const char *lines, const char *key);
@@ -36,8 +45,5 @@ int text_to_ms(const char *text, uint64_t *ms, struct sbx_error *err);
 int text_to_thousandths(const char *text, uint64_t *thousandths, struct sbx_error *err);
 
 /* The shortest text that the functions above read back as the same value. */
-struct short_text {
-	char text[32];
-};
 struct short_text text_of_bytes(uint64_t bytes);
 struct short_text text_of_ms(uint64_t ms);

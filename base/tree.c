@@ -6,27 +6,23 @@
 #include <search.h>
 #include <sys/xattr.h>
 
-#include "base/buffer.h"
 #include "base/fd.h"
 
-enum {
-	REMOVAL_DEPTH = 32
-};
+enum { REMOVAL_DEPTH = 32 };
 
-/* Names may be taken, even by the directory that holds this one: then it tries the next. */
+/* Tries names until one is free. */
 static int move_up(int parent, const char *name, int top, uint64_t *moves)
 {
-	char higher[32];
 	int status;
 
 	do {
-		snprintf(higher, sizeof(higher), "deep-%" PRIu64, ++*moves);
-		status = renameat2(parent, name, top, higher, RENAME_NOREPLACE);
+		status = renameat2(parent, name, top, text_of("deep-%" PRIu64, ++*moves).text,
+				   RENAME_NOREPLACE);
 	} while (status < 0 && errno == EEXIST);
 	return status;
 }
 
-/* What lies too deep to hold a descriptor for each level is moved up to `top`, for another pass. */
+/* A directory too deep to keep a descriptor for each level moves up to `top`, for another pass. */
 static int remove_entry(int parent, const char *name, int top, int depth, uint64_t *moves)
 {
 	struct stat status;
@@ -49,7 +45,7 @@ static int remove_entry(int parent, const char *name, int top, int depth, uint64
 	do {
 		moves_before = *moves;
 		rewinddir(dir);
-		for (struct dirent *entry; (entry = dir_next(dir));)
+		for_each_entry(entry, dir)
 			if (remove_entry(dirfd(dir), entry->d_name, depth ? top : dirfd(dir),
 					 depth + 1, moves) < 0)
 				return -1;
@@ -73,25 +69,23 @@ struct copier {
 	void *linked;       /* files with more than one name, that have been copied */
 };
 
-static int compare_linked(const void *left, const void *right)
+static int compare_inodes(const void *left, const void *right)
 {
-	ino_t a = ((const struct linked *)left)->inode, b = ((const struct linked *)right)->inode;
-
-	return (a > b) - (a < b);
+	return COMPARE(*(const ino_t *)left, *(const ino_t *)right);
 }
 
-/* Returns whether it made the entry as a link to an earlier one. */
+/* Returns whether it made the entry as a hard link to an earlier one. */
 static bool link_to_earlier(struct copier *copier, const struct stat *status, int parent,
 			    const char *name)
 {
 	struct linked **earlier =
-		tfind(&(struct linked){ status->st_ino }, &copier->linked, compare_linked);
+		tfind(&(struct linked){ status->st_ino }, &copier->linked, compare_inodes);
 	struct linked *first = earlier ? NULL : malloc(sizeof(*first) + copier->path.size + 1);
 
 	if (first) {
 		first->inode = status->st_ino;
 		memcpy(first->path, copier->path.data, copier->path.size + 1);
-		if (!tsearch(first, &copier->linked, compare_linked))
+		if (!tsearch(first, &copier->linked, compare_inodes))
 			free(first);
 	}
 	return earlier && linkat(copier->top, (*earlier)->path, parent, name, 0) == 0;
@@ -154,7 +148,7 @@ static int copy_dir(struct copier *copier, int from_parent, const char *from, in
 	return errno ? -1 : 0;
 }
 
-/* Holes stay holes: a terabyte of them costs its maker nothing. */
+/* Keeps holes, since a sandbox can make a terabyte of them for free. */
 int tree_copy_contents(int from, int to, const struct stat *status)
 {
 	off_t at = 0, size = status->st_size;
@@ -173,9 +167,7 @@ static int copy_file(int from_parent, const char *from, int to_parent, const cha
 		     const struct stat *status)
 {
 	auto_fd source = openat(from_parent, from, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-	auto_fd copy =
-		source < 0 ? -1
-			   : openat(to_parent, to, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	auto_fd copy = source < 0 ? -1 : fd_create(to_parent, to, 0600);
 
 	if (copy < 0 || copy_attributes(source, copy) < 0)
 		return -1;
@@ -237,7 +229,7 @@ int tree_make_dirs(const char *path, mode_t mode)
 
 	if (mkdir(path, mode) == 0 || errno == EEXIST)
 		return 0;
-	snprintf(parent, sizeof(parent), "%s", path);
+	print_into(parent, "%s", path);
 
 	char *slash = strrchr(parent, '/');
 

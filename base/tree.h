@@ -1,17 +1,15 @@
-/* Whole trees that someone hostile has written. No link in them is followed. All set errno. */
+/* Removes and copies trees that may be hostile. No symlink is followed. All set errno. */
 #pragma once
 
 #include <stdbool.h>
 #include <sys/stat.h>
 
-enum {
-	TREE_MAX_DEPTH = 512
-};
+enum { TREE_MAX_DEPTH = 512 };
 
-/* Whatever its modes and depth. Nothing may be writing to it. One that is not there is fine. */
+/* Removes a tree of any modes and depth, if it exists. Nothing may be writing to it. */
 int tree_remove(int parent, const char *name);
 
-/* With modes, times, owners, hard links, and the marks of an overlay's upper layer. */
+/* Copies modes, times, owners, hard links, and the attributes of an overlay's upper layer. */
 int tree_copy(int from_parent, const char *from, int to_parent, const char *to);
 
 int tree_copy_contents(int from, int to, const struct stat *status);

@@ -12,24 +12,18 @@
 #include "cgroups/groups.h"
 
 #include <inttypes.h>
-#include <string.h>
 #include <sys/eventfd.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/sysinfo.h>
 
 #include "base/fd.h"
-#include "base/text.h"
 #include "cgroups/names.h"
 
 #define PREFIX "sbx-"
 #define OWN_LEAF "sbx.supervisor"
 
-enum {
-	CPU_PERIOD_US = 100000,
-	MIN_QUOTA_US = 1000,
-	MAX_ATTEMPTS = 5
-};
+enum { CPU_PERIOD_US = 100000, MIN_QUOTA_US = 1000, MAX_ATTEMPTS = 5 };
 
 struct cgroup cgroup_none(void)
 {
@@ -55,14 +49,10 @@ static int set(int dir, const char *file, const char *text, struct sbx_error *er
 
 static int set_number(int dir, const char *file, uint64_t value, struct sbx_error *err)
 {
-	char text[24];
-
-	snprintf(text, sizeof(text), "%" PRIu64, value);
-	return set(dir, file, text, err);
+	return set(dir, file, text_of("%" PRIu64, value).text, err);
 }
 
-/* The file is missing where the kernel does not account swap, which matters only if there is any.
- */
+/* A kernel that does not account swap has no such file. That matters only if there is swap. */
 static int cap_swap(int dir, const char *file, uint64_t bytes, struct sbx_error *err)
 {
 	struct sysinfo host;
@@ -114,7 +104,7 @@ static int make_dir(int parent, const char *name, struct sbx_error *err)
 	int dir = -1;
 
 	if (mkdirat(parent, name, 0755) == 0 || errno == EEXIST)
-		dir = openat(parent, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+		dir = fd_open_dir(parent, name);
 	return dir < 0 ? fail_errno(err, "make the cgroup %s", name) : dir;
 }
 
@@ -210,7 +200,7 @@ int cgroup_create(const struct cgroup_plan *plan, const char *id, struct cgroup 
 	group->version = plan->version;
 	if (!plan->version)
 		return 0;
-	snprintf(group->name, sizeof(group->name), PREFIX "%s", id);
+	print_into(group->name, PREFIX "%s", id);
 	return plan->version == 2 ? create_v2(plan, group, err) : create_v1(plan, group, err);
 }
 
@@ -223,12 +213,12 @@ int cgroup_create_child(const struct cgroup_plan *plan, const struct cgroup *san
 	if (!plan->version || !plan->limits[CGROUP_MEMORY])
 		return 0;
 	group->version = plan->version;
-	snprintf(group->name, sizeof(group->name), "%" PRIu32, id);
+	print_into(group->name, "%" PRIu32, id);
 	/* From here on the sandbox's group holds other groups, each of which dies alone. */
 	if (plan->version == 2 && (set(parent, "memory.oom.group", "0", err) < 0 ||
 				   set(parent, "cgroup.subtree_control", "+memory", err) < 0))
 		return -1;
-	group->parents[0] = fcntl(parent, F_DUPFD_CLOEXEC, 0);
+	group->parents[0] = fd_dup(parent);
 	group->dirs[0] = make_dir(group->parents[0], group->name, err);
 	if (group->dirs[0] < 0)
 		return -1;
@@ -245,8 +235,7 @@ int cgroup_open_entries(const struct cgroup *group, const struct cgroup *sandbox
 
 		if (dir < 0)
 			continue;
-		/* A thread that moves itself by `tasks` spares the host's fork lock; cgroup.procs
-		 * not. */
+		/* Unlike cgroup.procs, `tasks` does not take the host's global fork lock. */
 		fds[count] = sandbox->version == 2 ? openat(dir, ".", O_RDONLY | O_CLOEXEC)
 						   : openat(dir, "tasks", O_WRONLY | O_CLOEXEC);
 		if (fds[count] < 0) {
@@ -262,7 +251,6 @@ int cgroup_open_entries(const struct cgroup *group, const struct cgroup *sandbox
 int cgroup_watch_memory(const struct cgroup *sandbox, int *event, struct sbx_error *err)
 {
 	int dir = sandbox->dirs[CGROUP_MEMORY];
-	char request[32];
 
 	*event = -1;
 	if (sandbox->version != 1 || dir < 0)
@@ -274,8 +262,7 @@ int cgroup_watch_memory(const struct cgroup *sandbox, int *event, struct sbx_err
 	if (control < 0 || fd_write_all(control, "0", 1) < 0 ||
 	    (*event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
 		return fail_errno(err, "watch the cgroup's memory");
-	snprintf(request, sizeof(request), "%d %d", *event, control);
-	return set(dir, "cgroup.event_control", request, err);
+	return set(dir, "cgroup.event_control", text_of("%d %d", *event, control).text, err);
 }
 
 /* The number after a key, or without a key the file's only number. */
@@ -318,7 +305,7 @@ static bool remove_tree(int parent, const char *name, int depth)
 
 	auto_dir dir = depth > 0 ? dir_open(parent, name) : NULL;
 
-	for (struct dirent *entry; dir && (entry = dir_next(dir));)
+	for_each_entry(entry, dir)
 		if (entry->d_type == DT_DIR)
 			remove_tree(dirfd(dir), entry->d_name, depth - 1);
 	return unlinkat(parent, name, AT_REMOVEDIR) == 0;
@@ -327,13 +314,10 @@ static bool remove_tree(int parent, const char *name, int depth)
 /* While it hands controllers down, no process can enter the cgroup that we were started in. */
 static void return_to_parent(int parent)
 {
-	char change[16];
-
 	/* One at a time: the kernel refuses a whole line if one in it was turned off at boot. */
-	for (int i = 0; i < CGROUP_CONTROLLERS; i++) {
-		snprintf(change, sizeof(change), "-%s", controller_name(i));
-		file_write(parent, "cgroup.subtree_control", change);
-	}
+	for (int i = 0; i < CGROUP_CONTROLLERS; i++)
+		file_write(parent, "cgroup.subtree_control",
+			   text_of("-%s", controller_name(i)).text);
 	if (file_write(parent, "cgroup.procs", "0") == 0)
 		unlinkat(parent, OWN_LEAF, AT_REMOVEDIR);
 }
@@ -367,7 +351,7 @@ static bool is_ours(const char *name)
 {
 	const char *id = text_after(name, PREFIX);
 
-	return id && strlen(id) == 12 && strspn(id, "0123456789abcdef") == 12;
+	return id && strlen(id) == 12 && strspn(id, HEX_DIGITS) == 12;
 }
 
 void cgroup_sweep(const struct cgroup *sandbox)
@@ -376,7 +360,7 @@ void cgroup_sweep(const struct cgroup *sandbox)
 		int parent = sandbox->parents[i];
 		auto_dir dir = parent < 0 ? NULL : dir_open(parent, ".");
 
-		for (struct dirent *entry; dir && (entry = dir_next(dir));) {
+		for_each_entry(entry, dir) {
 			if (!is_ours(entry->d_name) || !strcmp(entry->d_name, sandbox->name))
 				continue;
 

@@ -4,24 +4,16 @@
  */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
 #include <sys/types.h>
 
 #include "base/arena.h"
 
-enum controller {
-	CGROUP_MEMORY,
-	CGROUP_CPU,
-	CGROUP_PIDS,
-	CGROUP_CONTROLLERS
-};
+enum controller { CGROUP_MEMORY, CGROUP_CPU, CGROUP_PIDS, CGROUP_CONTROLLERS };
 
 struct cgroup_plan {
 	uint64_t limits[CGROUP_CONTROLLERS]; /* bytes, thousandths of a core, tasks; 0 for none */
 	int version;                         /* 1 or 2, or 0 when no cgroup is used */
-	/* Where groups go: for v1, a directory for each controller with a limit; for v2, the first.
-	 */
+	/* Where groups go: one directory for each limited v1 controller, or the first for v2. */
 	const char *parents[CGROUP_CONTROLLERS];
 	bool leave_parent; /* it is our own v2 cgroup, so this process must first move to a leaf */
 	uid_t owner;       /* init's user on the host */

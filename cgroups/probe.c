@@ -2,12 +2,9 @@
 #include "cgroups/groups.h"
 
 #include <linux/magic.h>
-#include <string.h>
 #include <sys/vfs.h>
 
 #include "base/fd.h"
-#include "base/path.h"
-#include "base/text.h"
 #include "cgroups/names.h"
 
 #define MOUNTS "/sys/fs/cgroup"
@@ -74,10 +71,8 @@ static int probe_v2(struct cgroup_plan *plan, const char *parent, bool own, stru
 	/* Only the true root, which has no type, may hold processes and hand controllers down. */
 	if (faccessat(dir, "cgroup.type", F_OK, 0) == 0) {
 		auto_free char *members = file_read(dir, "cgroup.procs", 4096);
-		char alone[16];
 
-		snprintf(alone, sizeof(alone), "%d\n", getpid());
-		if (!members || strcmp(members, own ? alone : "") != 0)
+		if (!members || strcmp(members, own ? text_of("%d\n", getpid()).text : "") != 0)
 			return fail(
 				err, EBUSY,
 				"the cgroup %s holds other processes, so it cannot hand limits down; " DELEGATE_V2,

@@ -4,47 +4,27 @@
  */
 #include "cgroups/groups.h"
 
-#include <string.h>
-
-#include "base/buffer.h"
 #include "base/fd.h"
 #include "base/loop.h"
 #include "base/process.h"
-#include "base/text.h"
 
-/* Never from PATH, or with the caller's variables: a sandbox may have written to either's
- * directories.
- */
+/* Never from PATH, nor with the caller's environment: a sandbox may have written to both. */
 #define BUSCTL "/usr/bin/busctl"
 
-enum {
-	MAX_WAIT_US = 25000000,
-	LOOK_EVERY_US = 200
-};
+enum { MAX_WAIT_US = 25000000, LOOK_EVERY_US = 200 };
 
 static int request(const char *unit, struct arena *arena, struct sbx_error *err)
 {
 	const char *env[] = { arena_printf(arena, "XDG_RUNTIME_DIR=/run/user/%u", geteuid()),
 			      NULL };
-	auto_buffer words = { 0 };
+	const char **argv =
+		WORDS(BUSCTL, geteuid() ? "--user" : "--system", "--quiet",
+		      "--allow-interactive-authorization=no", "call", "org.freedesktop.systemd1",
+		      "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager",
+		      "StartTransientUnit", "ssa(sv)a(sa(sv))", unit, "fail", "3", "PIDs", "au",
+		      "1", arena_printf(arena, "%d", getpid()), "Delegate", "b", "true",
+		      "CollectMode", "s", "inactive-or-failed", "0");
 	struct complaint complaint;
-
-	strings_add_words(
-		&words,
-		arena_printf(
-			arena,
-			BUSCTL
-			" %s --quiet --allow-interactive-authorization=no call org.freedesktop.systemd1 "
-			"/org/freedesktop/systemd1 org.freedesktop.systemd1.Manager StartTransientUnit "
-			"ssa(sv)a(sa(sv)) %s fail 3 PIDs au 1 %d Delegate b true "
-			"CollectMode s inactive-or-failed 0",
-			geteuid() ? "--user" : "--system", unit, getpid()));
-
-	auto_free const char **argv = strings_vector(&words);
-
-	if (!argv)
-		return fail_memory(err);
-
 	int status = process_run(argv, env, -1, &complaint);
 
 	if (status <= 0)

@@ -10,9 +10,7 @@
 #include <sbx.h>
 #include <stdio.h>
 
-enum {
-	MOST_SCRIPTS = 64
-};
+enum { MOST_SCRIPTS = 64 };
 
 static struct sbx_command *start(struct sbx_sandbox *sandbox, const char *script)
 {

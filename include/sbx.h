@@ -55,9 +55,9 @@ int sbx_policy_add_fields(struct sbx_policy *policy, const char *key, const char
 int sbx_policy_remove(struct sbx_policy *policy, const char *key, const char *text,
 		      struct sbx_error *err);
 /* Lends `visit` the named profile or, with NULL, each of the file's: its default one first. */
-int sbx_policy_load_each(const char *path, const char *profile,
-			 int (*visit)(const char *profile, struct sbx_policy *policy, void *context,
-				      struct sbx_error *err),
+typedef int sbx_profile_visitor(const char *profile, struct sbx_policy *policy, void *context,
+				struct sbx_error *err);
+int sbx_policy_load_each(const char *path, const char *profile, sbx_profile_visitor *visit,
 			 void *context, struct sbx_error *err);
 /* What it would do on this host, as JSON. */
 char *sbx_policy_explain(const struct sbx_policy *policy, struct sbx_error *err);
@@ -77,8 +77,7 @@ bool sbx_policy_key(size_t index, struct sbx_key *key);
 /* Gives it a scratch workspace, unless it names a workspace or a mode. */
 int sbx_policy_default_to_scratch(struct sbx_policy *policy, struct sbx_error *err);
 
-/* Requests: what to run. One can be used any number of times. Lists end with NULL, and are copied.
- */
+/* Requests say what to run, and can be reused. Lists end with NULL, and are copied. */
 struct sbx_request *sbx_request_new(const char *const *argv, struct sbx_error *err);
 /*
  * Code, in a context that keeps its variables where the language has them. `context` may be NULL.
@@ -125,14 +124,8 @@ enum sbx_ending {
 struct sbx_result;
 void sbx_result_free(struct sbx_result *result);
 enum sbx_ending sbx_result_ended(const struct sbx_result *result);
-/* The exit status that sbx-run would give: the command's own, 128 plus a signal, or one of these.
- */
-enum {
-	SBX_STATUS_TIMEOUT = 124,
-	SBX_STATUS_REFUSED,
-	SBX_STATUS_CANNOT_RUN,
-	SBX_STATUS_NOT_FOUND
-};
+/* sbx-run's exit status for it: the command's own, 128 plus a signal, or one of these. */
+enum { SBX_STATUS_TIMEOUT = 124, SBX_STATUS_REFUSED, SBX_STATUS_CANNOT_RUN, SBX_STATUS_NOT_FOUND };
 int sbx_result_status(const struct sbx_result *result);
 /* Captured stream 1 or 2. A NUL follows it. `size` may be NULL. */
 const char *sbx_result_output(const struct sbx_result *result, int stream, size_t *size);
@@ -147,9 +140,7 @@ struct sbx_result *sbx_run(const struct sbx_policy *policy, const struct sbx_req
 			   struct sbx_error *err);
 
 /* Sandboxes. Unless detached, one ends when its creator frees the handle, or ends. */
-enum {
-	SBX_DETACHED = 1
-};
+enum { SBX_DETACHED = 1 };
 /* The name and the labels, each "KEY=VALUE", may be NULL. */
 struct sbx_sandbox *sbx_sandbox_create(const struct sbx_policy *policy, const char *name,
 				       const char *const *labels, unsigned flags,
@@ -222,12 +213,12 @@ int64_t sbx_task_read(struct sbx_sandbox *sandbox, int64_t task, int stream, uin
 
 /* Files, as a command would see them. Relative paths start at the workspace. */
 struct sbx_entry {
-	const char *name, *link; /* in a listing: its name, and what a symbolic link says or NULL */
+	const char *name, *link; /* in a listing: its name, and a symlink's target or NULL */
 	uint32_t mode;           /* as st_mode */
 	uint64_t size;
 	int64_t modified_ns;
 };
-/* Of a link itself, not of what it leads to. */
+/* Of a symlink itself, not of what it leads to. */
 int sbx_file_stat(struct sbx_sandbox *sandbox, const char *path, struct sbx_entry *entry,
 		  struct sbx_error *err);
 /* Calls `visit` for each entry until it returns other than 0, which is then returned. */
@@ -240,8 +231,7 @@ int sbx_file_open(struct sbx_sandbox *sandbox, const char *path, struct sbx_erro
 char *sbx_file_read(struct sbx_sandbox *sandbox, const char *path, size_t max, size_t *size,
 		    struct sbx_error *err);
 int sbx_file_download(struct sbx_sandbox *sandbox, const char *path, int fd, struct sbx_error *err);
-/* These replace the file atomically, and make its directories. Mode 0 keeps the old one's, or is
- * 0644. */
+/* These replace the file atomically, and make its directories. Mode 0 is the old mode, or 0644. */
 int sbx_file_write(struct sbx_sandbox *sandbox, const char *path, const void *data, size_t size,
 		   unsigned mode, struct sbx_error *err);
 int sbx_file_upload(struct sbx_sandbox *sandbox, const char *path, int fd, unsigned mode,
@@ -268,8 +258,7 @@ struct sbx_sandbox *sbx_sandbox_fork(const char *id, const char *name, const cha
 /* The changes of a cow workspace, by the id or name of its sandbox, which may have ended. */
 char *sbx_changes_list(const char *id, struct sbx_error *err); /* JSON */
 char *sbx_changes_patch(const char *id, size_t *size, struct sbx_error *err);
-/* Ends the sandbox. With no paths, applies all that is not protected. ESTALE for a conflict. JSON.
- */
+/* Ends the sandbox. NULL paths apply all that is not protected. ESTALE for a conflict. JSON. */
 char *sbx_changes_apply(const char *id, const char *const *paths, struct sbx_error *err);
 int sbx_changes_discard(const char *id, struct sbx_error *err);
 
@@ -289,8 +278,7 @@ enum {
 	SBX_OWN_ENTRYPOINT = 4, /* the image's entrypoint and command are not used */
 	SBX_CHECK_COMMAND = 8,  /* ENOEXEC if the program is surely not there */
 };
-/* Sets the policy's root and workspace, and makes the request its main command, for you to start.
- */
+/* Sets the policy's root and workspace, and makes the request the main command, to be started. */
 struct sbx_sandbox *sbx_container_create(struct sbx_policy *policy, const char *image,
 					 const char *name, const char *const *labels,
 					 struct sbx_request *request, unsigned flags,
@@ -312,8 +300,7 @@ int sbx_container_remove(struct sbx_sandbox *container, int force, struct sbx_er
 /* The agent tools, for any model's tool calling. Its sandboxes end with it. */
 struct sbx_toolbox *sbx_toolbox_new(struct sbx_error *err);
 void sbx_toolbox_free(struct sbx_toolbox *toolbox);
-/* The first profile is the default. The second form makes a running sandbox a profile's default
- * one. */
+/* The first profile is the default. The second form adds one whose sandbox runs already. */
 int sbx_toolbox_add_profile(struct sbx_toolbox *toolbox, const char *name,
 			    const struct sbx_policy *policy, struct sbx_error *err);
 int sbx_toolbox_add_sandbox(struct sbx_toolbox *toolbox, const char *name, const char *id,
@@ -326,8 +313,7 @@ char *sbx_toolbox_describe(const struct sbx_toolbox *toolbox, struct sbx_error *
 int64_t sbx_toolbox_call(struct sbx_toolbox *toolbox, const char *name, const char *arguments,
 			 struct sbx_error *err);
 void sbx_toolbox_cancel(struct sbx_toolbox *toolbox, int64_t ticket);
-/* When this is readable, call sbx_toolbox_next until it gives NULL: each is a call's answer, as
- * JSON. */
+/* When this is readable, call sbx_toolbox_next for each answer, as JSON, until it gives NULL. */
 int sbx_toolbox_fd(const struct sbx_toolbox *toolbox);
 char *sbx_toolbox_next(struct sbx_toolbox *toolbox, int64_t *ticket);
 /* Serves the tools over the Model Context Protocol, until the input ends. */

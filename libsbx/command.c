@@ -10,21 +10,24 @@
 #include "base/process.h"
 #include "libsbx/connection.h"
 
-enum {
-	MAX_STEPS = 16,
-	STALLED_MS = 1000
-};
+enum { MAX_STEPS = 16, STALLED_MS = 1000 };
 
 void client_command_finish(struct sbx_command *command, struct sbx_result *result)
 {
-	command->result = result;
+	for (int i = 0; result && i < 2; i++)
+		if (result->output[i].data)
+			buffer_free(&command->result.output[i]);
+		else
+			result->output[i] = command->result.output[i];
+	if (result)
+		command->result = result_take(result);
+	command->has_result = result;
 	command->over = true;
 	streams_finish(&command->streams);
-	/* If it was cut short, a reader that has stalled may be why, so do not wait for one for
-	 * ever. */
-	if (result && !streams_are_done(&command->streams) &&
-	    (sbx_result_ended(result) == SBX_ENDED_TIMEOUT ||
-	     sbx_result_ended(result) == SBX_ENDED_CANCELLED))
+	/* A stalled reader may be why it was cut short, so do not wait for that one for ever. */
+	if (!streams_are_done(&command->streams) &&
+	    (command->result.summary.ended == SBX_ENDED_TIMEOUT ||
+	     command->result.summary.ended == SBX_ENDED_CANCELLED))
 		timer_set(&command->deadline, STALLED_MS);
 }
 
@@ -32,6 +35,7 @@ static void hear(struct watch *watch)
 {
 	struct sbx_command *command = CONTAINER_OF(watch, struct sbx_command, connection);
 	auto_message reply = { 0 };
+	auto_result result = { 0 };
 	int status = connection_receive(command->sandbox, watch->fd, &reply, &command->failure);
 
 	if (status == 0 && reply.type == REPLY_TERMINAL && reply.fd_count && command->master < 0) {
@@ -39,8 +43,8 @@ static void hear(struct watch *watch)
 		return;
 	}
 	watch_set(watch, 0);
-	client_command_finish(command, status == 0 ? result_from(&reply, &command->failure) : NULL);
-	command->answered = command->result;
+	command->answered = status == 0 && result_unpack(&result, &reply, &command->failure) == 0;
+	client_command_finish(command, command->answered ? &result : NULL);
 }
 
 static void give_up_output(struct watch *timer)
@@ -74,7 +78,8 @@ static int connect_stream(struct sbx_command *command, const struct sbx_request 
 		if ((*ours = spec_add_pipe(spec, stream, err)) < 0 || choice == SBX_STREAM_PIPE)
 			return MIN(*ours, 0);
 		return relay_start_capture(&streams->relays[stream], command->loop, fd_take(ours),
-					   &command->output[stream - 1], &command->output_room) < 0
+					   &command->result.output[stream - 1],
+					   &command->output_room) < 0
 			       ? fail_errno(err, "capture output")
 			       : 0;
 	}
@@ -88,9 +93,7 @@ static int connect_stream(struct sbx_command *command, const struct sbx_request 
 }
 
 int client_command_launch(struct sbx_command *command, const struct sbx_request *request,
-			  int (*send)(struct sbx_command *command, uint32_t type, struct spec *spec,
-				      struct sbx_error *err),
-			  struct sbx_error *err)
+			  spec_sender *send, struct sbx_error *err)
 {
 	struct spec spec;
 	int status = request_to_spec(request, &spec, err);
@@ -99,8 +102,8 @@ int client_command_launch(struct sbx_command *command, const struct sbx_request 
 		status = connect_stream(command, request, &spec, stream, err);
 	status = status < 0 ? -1 : send(command, request->type, &spec, err);
 	buffer_free(&spec.env);
-	while (spec.fd_count)
-		fd_close(&spec.fds[--spec.fd_count]);
+	for_each_of(fd, spec.fds, spec.fd_count)
+		fd_close(fd);
 
 	bool has_terminal = status == 0 && memchr(spec.header.streams, STREAM_TERMINAL, 3);
 	CLEANUP(sigpipe_release) UNUSED struct sigpipe_hold hold = sigpipe_hold(has_terminal);
@@ -108,7 +111,7 @@ int client_command_launch(struct sbx_command *command, const struct sbx_request 
 	while (has_terminal && command->master < 0 && !command->over)
 		if (loop_step(command->loop, -1) < 0)
 			return fail_errno(err, "wait for the terminal");
-	return command->over && !command->result ? fail_as(err, &command->failure) : status;
+	return command->over && !command->has_result ? fail_as(err, &command->failure) : status;
 }
 
 /* The command may have just ended, and its sandbox with it: that is no failure. */
@@ -166,7 +169,7 @@ static int learn_output_limit(struct sbx_command *command, const struct sbx_requ
 	bool asks = !sandbox->greeted && (request->streams[1] == SBX_STREAM_CAPTURE ||
 					  request->streams[2] == SBX_STREAM_CAPTURE);
 
-	if (asks && connection_ask(sandbox, &(struct message){ REQUEST_HELLO }, &reply, err) < 0)
+	if (asks && connection_ask(sandbox, MESSAGE(REQUEST_HELLO), &reply, err) < 0)
 		return -1;
 
 	const struct control_hello *hello = message_body(&reply, control_hello);
@@ -195,8 +198,7 @@ struct sbx_command *sbx_task_follow(struct sbx_sandbox *sandbox, int64_t task,
 	struct sbx_command *command = client_command_new(loop_open(), true, err);
 
 	if (command && (command->sandbox = sandbox) &&
-	    ask(command, &(struct message){ REQUEST_WAIT, BODY(control_task, task_id(task)) },
-		err) == 0)
+	    ask(command, MESSAGE(REQUEST_WAIT, BODY(control_task, task_id(task))), err) == 0)
 		return command;
 	sbx_command_free(command);
 	return NULL;
@@ -220,8 +222,7 @@ void sbx_command_free(struct sbx_command *command)
 	if (!command)
 		return;
 	watch_set(&command->connection, 0);
-	/* Closing is not enough to cancel it while a child that the host has forked holds a copy.
-	 */
+	/* Closing would not cancel it while a forked child of the host holds a copy. */
 	if (command->answered)
 		release_connection(command);
 	else
@@ -233,9 +234,7 @@ void sbx_command_free(struct sbx_command *command)
 	watch_close(&command->deadline);
 	fd_close(&command->master);
 	fd_close(&command->loop);
-	buffer_free(&command->output[0]);
-	buffer_free(&command->output[1]);
-	sbx_result_free(command->result);
+	result_free(&command->result);
 	free(command);
 }
 
@@ -246,7 +245,7 @@ int sbx_command_fd(const struct sbx_command *command)
 
 static bool has_ended(const struct sbx_command *command)
 {
-	return command->over && (!command->result || streams_are_done(&command->streams));
+	return command->over && (!command->has_result || streams_are_done(&command->streams));
 }
 
 /* Returns whether it has ended. */
@@ -264,7 +263,7 @@ static int advance(struct sbx_command *command, bool waiting, struct sbx_error *
 		if (command->deadline.fd >= 0)
 			timer_set(&command->deadline, STALLED_MS);
 	}
-	if (command->over && !command->result)
+	if (command->over && !command->has_result)
 		return fail_as(err, &command->failure);
 	return has_ended(command);
 }
@@ -272,6 +271,18 @@ static int advance(struct sbx_command *command, bool waiting, struct sbx_error *
 int sbx_command_step(struct sbx_command *command, struct sbx_error *err)
 {
 	return advance(command, false, err);
+}
+
+static struct sbx_result *hand_over(struct sbx_command *command, struct sbx_error *err)
+{
+	struct sbx_result *result = calloc(1, sizeof(*result));
+
+	if (result && command && command->has_result) {
+		*result = result_take(&command->result);
+		command->has_result = false;
+		error_set(&command->failure, EINVAL, "the command's result has been taken already");
+	}
+	return result ? result : fail_null(fail_memory(err));
 }
 
 struct sbx_result *sbx_command_wait(struct sbx_command *command, struct sbx_error *err)
@@ -284,19 +295,9 @@ struct sbx_result *sbx_command_wait(struct sbx_command *command, struct sbx_erro
 		if ((errno = relays[stream].error))
 			return fail_null(fail_errno(err, "write the command's standard %s",
 						    stream == 1 ? "output" : "error"));
-
-	struct sbx_result *result = command->result;
-
-	result_note_dropped(&result->result, relays[1].dropped + relays[2].dropped,
+	result_note_dropped(&command->result, relays[1].dropped + relays[2].dropped,
 			    command->output_bytes);
-	for (int i = 0; i < 2; i++)
-		if (!result->result.output[i].data) {
-			result->result.output[i] = command->output[i];
-			command->output[i] = (struct buffer){ 0 };
-		}
-	command->result = NULL;
-	error_set(&command->failure, EINVAL, "the command's result has been taken already");
-	return result;
+	return hand_over(command, err);
 }
 
 bool sbx_command_is_running(const struct sbx_command *command)
@@ -306,15 +307,10 @@ bool sbx_command_is_running(const struct sbx_command *command)
 
 struct sbx_result *sbx_command_fail(struct sbx_command *command, const struct sbx_error *why)
 {
-	struct sbx_result *result =
-		command && command->result ? command->result : calloc(1, sizeof(*result));
+	struct sbx_result *result = hand_over(command, NO_ERROR);
 
-	if (command && command->result) {
-		command->result = NULL;
-		command->failure = *why;
-	}
 	if (result)
-		result_fail(&result->result, why);
+		result_fail(result, why);
 	return result;
 }
 
@@ -332,7 +328,7 @@ int sbx_command_cancel(struct sbx_command *command, struct sbx_error *err)
 
 const char *sbx_command_output(const struct sbx_command *command, int stream, size_t *size)
 {
-	return output_of(command->output, stream, size);
+	return sbx_result_output(&command->result, stream, size);
 }
 
 int sbx_command_take_pipe(struct sbx_command *command, int stream)
@@ -355,6 +351,13 @@ int sbx_command_resize(struct sbx_command *command, unsigned rows, unsigned colu
 		       : 0;
 }
 
+struct sbx_result *client_command_await(struct sbx_command *command, struct sbx_error *err)
+{
+	auto_sbx(command) taken = command;
+
+	return taken ? sbx_command_wait(taken, err) : NULL;
+}
+
 struct sbx_result *sbx_sandbox_exec(struct sbx_sandbox *sandbox, const struct sbx_request *request,
 				    struct sbx_error *err)
 {
@@ -364,20 +367,13 @@ struct sbx_result *sbx_sandbox_exec(struct sbx_sandbox *sandbox, const struct sb
 			return fail_null(
 				fail(err, EINVAL, "a pipe or a terminal needs sbx_command_start"));
 
-	struct sbx_command *command = sbx_command_start(sandbox, request, err);
-	struct sbx_result *result = command ? sbx_command_wait(command, err) : NULL;
-
-	sbx_command_free(command);
-	return result;
+	return client_command_await(sbx_command_start(sandbox, request, err), err);
 }
 
 struct sbx_result *sbx_run(const struct sbx_policy *policy, const struct sbx_request *request,
 			   struct sbx_error *err)
 {
-	struct sbx_sandbox *sandbox =
+	auto_sbx(sandbox) sandbox =
 		sandbox_open(policy, (struct control_create){ 0 }, NULL, NULL, err);
-	struct sbx_result *result = sandbox ? sbx_sandbox_exec(sandbox, request, err) : NULL;
-
-	sbx_sandbox_free(sandbox);
-	return result;
+	return sandbox ? sbx_sandbox_exec(sandbox, request, err) : NULL;
 }

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "libsbx/request.h"
-#include "libsbx/result.h"
 #include "libsbx/streams.h"
+#include "runtime/protocol/result.h"
 
 struct sbx_command {
 	struct sbx_sandbox *sandbox;
@@ -12,24 +12,29 @@ struct sbx_command {
 	int loop, master, pipes[3];
 	struct watch connection, deadline;
 	struct streams streams;
-	struct buffer output[2];
+
 	size_t output_room;
-	uint64_t output_bytes; /* limits.output */
-	bool writes;           /* to a pipe whose reader may go */
-	bool answered;         /* the connection is good for another request */
-	bool over;             /* nothing more will come from the supervisor */
-	struct sbx_result *result;
+	uint64_t output_bytes;    /* limits.output */
+	bool writes;              /* to a pipe whose reader may go */
+	bool answered;            /* the connection is good for another request */
+	bool over;                /* nothing more will come from the supervisor */
+	bool has_result;          /* and that is whole, and has not been taken */
+	struct sbx_result result; /* holds captured output from the start */
 	struct sbx_error failure;
 };
 
 /* Takes the event loop. `lasting` is as in struct streams. */
 struct sbx_command *client_command_new(int loop, bool lasting, struct sbx_error *err);
 
+typedef int spec_sender(struct sbx_command *command, uint32_t type, struct spec *spec,
+			struct sbx_error *err);
+
 /* Connects its streams, has `send` pass its spec to the supervisor, and waits for its terminal. */
 int client_command_launch(struct sbx_command *command, const struct sbx_request *request,
-			  int (*send)(struct sbx_command *command, uint32_t type, struct spec *spec,
-				      struct sbx_error *err),
-			  struct sbx_error *err);
+			  spec_sender *send, struct sbx_error *err);
 
-/* The supervisor has given its result, which this takes; or with NULL, has filled in `failure`. */
+/* Takes what the supervisor's result holds. With NULL, `failure` says why there is none. */
 void client_command_finish(struct sbx_command *command, struct sbx_result *result);
+
+/* Waits for a command, which may be NULL after an error, and frees it. */
+struct sbx_result *client_command_await(struct sbx_command *command, struct sbx_error *err);

@@ -15,15 +15,14 @@ __attribute__((weak)) int connection_find_helper(const char *name, char path[PAT
 	return path_of_helper(name, path, err);
 }
 
-/* The host's descriptors, signal handling and session all stay behind. Returns an errno value. */
+/* It gets none of the host's descriptors, signal handling or session. Returns an errno value. */
 static int spawn(const char *path, int connection, pid_t *pid)
 {
 	CLEANUP(posix_spawn_file_actions_destroy) posix_spawn_file_actions_t actions;
 	CLEANUP(posix_spawnattr_destroy) posix_spawnattr_t attributes;
-	sigset_t none, all;
+	sigset_t none = SIGNALS(0), all;
 	int error;
 
-	sigemptyset(&none);
 	sigfillset(&all);
 	posix_spawn_file_actions_init(&actions);
 	posix_spawnattr_init(&attributes);
@@ -45,24 +44,19 @@ int connection_start_helper(const char *name, const struct message *request, str
 			    struct sbx_error *err)
 {
 	char path[PATH_MAX];
-	int ends[2];
+	auto_pair(ends);
 	pid_t pid;
 
 	if (connection_find_helper(name, path, err) < 0)
 		return -1;
 	if (channel_pair(ends) < 0)
 		return fail_errno(err, "make a channel");
-
-	auto_fd ours = ends[0];
-	auto_fd theirs = ends[1];
-
-	if (channel_send(ours, request) < 0 || (errno = spawn(path, theirs, &pid)))
+	if (channel_send(ends[0], request) < 0 || (errno = spawn(path, ends[1], &pid)))
 		return fail_errno(err, "start %s", path);
-	fd_close(&theirs);
-	/* A supervisor forks and leaves at once. Later, a host that reaps for itself could have
-	 * reused its id. */
+	fd_close(&ends[1]);
+	/* A supervisor forks and exits at once. Reap it now, before its pid can be reused. */
 	process_reap(pid);
-	return connection_receive(NULL, ours, reply, err) < 0 ? -1 : fd_take(&ours);
+	return connection_receive(NULL, ends[0], reply, err) < 0 ? -1 : fd_take(&ends[0]);
 }
 
 struct sbx_sandbox *connection_new_handle(struct sbx_error *err)
@@ -75,17 +69,12 @@ struct sbx_sandbox *connection_new_handle(struct sbx_error *err)
 	return sandbox;
 }
 
-/* After a fork, parent and child would read each other's replys. */
-static bool may_keep_connections(const struct sbx_sandbox *sandbox)
-{
-	return sandbox->user == getpid();
-}
-
+/* None after a fork: parent and child would read each other's replies. */
 static int take_idle(struct sbx_sandbox *sandbox)
 {
 	int connection = -1;
 
-	if (!may_keep_connections(sandbox))
+	if (sandbox->user != getpid())
 		return -1;
 	pthread_mutex_lock(&sandbox->mutex);
 	if (sandbox->idle_count)
@@ -96,7 +85,7 @@ static int take_idle(struct sbx_sandbox *sandbox)
 
 void connection_release(struct sbx_sandbox *sandbox, int *connection)
 {
-	if (*connection >= 0 && may_keep_connections(sandbox)) {
+	if (*connection >= 0 && sandbox->user == getpid()) {
 		pthread_mutex_lock(&sandbox->mutex);
 		if (sandbox->idle_count < MAX_IDLE_CONNECTIONS)
 			sandbox->idle[sandbox->idle_count++] = fd_take(connection);
@@ -127,7 +116,7 @@ int connection_send(struct sbx_sandbox *sandbox, const struct message *request,
 			return fd_take(&connection);
 		if (errno != EPIPE && errno != ECONNRESET)
 			return fail_errno(err, "send a request to the sandbox");
-		/* It was turned away, and the reason is waiting to be read. */
+		/* The supervisor refused the connection, and its reason is waiting to be read. */
 		if (fresh)
 			return fd_take(&connection);
 	}
@@ -169,8 +158,7 @@ char *connection_ask_text(struct sbx_sandbox *sandbox, const struct message *req
 			  struct sbx_error *err)
 {
 	auto_message reply = { 0 };
-	auto_fd helper =
-		sandbox ? -1 : connection_start_helper("sbx-supervisor", request, &reply, err);
+	auto_fd helper = sandbox ? -1 : connection_start_helper(SUPERVISOR, request, &reply, err);
 
 	if ((sandbox ? connection_ask(sandbox, request, &reply, err) : helper) < 0)
 		return NULL;

@@ -3,12 +3,13 @@
 
 #include <pthread.h>
 
+#include "base/handles.h"
 #include "runtime/protocol/control.h"
 #include "store/registry.h"
 
-enum {
-	MAX_IDLE_CONNECTIONS = 4
-};
+#define SUPERVISOR "sbx-supervisor"
+
+enum { MAX_IDLE_CONNECTIONS = 4 };
 
 struct sbx_sandbox {
 	struct sandbox_ref ref;
@@ -39,7 +40,7 @@ int connection_receive(struct sbx_sandbox *sandbox, int connection, struct messa
 /* Says why a connection has ended. Always -1. */
 int connection_explain(const struct sbx_sandbox *sandbox, struct sbx_error *err);
 
-/* Keeps a connection with no reply outstanding for the next request. */
+/* Keeps an idle connection for the next request. */
 void connection_release(struct sbx_sandbox *sandbox, int *connection);
 
 /* A whole request and its reply, which may be NULL. */
@@ -50,6 +51,7 @@ int connection_ask(struct sbx_sandbox *sandbox, const struct message *request,
 char *connection_ask_text(struct sbx_sandbox *sandbox, const struct message *request,
 			  struct sbx_error *err);
 
+#define sandbox_is_gone(err) ((err)->code == SBX_ERROR_UNKNOWN || (err)->code == SBX_ERROR_EXPIRED)
 #define fail_malformed(err) fail(err, EBADMSG, "the sandbox gave a malformed answer")
 
 /* No task has the id 0. */

@@ -5,13 +5,14 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "libsbx/connection.h"
-#include "libsbx/policy.h"
 #include "libsbx/request.h"
+#include "runtime/policy/policy.h"
 
 #define LABEL_IMAGE "docker.image"
 #define LABEL_DIR "docker.workdir"
+#define name_of(record) ((record)->name ? (record)->name : (record)->id.text)
 
-static bool is_in_volume(const struct policy *policy, const char *dir)
+static bool is_in_volume(const struct sbx_policy *policy, const char *dir)
 {
 	for (enum key key = KEY_READ; key <= KEY_WRITE; key++)
 		for_each_value(bind, policy, key)
@@ -20,9 +21,8 @@ static bool is_in_volume(const struct policy *policy, const char *dir)
 	return false;
 }
 
-/* The host's system directories are read-only, so there a working directory is a scratch workspace.
- */
-static int choose_root(struct policy *policy, const char *image, const char *dir,
+/* With the host as its image, a working directory outside any volume is a scratch workspace. */
+static int choose_root(struct sbx_policy *policy, const char *image, const char *dir,
 		       struct sbx_error *err)
 {
 	bool host = !strcmp(image, SBX_HOST_IMAGE);
@@ -32,12 +32,11 @@ static int choose_root(struct policy *policy, const char *image, const char *dir
 
 	policy_unset(policy, KEY_IMAGE);
 	policy_unset(policy, KEY_WORKSPACE_AT);
-	if (scratch && *dir && policy_add(policy, KEY_WORKSPACE_AT, dir, NULL, err) < 0)
+	if (scratch && *dir && policy_add(policy, KEY_WORKSPACE_AT, dir, err) < 0)
 		return fail_in(err, "--workdir");
-	return (!host && policy_add(policy, KEY_IMAGE, image, NULL, err) < 0)
+	return (!host && policy_add(policy, KEY_IMAGE, image, err) < 0)
 		       ? -1
-		       : policy_add(policy, KEY_WORKSPACE_MODE, scratch ? "scratch" : "none", NULL,
-				    err);
+		       : policy_add(policy, KEY_WORKSPACE_MODE, scratch ? "scratch" : "none", err);
 }
 
 static void add_strings(struct buffer *list, const json_t *image, const char *field)
@@ -56,7 +55,7 @@ static int make_main_command(struct sbx_request *request, const json_t *image, u
 	add_strings(&request->argv, flags & SBX_OWN_ENTRYPOINT ? NULL : image, "entrypoint");
 	add_strings(&request->argv, flags & SBX_OWN_ENTRYPOINT || given.size ? NULL : image,
 		    "command");
-	buffer_add(&request->argv, given.data, given.size);
+	buffer_append(&request->argv, given);
 	request->header.role = flags & SBX_REMOVE_ON_EXIT ? ROLE_LAST : ROLE_MAIN;
 	return request->argv.size
 		       ? 0
@@ -93,14 +92,14 @@ static bool lacks_program(struct sbx_sandbox *sandbox, const char *program, cons
 	return !paths.failed;
 }
 
-static int prepare_main_command(struct sbx_sandbox *container, const struct policy *policy,
+static int prepare_main_command(struct sbx_sandbox *container, const struct sbx_policy *policy,
 				const json_t *image, const struct sbx_request *request, bool check,
 				struct sbx_error *err)
 {
 	const char *dir = request->cwd.size ? request->cwd.data : "", *program = request->argv.data;
 	auto_buffer env = { 0 };
 
-	buffer_add(&env, policy_list(policy, KEY_ENV)->data, policy_list(policy, KEY_ENV)->size);
+	buffer_append(&env, *policy_list(policy, KEY_ENV));
 	add_strings(&env, image, "env");
 	if (*dir && sbx_file_make_folder(container, dir, err) < 0)
 		return -1;
@@ -125,7 +124,7 @@ struct sbx_sandbox *sbx_container_create(struct sbx_policy *policy, const char *
 	auto_buffer all = { 0 };
 
 	if (!record || make_main_command(request, record, flags, err) < 0 ||
-	    choose_root(&policy->policy, image, dir, err) < 0)
+	    choose_root(policy, image, dir, err) < 0)
 		return NULL;
 	strings_add_all(&all, labels);
 	buffer_printf(&all, LABEL_IMAGE "=%s%c" LABEL_DIR "=%s%c", image, 0, dir, 0);
@@ -140,7 +139,7 @@ struct sbx_sandbox *sbx_container_create(struct sbx_policy *policy, const char *
 			err, EEXIST,
 			"Error response from daemon: Conflict. The container name \"/%s\" is already in use.",
 			name);
-	if (!container || prepare_main_command(container, &policy->policy, record, request,
+	if (!container || prepare_main_command(container, policy, record, request,
 					       flags & SBX_CHECK_COMMAND, err) == 0)
 		return container;
 	sbx_sandbox_kill(container, NO_ERROR);
@@ -150,12 +149,12 @@ struct sbx_sandbox *sbx_container_create(struct sbx_policy *policy, const char *
 
 struct sbx_sandbox *sbx_container_find(const char *id, struct sbx_error *err)
 {
-	bool is_long = strlen(id) > SANDBOX_ID_LENGTH && !id[strspn(id, "0123456789abcdef")];
+	bool is_long = strlen(id) > SANDBOX_ID_LENGTH && text_has_only(id, HEX_DIGITS);
 	struct sbx_sandbox *container = sbx_sandbox_find(id + (*id == '/'), err);
 	auto_record record = { 0 };
 	struct sandbox_id start;
 
-	snprintf(start.text, sizeof(start.text), "%s", id);
+	print_into(start.text, "%s", id);
 	/* A name may be all hex digits too, and comes first. */
 	if (!container && is_long)
 		container = sbx_sandbox_find(start.text, err);
@@ -175,7 +174,7 @@ static bool passes(const struct record *record, const char *const *filters)
 			   *label = text_after(*filters, "label=");
 
 		if (name ? !strstr(record->name ? record->name : "", name)
-			 : !label || !sandbox_has_labels(record, (const char *[]){ label, NULL }))
+			 : !label || !sandbox_has_labels(record, WORDS(label)))
 			return false;
 	}
 	return json_object_get(record->labels, LABEL_IMAGE);
@@ -192,17 +191,15 @@ char *sbx_container_list(const char *const *filters, bool all, struct sbx_error 
 
 	for_each_item(struct record, record, &records)
 		if (passes(record, filters) && (all || record->state != RECORD_EXITED))
-			json_array_append_new(
-				rows,
-				json_pack("{ss sO ss ss so}", "ID", record->id.text, "Image",
-					  json_object_get(record->labels, LABEL_IMAGE), "Names",
-					  record->name ? record->name : record->id.text, "State",
-					  record_state_names[record->state], "Status",
-					  record->state == RECORD_EXITED
-						  ? json_sprintf("Exited (%d)", record->status)
-						  : json_string(record->state == RECORD_PAUSED
-									? "Up (Paused)"
-									: "Up")));
+			json_append(rows, "{ss sO ss ss so}", "ID", record->id.text, "Image",
+				    json_object_get(record->labels, LABEL_IMAGE), "Names",
+				    name_of(record), "State", record_state_names[record->state],
+				    "Status",
+				    record->state == RECORD_EXITED
+					    ? json_sprintf("Exited (%d)", record->status)
+					    : json_string(record->state == RECORD_PAUSED
+								  ? "Up (Paused)"
+								  : "Up"));
 	return json_to_text(rows, JSON_PRETTY, err);
 }
 
@@ -212,30 +209,26 @@ char *sbx_container_inspect(struct sbx_sandbox *container, struct sbx_error *err
 		    *ports = json_object();
 	json_t *labels = json_object_get(facts, "labels");
 	const char *state = json_text_in(facts, "state", ""), *id = sbx_sandbox_id(container);
-	char port[32];
 
-	for_each_json(forward, json_object_get(facts, "published")) {
-		snprintf(port, sizeof(port), "%lld/tcp", json_number_in(forward, "port"));
+	if (!facts)
+		return NULL;
+	for_each_json(forward, json_object_get(facts, "published"))
 		json_object_set_new(
-			ports, port,
+			ports, text_of("%lld/tcp", json_number_in(forward, "port")).text,
 			json_pack("[{ss so}]", "HostIp", "127.0.0.1", "HostPort",
 				  json_sprintf("%lld", json_number_in(forward, "host_port"))));
-	}
 	/* Callers expect an id of 64 digits. Only the first twelve count. */
-	return !facts ? NULL
-		      : json_to_text(
-				json_pack("{so so s{ss sb sb sI} s{sO sO sO} s{sO}}", "Id",
-					  json_sprintf("%s%s%s%s%s%.4s", id, id, id, id, id, id),
-					  "Name",
-					  json_sprintf("/%s", json_text_in(facts, "name", id)),
-					  "State", "Status", state, "Running",
-					  strcmp(state, "exited") != 0, "Paused",
-					  !strcmp(state, "paused"), "ExitCode",
-					  json_number_in(facts, "status"), "Config", "Image",
-					  json_object_get(labels, LABEL_IMAGE), "WorkingDir",
-					  json_object_get(labels, LABEL_DIR), "Labels", labels,
-					  "NetworkSettings", "Ports", ports),
-				JSON_PRETTY, err);
+	json_t *whole =
+		json_pack("{so so s{ss sb sb sI} s{sO sO sO} s{sO}}", "Id",
+			  json_sprintf("%s%s%s%s%s%.4s", id, id, id, id, id, id), "Name",
+			  json_sprintf("/%s", json_text_in(facts, "name", id)), "State", "Status",
+			  state, "Running", strcmp(state, "exited") != 0, "Paused",
+			  !strcmp(state, "paused"), "ExitCode", json_number_in(facts, "status"),
+			  "Config", "Image", json_object_get(labels, LABEL_IMAGE), "WorkingDir",
+			  json_object_get(labels, LABEL_DIR), "Labels", labels, "NetworkSettings",
+			  "Ports", ports);
+
+	return json_to_text(whole, JSON_PRETTY, err);
 }
 
 int sbx_container_prepare(struct sbx_sandbox *container, struct sbx_request *request,
@@ -246,11 +239,10 @@ int sbx_container_prepare(struct sbx_sandbox *container, struct sbx_request *req
 	if (registry_read(&container->ref, &record, err) < 0)
 		return -1;
 	if (record.state != RECORD_RUNNING)
-		return fail(err, EBUSY, "container %s is %s",
-			    record.name ? record.name : record.id.text,
-			    record.state == RECORD_PAUSED
-				    ? "paused, unpause the container before exec"
-				    : "not running");
+		return fail(err, EBUSY, "container %s is %s", name_of(&record),
+			    record.state == RECORD_EXITED
+				    ? "not running"
+				    : "paused, unpause the container before exec");
 	if (request->cwd.size <= 1)
 		sbx_request_set_cwd(request, json_text_in(record.labels, LABEL_DIR, NULL));
 	return 0;
@@ -268,13 +260,12 @@ static enum record_state state_of(const struct sbx_sandbox *container)
 static int signal_and_wait(struct sbx_sandbox *container, int number, int wait_ms,
 			   struct sbx_error *err)
 {
-	struct sbx_command *follower = sbx_task_follow(container, SBX_CONTAINER_TASK, err);
+	auto_sbx(command) follower = sbx_task_follow(container, SBX_CONTAINER_TASK, err);
 	int status = follower ? sbx_task_signal(container, SBX_CONTAINER_TASK, number, err) : -1;
 
 	if (status == 0)
 		status = poll(&(struct pollfd){ sbx_command_fd(follower), POLLIN, 0 }, 1,
 			      wait_ms) == 0;
-	sbx_command_free(follower);
 	return status < 0 && err->code == SBX_ERROR_UNKNOWN ? 0 : status;
 }
 

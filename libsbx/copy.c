@@ -1,20 +1,15 @@
 /*
  * Copies trees as cp -r does: into a sandbox, out of one, or between two. On the host no symlink
- * below the destination is followed, since the names come from the sandbox and it may be its
- * workspace.
+ * below the destination is followed, since the sandbox may have planted it.
  */
 #include <libgen.h>
 
 #include "base/fd.h"
-#include "base/text.h"
 #include "base/tree.h"
 #include "libsbx/files.h"
-#include "libsbx/policy.h"
 #include "runtime/policy/trust.h"
 
-enum {
-	MAX_DEPTH = 256
-};
+enum { MAX_DEPTH = 256 };
 
 struct copy {
 	struct sbx_sandbox *from; /* NULL for the host */
@@ -52,17 +47,16 @@ static int list_host_dir(int dir, struct copy *copy)
 	for (struct dirent *found; listing && target && (found = dir_next(listing));) {
 		auto_fd file =
 			path_open_direct(dir, found->d_name, O_RDONLY | O_NOCTTY | O_NONBLOCK);
-		ssize_t size = file < 0 && errno == ELOOP
-				       ? readlinkat(dir, found->d_name, target, PATH_MAX - 1)
-				       : -1;
+		const char *link = file < 0 && errno == ELOOP
+					   ? path_read_symlink(dir, found->d_name, target)
+					   : NULL;
 		struct stat status = { 0 };
 
-		if (size < 0 && (file < 0 || fstat(file, &status) < 0))
+		if (!link && (file < 0 || fstat(file, &status) < 0))
 			return fail_errno(copy->err, "read %s", found->d_name);
-		target[MAX(size, 0)] = '\0';
-		if (copy_listed(&(struct sbx_entry){ found->d_name, size < 0 ? NULL : target,
-						     status.st_mode },
-				file, copy) < 0)
+
+		if (copy_listed(&(struct sbx_entry){ found->d_name, link, status.st_mode }, file,
+				copy) < 0)
 			return -1;
 	}
 	return errno ? fail_errno(copy->err, "list what goes to %s", copy->path) : 0;
@@ -91,25 +85,19 @@ static int copy_dir(struct copy copy, const struct sbx_entry *entry, int file)
 			 : list_host_dir(file, &copy);
 }
 
-/* Under a temporary name first, so that a failure leaves the old file, and no symlink is followed.
- */
+/* Uses a temporary name, so that a failure keeps the old file and no symlink is followed. */
 static int write_to_host(const struct copy *copy, const struct sbx_entry *entry, int file)
 {
-	char temp[32];
-
-	snprintf(temp, sizeof(temp), ".sbx-cp-%d", gettid());
-
-	auto_fd to = entry->link ? -1
-				 : openat(copy->dir, temp, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-					  entry->mode & 0777);
-	int status = entry->link ? symlinkat(entry->link, copy->dir, temp)
+	struct short_text temp = text_of(".sbx-cp-%d", gettid());
+	auto_fd to = entry->link ? -1 : fd_create(copy->dir, temp.text, entry->mode & 0777);
+	int status = entry->link ? symlinkat(entry->link, copy->dir, temp.text)
 		     : to < 0    ? -1
 				 : fd_copy(file, to, entry->size);
 
-	if (status == 0 && renameat(copy->dir, temp, copy->dir, entry->name) == 0)
+	if (status == 0 && renameat(copy->dir, temp.text, copy->dir, entry->name) == 0)
 		return 0;
 	error_set_errno(copy->err, "write %s", entry->name);
-	unlinkat(copy->dir, temp, 0);
+	unlinkat(copy->dir, temp.text, 0);
 	return -1;
 }
 
@@ -118,12 +106,11 @@ static int copy_entry(const struct copy *copy, const struct sbx_entry *entry, in
 {
 	if (S_ISDIR(entry->mode))
 		return copy_dir(*copy, entry, file);
+	if (!S_ISREG(entry->mode) && !entry->link && copy->from && copy->to)
+		return 0;
 	if (!S_ISREG(entry->mode) && !entry->link)
-		return copy->from && copy->to
-			       ? 0
-			       : fail(copy->err, EINVAL,
-				      "%s is not a regular file, a directory or a symlink",
-				      copy->path);
+		return fail(copy->err, EINVAL, "%s is not a regular file, a directory or a symlink",
+			    copy->path);
 	if (!copy->to)
 		return write_to_host(copy, entry, file);
 	if (entry->link)
@@ -152,11 +139,8 @@ static bool is_device(const char *path)
 static int resolve(struct sbx_sandbox *sandbox, const char *path, struct resolved *out,
 		   struct sbx_error *err)
 {
-	struct sbx_policy *policy = sbx_sandbox_policy(sandbox, err);
-	int status = policy ? trust_resolve_own(&policy->policy, path, out, err) : -1;
-
-	sbx_policy_free(policy);
-	return status;
+	auto_sbx(policy) policy = sbx_sandbox_policy(sandbox, err);
+	return policy ? trust_resolve_own(policy, path, out, err) : -1;
 }
 
 /* The name under which a source goes into a directory. For "dir/." that is the directory itself. */

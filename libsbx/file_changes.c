@@ -15,8 +15,7 @@ static int replace(struct sbx_sandbox *sandbox, const char *path, int source, co
 {
 	auto_message opened = { 0 };
 
-	if (file_call(sandbox, (struct file_call){ FILE_TEMP, path, .mode = mode }, &opened, err) <
-	    0)
+	if (file_request(sandbox, &opened, err, FILE_TEMP, path, .mode = mode) < 0)
 		return -1;
 
 	auto_fd temp = file_take(&opened, 0, S_IFREG, &(struct stat){ 0 }, err);
@@ -29,9 +28,7 @@ static int replace(struct sbx_sandbox *sandbox, const char *path, int source, co
 			sbx_file_remove(sandbox, opened.data.data, false, NO_ERROR);
 		return -1;
 	}
-	return file_call(sandbox,
-			 (struct file_call){ FILE_COMMIT, path, opened.data.data, .temp = &temp },
-			 NULL, err);
+	return file_request(sandbox, NULL, err, FILE_COMMIT, path, opened.data.data, .temp = &temp);
 }
 
 int batch_flush(struct file_batch *batch, struct sbx_error *err)
@@ -101,13 +98,13 @@ int sbx_file_upload(struct sbx_sandbox *sandbox, const char *path, int fd, unsig
 
 int sbx_file_make_folder(struct sbx_sandbox *sandbox, const char *path, struct sbx_error *err)
 {
-	return file_call(sandbox, (struct file_call){ FILE_MAKE_DIR, path }, NULL, err);
+	return file_request(sandbox, NULL, err, FILE_MAKE_DIR, path);
 }
 
 int sbx_file_make_link(struct sbx_sandbox *sandbox, const char *path, const char *target,
 		       struct sbx_error *err)
 {
-	return file_call(sandbox, (struct file_call){ FILE_MAKE_SYMLINK, path, target }, NULL, err);
+	return file_request(sandbox, NULL, err, FILE_MAKE_SYMLINK, path, target);
 }
 
 /* Between the workspace and /tmp, which are different mounts. */
@@ -133,7 +130,7 @@ static int move_by_copy(struct sbx_sandbox *sandbox, const char *from, const cha
 int sbx_file_move(struct sbx_sandbox *sandbox, const char *from, const char *to,
 		  struct sbx_error *err)
 {
-	if (file_call(sandbox, (struct file_call){ FILE_MOVE, from, to }, NULL, err) == 0)
+	if (file_request(sandbox, NULL, err, FILE_MOVE, from, to) == 0)
 		return 0;
 	return err->code == EXDEV ? move_by_copy(sandbox, from, to, err) : -1;
 }
@@ -150,10 +147,8 @@ int sbx_file_remove(struct sbx_sandbox *sandbox, const char *path, bool recursiv
 	for (;;) {
 		auto_message answer = { 0 };
 
-		if (file_call(sandbox,
-			      (struct file_call){ recursive ? FILE_REMOVE_TREE : FILE_REMOVE,
-						  trimmed },
-			      &answer, err) < 0)
+		if (file_request(sandbox, &answer, err, recursive ? FILE_REMOVE_TREE : FILE_REMOVE,
+				 trimmed) < 0)
 			return -1;
 		if (!message_body(&answer, file_progress) ||
 		    !message_body(&answer, file_progress)->has_more)

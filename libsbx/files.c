@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "base/fd.h"
+#include "base/path.h"
 #include "base/process.h"
 
 void file_add_step(struct buffer *steps, struct file_call call)
@@ -11,8 +12,8 @@ void file_add_step(struct buffer *steps, struct file_call call)
 	struct file_step step = { (uint16_t)call.operation, (uint16_t)call.content_bytes,
 				  call.mode };
 
-	buffer_add(steps, &step, sizeof(step));
-	strings_add_all(steps, (const char *[]){ call.path, call.second ? call.second : "", NULL });
+	buffer_push(steps, step);
+	strings_add_all(steps, WORDS(call.path, call.second ? call.second : ""));
 	if (call.content_bytes)
 		buffer_add(steps, call.content, call.content_bytes);
 }
@@ -70,9 +71,8 @@ int file_open_typed(struct sbx_sandbox *sandbox, const char *path, mode_t type, 
 {
 	auto_message answer = { 0 };
 
-	if (file_call(sandbox,
-		      (struct file_call){ S_ISDIR(type) ? FILE_OPEN_DIR : FILE_OPEN, path },
-		      &answer, err) < 0)
+	if (file_request(sandbox, &answer, err, S_ISDIR(type) ? FILE_OPEN_DIR : FILE_OPEN, path) <
+	    0)
 		return -1;
 	return file_take(&answer, 0, type, status, err);
 }
@@ -92,7 +92,7 @@ int sbx_file_stat(struct sbx_sandbox *sandbox, const char *path, struct sbx_entr
 	auto_message answer = { 0 };
 	struct stat status;
 
-	if (file_call(sandbox, (struct file_call){ FILE_STAT, path }, &answer, err) < 0)
+	if (file_request(sandbox, &answer, err, FILE_STAT, path) < 0)
 		return -1;
 	if (answer.data.size != sizeof(status))
 		return fail_malformed(err);
@@ -114,20 +114,17 @@ int sbx_file_list(struct sbx_sandbox *sandbox, const char *path,
 		fd_take(&fd);
 	if (!dir || !link)
 		return dir || fd >= 0 ? fail_memory(err) : -1;
-	for (struct dirent *found; !verdict && (errno = 0, found = dir_next(dir));) {
+	for (struct dirent *found; !verdict && (found = dir_next(dir));) {
 		if (fstatat(dirfd(dir), found->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0) {
 			if (errno == ENOENT)
 				continue;
 			break;
 		}
 		struct sbx_entry entry = entry_of(&status);
-		ssize_t size = S_ISLNK(status.st_mode)
-				       ? readlinkat(dirfd(dir), found->d_name, link, PATH_MAX - 1)
-				       : -1;
 
-		link[size < 0 ? 0 : size] = '\0';
 		entry.name = found->d_name;
-		entry.link = size < 0 ? NULL : link;
+		if (S_ISLNK(status.st_mode))
+			entry.link = path_read_symlink(dirfd(dir), found->d_name, link);
 		verdict = visit(&entry, context);
 	}
 	return !verdict && errno ? fail_errno(err, "list %s", path) : verdict;
@@ -144,11 +141,10 @@ struct opener {
 
 static int open_waiting(struct opener *opener)
 {
-	auto_buffer names = opener->names, steps = { 0 };
+	auto_buffer names = buffer_take(&opener->names), steps = { 0 };
 	auto_message answer = { 0 };
 	size_t index = 0;
 
-	opener->names = (struct buffer){ 0 };
 	for_each_string(name, &names) {
 		auto_buffer path = { 0 };
 
@@ -219,7 +215,7 @@ char *sbx_file_read(struct sbx_sandbox *sandbox, const char *path, size_t max, s
 	return data ? data : fail_null(fail_errno(err, "read %s", path));
 }
 
-/* As long as it was when it was opened: a command could otherwise keep it growing for ever. */
+/* Copies only the size that it had when opened: a command could keep it growing for ever. */
 int sbx_file_download(struct sbx_sandbox *sandbox, const char *path, int fd, struct sbx_error *err)
 {
 	CLEANUP(sigpipe_release) UNUSED struct sigpipe_hold hold = sigpipe_hold(true);

@@ -19,12 +19,14 @@ struct file_call {
 	size_t content_bytes;
 };
 
-/* A call is a request of one step. file_take checks the type of a descriptor. */
+/* file_call makes a request of one step. file_take checks the type of a descriptor. */
 void file_add_step(struct buffer *steps, struct file_call call);
 int file_ask(struct sbx_sandbox *sandbox, const struct buffer *steps, const int *temp,
 	     struct message *answer, struct sbx_error *err);
 int file_call(struct sbx_sandbox *sandbox, struct file_call call, struct message *answer,
 	      struct sbx_error *err);
+#define file_request(sandbox, answer, err, ...) \
+	file_call(sandbox, (struct file_call){ __VA_ARGS__ }, answer, err)
 int file_take(struct message *answer, size_t index, mode_t type, struct stat *status,
 	      struct sbx_error *err);
 

@@ -5,9 +5,7 @@
 
 #include "base/path.h"
 
-enum {
-	MAX_LEVELS = 3
-}; /* as from PREFIX/lib/x86_64-linux-gnu */
+enum { MAX_LEVELS = 3 }; /* as from PREFIX/lib/x86_64-linux-gnu */
 
 int connection_find_helper(const char *name, char path[PATH_MAX], struct sbx_error *err)
 {
@@ -16,8 +14,7 @@ int connection_find_helper(const char *name, char path[PATH_MAX], struct sbx_err
 	Dl_info library;
 	void *handle;
 
-	/* The loader noted the directory when it loaded us, before the host could change its own.
-	 */
+	/* The loader saved this directory at load time, so a later chdir does not matter. */
 	if (!dladdr1(&anchor, &library, &handle, RTLD_DL_LINKMAP) ||
 	    dlinfo(handle, RTLD_DI_ORIGIN, origin) < 0 || !realpath(origin, dir))
 		return fail(err, ENOENT, "cannot find the directory that holds libsbx");

@@ -1,5 +1,5 @@
 /* The library's policies. */
-#include "libsbx/policy.h"
+#include "runtime/policy/policy.h"
 
 #include <fcntl.h>
 
@@ -16,40 +16,35 @@ struct sbx_policy *sbx_policy_new(struct sbx_error *err)
 void sbx_policy_free(struct sbx_policy *policy)
 {
 	if (policy)
-		policy_free(&policy->policy);
+		policy_free(policy);
 	free(policy);
 }
 
-/* A change is made on a copy, so that one that is refused halfway leaves no restriction undone. */
-static int adopt(struct sbx_policy *policy, struct policy *temp)
+/* A change is made on a copy, so that one that is refused halfway leaves the policy as it was. */
+static int change(struct sbx_policy *policy,
+		  int (*edit)(struct sbx_policy *, const char *, const char *, struct sbx_error *),
+		  const char *first, const char *second, struct sbx_error *err)
 {
-	struct policy old = policy->policy;
+	auto_policy copy = { .revision = policy->revision };
+	struct sbx_policy old = *policy;
 
-	policy->policy = *temp;
-	*temp = old;
+	if (policy_copy(policy, &copy, err) < 0 || edit(&copy, first, second, err) < 0)
+		return -1;
+	*policy = copy;
+	copy = old;
 	return 0;
 }
 
 int sbx_policy_load(struct sbx_policy *policy, const char *path, const char *profile,
 		    struct sbx_error *err)
 {
-	auto_policy temp = { 0 };
-
-	return policy_copy(&policy->policy, &temp, err) < 0 ||
-			       policy_load(&temp, path, profile, err) < 0
-		       ? -1
-		       : adopt(policy, &temp);
+	return change(policy, policy_load, path, profile, err);
 }
 
 int sbx_policy_set(struct sbx_policy *policy, const char *key, const char *yaml,
 		   struct sbx_error *err)
 {
-	auto_policy temp = { 0 };
-
-	return policy_copy(&policy->policy, &temp, err) < 0 ||
-			       policy_set_yaml(&temp, key, yaml, err) < 0
-		       ? -1
-		       : adopt(policy, &temp);
+	return change(policy, policy_set_yaml, key, yaml, err);
 }
 
 static int find_key(const char *name, struct sbx_error *err)
@@ -71,8 +66,7 @@ int sbx_policy_add_fields(struct sbx_policy *policy, const char *key, const char
 			return fail(err, EINVAL, "%s: the value has too many fields", key);
 		value.fields[i] = fields[i];
 	}
-	return found >= 0 && policy_add_value(&policy->policy, (enum key)found, value, NULL, err) <
-				       0
+	return found >= 0 && policy_add_value(policy, (enum key)found, value, NULL, err) < 0
 		       ? fail_in(err, "%s", key)
 		       : MIN(found, 0);
 }
@@ -80,7 +74,7 @@ int sbx_policy_add_fields(struct sbx_policy *policy, const char *key, const char
 int sbx_policy_add(struct sbx_policy *policy, const char *key, const char *text,
 		   struct sbx_error *err)
 {
-	return sbx_policy_add_fields(policy, key, (const char *[]){ text, NULL }, err);
+	return sbx_policy_add_fields(policy, key, WORDS(text), err);
 }
 
 int sbx_policy_remove(struct sbx_policy *policy, const char *key, const char *text,
@@ -92,7 +86,7 @@ int sbx_policy_remove(struct sbx_policy *policy, const char *key, const char *te
 	if (found < 0)
 		return -1;
 
-	struct setting *setting = &policy->policy.settings[found];
+	struct setting *setting = &policy->settings[found];
 
 	if (text && (policy_keys[found].fields->name || !strings_hold(&setting->texts, text)))
 		return fail(err, ENOENT, "%s has no plain value '%s'", key, text);
@@ -102,8 +96,7 @@ int sbx_policy_remove(struct sbx_policy *policy, const char *key, const char *te
 	if (kept.failed)
 		return fail_memory(err);
 	buffer_free(&setting->texts);
-	/* Without its last grant, a list such as programs.allow must permit nothing, not
-	 * everything. */
+	/* Without its last grant, a list such as programs.allow must still permit nothing. */
 	*setting = (struct setting){
 		kept, .emptied = text && (setting->emptied ||
 					  (policy_keys[found].shape == SHAPE_GRANTS && !kept.size))
@@ -112,53 +105,17 @@ int sbx_policy_remove(struct sbx_policy *policy, const char *key, const char *te
 	return 0;
 }
 
-struct visit {
-	int (*visit)(const char *profile, struct sbx_policy *policy, void *context,
-		     struct sbx_error *err);
-	void *context;
-};
-
-static int visit_profile(const char *name, struct policy *policy, void *context,
-			 struct sbx_error *err)
-{
-	const struct visit *visit = context;
-	struct sbx_policy lent = { *policy };
-	int status = visit->visit(name, &lent, visit->context, err);
-
-	*policy = lent.policy;
-	return status;
-}
-
-int sbx_policy_load_each(const char *path, const char *profile,
-			 int (*visit)(const char *profile, struct sbx_policy *policy, void *context,
-				      struct sbx_error *err),
-			 void *context, struct sbx_error *err)
-{
-	return policy_load_each(path, profile, visit_profile, &(struct visit){ visit, context },
-				err);
-}
-
-struct sbx_policy *policy_from(const struct buffer *packed, struct sbx_error *err)
-{
-	struct sbx_policy *policy = sbx_policy_new(err);
-
-	if (policy && policy_unpack(&policy->policy, packed, err) == 0)
-		return policy;
-	sbx_policy_free(policy);
-	return NULL;
-}
-
 char *sbx_policy_explain(const struct sbx_policy *policy, struct sbx_error *err)
 {
 	auto_buffer packed = { 0 };
 
-	policy_pack(&policy->policy, &packed);
-	return connection_ask_text(NULL, &(struct message){ REQUEST_EXPLAIN, .data = packed }, err);
+	policy_pack(policy, &packed);
+	return connection_ask_text(NULL, MESSAGE(REQUEST_EXPLAIN, .data = packed), err);
 }
 
 int sbx_policy_open_output(struct sbx_policy *policy, const char *path, struct sbx_error *err)
 {
-	return trust_open_output(&policy->policy, path, O_TRUNC, err);
+	return trust_open_output(policy, path, O_TRUNC, err);
 }
 
 bool sbx_policy_key(size_t index, struct sbx_key *key)
@@ -172,8 +129,7 @@ bool sbx_policy_key(size_t index, struct sbx_key *key)
 
 int sbx_policy_default_to_scratch(struct sbx_policy *policy, struct sbx_error *err)
 {
-	if (policy_has(&policy->policy, KEY_WORKSPACE_PATH) ||
-	    policy_has(&policy->policy, KEY_WORKSPACE_MODE))
+	if (policy_has(policy, KEY_WORKSPACE_PATH) || policy_has(policy, KEY_WORKSPACE_MODE))
 		return 0;
-	return policy_add(&policy->policy, KEY_WORKSPACE_MODE, "scratch", NULL, err);
+	return policy_add(policy, KEY_WORKSPACE_MODE, "scratch", err);
 }

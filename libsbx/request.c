@@ -29,15 +29,13 @@ static struct sbx_request *new_typed(uint32_t type, const char *const *words, st
 struct sbx_request *sbx_request_new_code(const char *language, const char *context,
 					 const char *code, struct sbx_error *err)
 {
-	return new_typed(REQUEST_CODE,
-			 (const char *[]){ language, context ? context : "", code, NULL }, err);
+	return new_typed(REQUEST_CODE, WORDS(language, context ? context : "", code), err);
 }
 
 struct sbx_request *sbx_request_new_install(const char *ecosystem, const char *const *specs,
 					    struct sbx_error *err)
 {
-	struct sbx_request *request =
-		new_typed(REQUEST_INSTALL, (const char *[]){ ecosystem, NULL }, err);
+	struct sbx_request *request = new_typed(REQUEST_INSTALL, WORDS(ecosystem), err);
 
 	if (request)
 		strings_add_all(&request->argv, specs);
@@ -101,7 +99,6 @@ void sbx_request_set_terminal(struct sbx_request *request, const struct termios 
 		request->header.modes = *modes;
 }
 
-/* A bare name in the environment takes the caller's value. */
 int request_to_spec(const struct sbx_request *request, struct spec *spec, struct sbx_error *err)
 {
 	*spec = (struct spec){ request->header, request->cwd.size ? request->cwd.data : "",
@@ -114,11 +111,8 @@ int request_to_spec(const struct sbx_request *request, struct spec *spec, struct
 				    "code and installs take no streams, and cannot be tasks");
 	for_each_string(entry, &request->env) {
 		if (!*entry || *entry == '=')
-			return fail(err, EINVAL, "a variable needs a name");
-		if (strchr(entry, '='))
-			strings_add(&spec->env, entry);
-		else if (getenv(entry))
-			buffer_printf(&spec->env, "%s=%s%c", entry, getenv(entry), 0);
+			return fail(err, EINVAL, "an environment variable needs a name");
+		strings_add_variable(&spec->env, entry);
 	}
 	return request->env.failed || request->cwd.failed || request->input.failed
 		       ? fail_memory(err)

@@ -3,12 +3,10 @@
 #include <poll.h>
 
 #include "libsbx/connection.h"
-#include "libsbx/policy.h"
+#include "runtime/policy/policy.h"
 #include "version.h"
 
-enum {
-	KILL_REPLY_MS = 50
-};
+enum { KILL_REPLY_MS = 50 };
 
 const char *sbx_version(void)
 {
@@ -17,7 +15,7 @@ const char *sbx_version(void)
 
 char *sbx_host_describe(struct sbx_error *err)
 {
-	return connection_ask_text(NULL, &(struct message){ REQUEST_PROBE }, err);
+	return connection_ask_text(NULL, MESSAGE(REQUEST_PROBE), err);
 }
 
 /* Takes the handle, and returns it if the supervisor has said hello. */
@@ -44,19 +42,16 @@ struct sbx_sandbox *sandbox_open(const struct sbx_policy *policy, struct control
 
 	if (name && *name && record_check_name(name, err) < 0)
 		return NULL;
-	snprintf(create.name, sizeof(create.name), "%s", name ? name : "");
+	print_into(create.name, "%s", name ? name : "");
 	strings_add_all(&data, labels);
 	create.label_bytes = (uint32_t)data.size;
 	if (policy)
-		policy_pack(&policy->policy, &data);
+		policy_pack(policy, &data);
 
 	struct sbx_sandbox *sandbox = connection_new_handle(err);
-	auto_fd connection = sandbox ? connection_start_helper("sbx-supervisor",
-							       &(struct message){ REQUEST_CREATE,
-										  BODY_OF(create),
-										  .data = data },
-							       &reply, err)
-				     : -1;
+	struct message request = { REQUEST_CREATE, BODY_OF(create), .data = data };
+	auto_fd connection =
+		sandbox ? connection_start_helper(SUPERVISOR, &request, &reply, err) : -1;
 
 	if (!(sandbox = take_hello(sandbox, connection < 0 ? NULL : &reply, err)))
 		return NULL;
@@ -92,8 +87,8 @@ struct sbx_sandbox *sbx_sandbox_attach(const char *id, struct sbx_error *err)
 {
 	struct sbx_sandbox *sandbox = sbx_sandbox_find(id, err);
 	auto_message reply = { 0 };
-	bool answered = sandbox && connection_ask(sandbox, &(struct message){ REQUEST_HELLO },
-						  &reply, err) == 0;
+	bool answered =
+		sandbox && connection_ask(sandbox, MESSAGE(REQUEST_HELLO), &reply, err) == 0;
 
 	return take_hello(sandbox, answered ? &reply : NULL, err);
 }
@@ -144,32 +139,32 @@ char *sbx_sandbox_list(const char *const *labels, struct sbx_error *err)
 
 char *sbx_sandbox_inspect(struct sbx_sandbox *sandbox, struct sbx_error *err)
 {
-	return connection_ask_text(sandbox, &(struct message){ REQUEST_INSPECT }, err);
+	return connection_ask_text(sandbox, MESSAGE(REQUEST_INSPECT), err);
 }
 
 int sbx_sandbox_pause(struct sbx_sandbox *sandbox, struct sbx_error *err)
 {
-	return connection_ask(
-		sandbox, &(struct message){ REQUEST_PAUSE, BODY(control_pause, true) }, NULL, err);
+	return connection_ask(sandbox, MESSAGE(REQUEST_PAUSE, BODY(control_pause, true)), NULL,
+			      err);
 }
 
 int sbx_sandbox_resume(struct sbx_sandbox *sandbox, struct sbx_error *err)
 {
-	return connection_ask(
-		sandbox, &(struct message){ REQUEST_PAUSE, BODY(control_pause, false) }, NULL, err);
+	return connection_ask(sandbox, MESSAGE(REQUEST_PAUSE, BODY(control_pause, false)), NULL,
+			      err);
 }
 
-/* Asking is quicker than signals, and tells of errors. A supervisor may be past asking, though. */
+/* A request is quicker than signals, and reports errors. A stopped supervisor needs signals. */
 int sbx_sandbox_kill(struct sbx_sandbox *sandbox, struct sbx_error *err)
 {
-	auto_fd connection = connection_send(sandbox, &(struct message){ REQUEST_KILL }, err);
+	auto_fd connection = connection_send(sandbox, MESSAGE(REQUEST_KILL), err);
 	auto_message reply = { 0 };
 
 	if (connection >= 0 && sandbox->persistent &&
 	    poll(&(struct pollfd){ connection, POLLIN, 0 }, 1, KILL_REPLY_MS) <= 0)
 		registry_stop(&sandbox->ref, NO_ERROR);
 	if ((connection < 0 || connection_receive(sandbox, connection, &reply, err) < 0) &&
-	    err->code != SBX_ERROR_UNKNOWN && err->code != SBX_ERROR_EXPIRED &&
+	    !sandbox_is_gone(err) &&
 	    (!sandbox->persistent || registry_stop(&sandbox->ref, NO_ERROR) <= 0))
 		return -1;
 	sandbox->creator = 0;
@@ -178,18 +173,17 @@ int sbx_sandbox_kill(struct sbx_sandbox *sandbox, struct sbx_error *err)
 
 struct sbx_policy *sbx_sandbox_policy(struct sbx_sandbox *sandbox, struct sbx_error *err)
 {
+	struct sbx_policy *policy = sbx_policy_new(err);
 	auto_message reply = { 0 };
 
-	if (connection_ask(sandbox, &(struct message){ REQUEST_POLICY }, &reply, err) < 0)
-		return NULL;
-
-	const struct control_policy *current = message_body(&reply, control_policy);
-	struct sbx_policy *policy =
-		current ? policy_from(&reply.data, err) : fail_null(fail_malformed(err));
-
-	if (policy)
-		policy->revision = current->revision;
-	return policy;
+	if (policy && connection_ask(sandbox, MESSAGE(REQUEST_POLICY), &reply, err) == 0 &&
+	    (message_body(&reply, control_policy) ? policy_unpack(policy, &reply.data, err)
+						  : fail_malformed(err)) == 0) {
+		policy->revision = message_body(&reply, control_policy)->revision;
+		return policy;
+	}
+	sbx_policy_free(policy);
+	return NULL;
 }
 
 int sbx_sandbox_update(struct sbx_sandbox *sandbox, const struct sbx_policy *policy,
@@ -197,12 +191,11 @@ int sbx_sandbox_update(struct sbx_sandbox *sandbox, const struct sbx_policy *pol
 {
 	auto_buffer packed = { 0 };
 
-	policy_pack(&policy->policy, &packed);
-	return connection_ask(sandbox,
-			      &(struct message){ REQUEST_UPDATE,
-						 BODY(control_policy, policy->revision),
-						 .data = packed },
-			      NULL, err);
+	policy_pack(policy, &packed);
+	return connection_ask(
+		sandbox,
+		MESSAGE(REQUEST_UPDATE, BODY(control_policy, policy->revision), .data = packed),
+		NULL, err);
 }
 
 int sbx_sandbox_change(struct sbx_sandbox *sandbox,
@@ -225,14 +218,10 @@ int sbx_sandbox_change(struct sbx_sandbox *sandbox,
 
 static int edit_lifetime(struct sbx_policy *policy, void *text, struct sbx_error *err)
 {
-	return policy_add(&policy->policy, KEY_LIFETIME, text, NULL, err);
+	return policy_add(policy, KEY_LIFETIME, text, err);
 }
 
 int sbx_sandbox_set_lifetime(struct sbx_sandbox *sandbox, uint64_t ms, struct sbx_error *err)
 {
-	char text[32] = "none";
-
-	if (ms)
-		snprintf(text, sizeof(text), "%" PRIu64 "ms", ms);
-	return sbx_sandbox_change(sandbox, edit_lifetime, text, err);
+	return sbx_sandbox_change(sandbox, edit_lifetime, ms ? text_of_ms(ms).text : "none", err);
 }

@@ -16,8 +16,7 @@ static char *run_store(const char *const *first, const char *const *more, size_t
 		return fail_null(fail_errno(err, "make a request"));
 
 	auto_fd connection = connection_start_helper(
-		"sbx-store", &(struct message){ REQUEST_STORE, .data = words, { output }, 1 },
-		&answer, err);
+		"sbx-store", MESSAGE(REQUEST_STORE, .data = words, { output }, 1), &answer, err);
 
 	if (connection < 0)
 		return NULL;
@@ -28,57 +27,53 @@ static char *run_store(const char *const *first, const char *const *more, size_t
 	return text ? text : fail_null(fail_errno(err, "read sbx-store's answer"));
 }
 
-static int succeeded(char *output)
+static int tell_store(const char *const *words, struct sbx_error *err)
 {
-	int status = output ? 0 : -1;
+	auto_free char *output = run_store(words, NULL, NULL, err);
 
-	free(output);
-	return status;
+	return output ? 0 : -1;
 }
 
 char *sbx_changes_list(const char *id, struct sbx_error *err)
 {
-	return run_store((const char *[]){ "diff", "--json", "--", id, NULL }, NULL, NULL, err);
+	return run_store(WORDS("diff", "--json", "--", id), NULL, NULL, err);
 }
 
 char *sbx_changes_patch(const char *id, size_t *size, struct sbx_error *err)
 {
-	return run_store((const char *[]){ "diff", "--patch", "--", id, NULL }, NULL, size, err);
+	return run_store(WORDS("diff", "--patch", "--", id), NULL, size, err);
 }
 
 char *sbx_changes_apply(const char *id, const char *const *paths, struct sbx_error *err)
 {
 	if (paths && !*paths)
 		return fail_null(fail(err, EINVAL, "the list of paths is empty; NULL means all"));
-	return run_store((const char *[]){ "apply", "--json", "--", id, NULL }, paths, NULL, err);
+	return run_store(WORDS("apply", "--json", "--", id), paths, NULL, err);
 }
 
 int sbx_changes_discard(const char *id, struct sbx_error *err)
 {
-	return succeeded(run_store((const char *[]){ "discard", "--", id, NULL }, NULL, NULL, err));
+	return tell_store(WORDS("discard", "--", id), err);
 }
 
 int sbx_image_import(const char *name, const char *source, struct sbx_error *err)
 {
-	return succeeded(run_store((const char *[]){ "image", "import", "--", name, source, NULL },
-				   NULL, NULL, err));
+	return tell_store(WORDS("image", "import", "--", name, source), err);
 }
 
 int sbx_image_pull(const char *reference, struct sbx_error *err)
 {
-	return succeeded(run_store((const char *[]){ "image", "pull", "--", reference, NULL }, NULL,
-				   NULL, err));
+	return tell_store(WORDS("image", "pull", "--", reference), err);
 }
 
 char *sbx_image_list(struct sbx_error *err)
 {
-	return run_store((const char *[]){ "image", "ls", "--json", NULL }, NULL, NULL, err);
+	return run_store(WORDS("image", "ls", "--json"), NULL, NULL, err);
 }
 
 int sbx_image_remove(const char *name, struct sbx_error *err)
 {
-	return succeeded(
-		run_store((const char *[]){ "image", "rm", "--", name, NULL }, NULL, NULL, err));
+	return tell_store(WORDS("image", "rm", "--", name), err);
 }
 
 char *sbx_image_inspect(const char *name, struct sbx_error *err)

@@ -19,9 +19,8 @@ void streams_open(struct streams *streams, int loop, bool lasting)
 }
 
 /*
- * Opening /dev/stdout checks the pipe's mode, and a root caller's commands are another user. The
- * only way to an anonymous pipe is through a process that holds it, so a wider mode admits nobody
- * new.
+ * Opening /dev/stdout checks the pipe's mode, and a root caller's commands are another user. A
+ * wider mode is safe: an anonymous pipe can be reached only through a process that holds it.
  */
 bool streams_can_pass(int stream, int fd)
 {

@@ -1,15 +1,11 @@
 /* Turns results into the policy that would have allowed what they were denied. */
 #include "base/fd.h"
 #include "base/json.h"
-#include "base/text.h"
-#include "libsbx/policy.h"
+#include "runtime/policy/policy.h"
 
-enum {
-	MAX_RESULT_BYTES = 64 << 20
-};
+enum { MAX_RESULT_BYTES = 64 << 20 };
 
-/* For each rule that can help: whether it lists the denial's target or its detail, or is a limit.
- */
+/* The keys that can allow a denial, and the field whose value to add. A limit is raised instead. */
 static const struct remedy {
 	enum key key;
 	const char *kind, *field;
@@ -30,48 +26,47 @@ static const struct remedy {
 };
 
 /* Twice the limit that was hit, unless another result asks for more. */
-static int raise_limit(struct policy *policy, enum key key, const char *hit, struct sbx_error *err)
+static int raise_limit(struct sbx_policy *policy, enum key key, const char *hit,
+		       struct sbx_error *err)
 {
 	enum value_type type = policy_keys[key].type;
 	auto_policy scratch = { 0 };
-	struct short_text doubled;
 
-	if (policy_add(&scratch, key, hit, NULL, err) < 0)
+	if (policy_add(&scratch, key, hit, err) < 0)
 		return -1;
 
 	uint64_t wanted = 2 * policy_number(&scratch, key);
+	struct short_text doubled = type == VALUE_COUNT
+					    ? text_of("%llu", (unsigned long long)wanted)
+				    : type == VALUE_TIME ? text_of_ms(wanted)
+							 : text_of_bytes(wanted);
 
-	snprintf(doubled.text, sizeof(doubled.text), "%llu", (unsigned long long)wanted);
-	if (type != VALUE_COUNT)
-		doubled = type == VALUE_TIME ? text_of_ms(wanted) : text_of_bytes(wanted);
-	return wanted > policy->settings[key].number
-		       ? policy_add(policy, key, doubled.text, NULL, err)
-		       : 0;
+	return wanted > policy->settings[key].number ? policy_add(policy, key, doubled.text, err)
+						     : 0;
 }
 
-/* What would need an escape is left out: YAML does not read all of JSON's. */
-static bool add_item(struct policy *policy, json_t *seen, enum key key, const char *value)
+/* Leaves out a value that would need escaping, since YAML does not read all of JSON's escapes. */
+static bool add_item(struct sbx_policy *policy, json_t *seen, enum key key, const char *value)
 {
 	char safe[PATH_MAX], label[PATH_MAX + 16];
 
 	text_escape(safe, sizeof(safe), value, strlen(value));
-	snprintf(label, sizeof(label), "%d %s", key, safe);
+	print_into(label, "%d %s", key, safe);
 	if (strcmp(safe, value) != 0)
 		return false;
-	if (!json_object_get(seen, label) && policy_add(policy, key, value, NULL, NO_ERROR) < 0)
+	if (!json_object_get(seen, label) && policy_add(policy, key, value, NO_ERROR) < 0)
 		return false;
 	json_object_set_new(seen, label, json_true());
 	return true;
 }
 
 /* A result may have been written by anyone, so each value goes through the policy's own checks. */
-static void take_denial(struct policy *policy, json_t *seen, const json_t *denial,
+static void take_denial(struct sbx_policy *policy, json_t *seen, const json_t *denial,
 			struct buffer *out)
 {
 	struct sbx_error err;
 
-	for (const struct remedy *remedy = remedies; remedy < remedies + COUNT(remedies);
-	     remedy++) {
+	for_each_row(remedy, remedies) {
 		const char *value =
 			json_text_in(denial, remedy->field ? remedy->field : "detail", "");
 
@@ -82,15 +77,15 @@ static void take_denial(struct policy *policy, json_t *seen, const json_t *denia
 				  : raise_limit(policy, remedy->key, value, &err) == 0)
 			return;
 	}
-	/* By way of an error, which is escaped. */
+	/* Error messages are escaped, so one is borrowed here. */
 	error_set(&err, 0, "# No line to add for the %.100s denial of %.300s: see %.100s",
 		  json_text_in(denial, "kind", ""), json_text_in(denial, "target", ""),
 		  json_text_in(denial, "rule", ""));
 	buffer_printf(out, "%s\n", err.message);
 }
 
-static int take_result(struct policy *policy, json_t *seen, const char *path, struct buffer *out,
-		       struct sbx_error *err)
+static int take_result(struct sbx_policy *policy, json_t *seen, const char *path,
+		       struct buffer *out, struct sbx_error *err)
 {
 	auto_fd file = strcmp(path, "-") ? open(path, O_RDONLY | O_CLOEXEC) : dup(STDIN_FILENO);
 	auto_free char *text = file < 0 ? NULL : fd_read_all(file, MAX_RESULT_BYTES, NULL);
@@ -109,7 +104,7 @@ static int take_result(struct policy *policy, json_t *seen, const char *path, st
 }
 
 /* JSON's strings and lists are YAML's too. */
-static void add_setting(const struct policy *policy, enum key key, const char **section,
+static void add_setting(const struct sbx_policy *policy, enum key key, const char **section,
 			struct buffer *out)
 {
 	const char *name = policy_keys[key].name, *dot = strchr(name, '.');
@@ -133,12 +128,11 @@ char *sbx_policy_suggest(const char *const *paths, struct sbx_error *err)
 	json_auto_t *seen = json_object(); /* the items of its lists, as a set */
 	auto_buffer out = { 0 };
 	const char *section = "";
-	char *text;
 
 	for (; *paths; paths++)
 		if (take_result(&policy, seen, *paths, &out, err) < 0)
 			return NULL;
-	for (enum key key = 0; key < KEY_COUNT; key++)
+	for_each_key(key)
 		if (policy_has(&policy, key))
 			add_setting(&policy, key, &section, &out);
 	buffer_printf(
@@ -146,5 +140,5 @@ char *sbx_policy_suggest(const char *const *paths, struct sbx_error *err)
 		*section
 			? "# The sandbox chose these: read them before you add them to your lists.\n"
 			: "# Nothing to add.\n");
-	return !out.failed && (text = strdup(out.data)) ? text : fail_null(fail_memory(err));
+	return out.failed ? fail_null(fail_memory(err)) : buffer_take(&out).data;
 }

@@ -41,21 +41,14 @@ int64_t sbx_task_start(struct sbx_sandbox *sandbox, const struct sbx_request *re
 
 struct sbx_result *sbx_task_wait(struct sbx_sandbox *sandbox, int64_t task, struct sbx_error *err)
 {
-	auto_message reply = { 0 };
-
-	if (connection_ask(sandbox,
-			   &(struct message){ REQUEST_WAIT, BODY(control_task, task_id(task)) },
-			   &reply, err) < 0)
-		return NULL;
-	return result_from(&reply, err);
+	return client_command_await(sbx_task_follow(sandbox, task, err), err);
 }
 
 int sbx_task_signal(struct sbx_sandbox *sandbox, int64_t task, int signal, struct sbx_error *err)
 {
-	return connection_ask(
-		sandbox,
-		&(struct message){ REQUEST_SIGNAL, BODY(control_signal, task_id(task), signal) },
-		NULL, err);
+	return connection_ask(sandbox,
+			      MESSAGE(REQUEST_SIGNAL, BODY(control_signal, task_id(task), signal)),
+			      NULL, err);
 }
 
 int64_t sbx_task_read(struct sbx_sandbox *sandbox, int64_t task, int stream, uint64_t offset,
@@ -64,8 +57,7 @@ int64_t sbx_task_read(struct sbx_sandbox *sandbox, int64_t task, int stream, uin
 	struct control_read wanted = { task_id(task), (uint32_t)stream, offset, room };
 	auto_message reply = { 0 };
 
-	if (connection_ask(sandbox, &(struct message){ REQUEST_READ, BODY_OF(wanted) }, &reply,
-			   err) < 0)
+	if (connection_ask(sandbox, MESSAGE(REQUEST_READ, BODY_OF(wanted)), &reply, err) < 0)
 		return -1;
 
 	const struct control_output *output = message_body(&reply, control_output);

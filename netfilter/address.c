@@ -7,10 +7,9 @@
 #include "base/scope.h"
 #include "base/text.h"
 
-#define V4(a, b, c, d, bits)                                       \
-	{                                                          \
-		{ { [10] = 0xff, 0xff, a, b, c, d } }, 96 + (bits) \
-	}
+/* clang-format off */
+#define V4(a, b, c, d, bits) { { { [10] = 0xff, 0xff, a, b, c, d } }, 96 + (bits) }
+/* clang-format on */
 
 static const struct range all_v4 = V4(0, 0, 0, 0, 0);
 static const struct range global_v6 = { { { 0x20 } }, 3 };
@@ -93,9 +92,9 @@ socklen_t address_to_socket(const struct address *address, uint16_t port,
 	return sizeof(socket->v6);
 }
 
-struct address_text address_format(const struct address *address)
+struct short_text address_format(const struct address *address)
 {
-	struct address_text out = { "[" };
+	struct short_text out = { "[" };
 
 	if (address_is_v4(address)) {
 		inet_ntop(AF_INET, address->bytes + 12, out.text, INET_ADDRSTRLEN);
@@ -157,9 +156,8 @@ bool range_holds(const struct range *range, const struct address *address)
 
 bool range_is_private(const struct range *range)
 {
-	for (size_t i = 0; i < COUNT(not_public); i++)
-		if (range->prefix >= not_public[i].prefix &&
-		    range_holds(&not_public[i], &range->first))
+	for_each_row(block, not_public)
+		if (range->prefix >= block->prefix && range_holds(block, &range->first))
 			return true;
 	return false;
 }
@@ -168,7 +166,7 @@ static bool is_number(const char *label)
 {
 	const char *hex = text_after(label, "0x");
 
-	return hex ? !hex[strspn(hex, "0123456789abcdef")] : !label[strspn(label, "0123456789")];
+	return hex ? text_has_only(hex, HEX_DIGITS) : text_has_only(label, DIGITS);
 }
 
 bool hostname_parse(const char *text, size_t size, char name[HOSTNAME_ROOM])

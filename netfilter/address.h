@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/text.h"
+
 /* IPv4 is held in its IPv6-mapped form, so that one address has one value. */
 struct address {
 	uint8_t bytes[16];
@@ -22,10 +24,6 @@ union socket_address {
 	struct sockaddr_in6 v6;
 };
 
-struct address_text {
-	char text[INET6_ADDRSTRLEN + 2];
-};
-
 bool address_parse(const char *text, size_t size, struct address *address);
 bool address_is_v4(const struct address *address);
 struct address address_of_socket(const struct sockaddr *socket, uint16_t *port);
@@ -33,7 +31,7 @@ socklen_t address_to_socket(const struct address *address, uint16_t port,
 			    union socket_address *socket);
 
 /* As a rule would name it: IPv6 in brackets. */
-struct address_text address_format(const struct address *address);
+struct short_text address_format(const struct address *address);
 
 /* The IPv4 address inside a NAT64 or 6to4 one; any other address is itself. */
 struct address address_unwrap(const struct address *address);
@@ -48,9 +46,7 @@ bool range_holds(const struct range *range, const struct address *address);
 /* Whether it holds no public address, so that whoever wrote it meant a private network. */
 bool range_is_private(const struct range *range);
 
-enum {
-	HOSTNAME_ROOM = 254
-};
+enum { HOSTNAME_ROOM = 254 };
 
 /*
  * The one reader of host names, whether from a rule, a DNS query, a TLS hello or an HTTP request.

@@ -11,7 +11,6 @@
  *                       reject
  */
 #include <arpa/inet.h>
-#include <libmnl/libmnl.h>
 #include <libnftnl/chain.h>
 #include <libnftnl/expr.h>
 #include <libnftnl/rule.h>
@@ -29,12 +28,7 @@
 #include "netfilter/requests.h"
 
 /* The pair's indexes differ, or the kernel would take up to a second to notice its carrier. */
-enum {
-	LOOPBACK = 1,
-	OUTER = 2,
-	INNER = 3,
-	MTU = 65520
-};
+enum { LOOPBACK = 1, OUTER = 2, INNER = 3, MTU = 65520 };
 
 struct batch {
 	_Alignas(struct nlmsghdr) char bytes[2 * NETLINK_MAX_BYTES];

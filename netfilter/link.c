@@ -10,11 +10,9 @@
 #include <net/if.h>
 #include <netinet/tcp.h>
 #include <sched.h>
-#include <string.h>
 #include <sys/ioctl.h>
 
 #include "base/fd.h"
-#include "base/text.h"
 #include "netfilter/address.h"
 #include "netfilter/requests.h"
 
@@ -56,15 +54,13 @@ static int open_namespace(struct sbx_error *err)
 
 static int make_inner(struct link *link, gid_t ping_group, struct sbx_error *err)
 {
-	char groups[24];
-
-	snprintf(groups, sizeof(groups), "%u %u", ping_group, ping_group);
 	if ((link->inner = open_namespace(err)) < 0)
 		return -1;
 	if ((link->egress && (link->namespace = ioctl(link->inner, SIOCGSKNS)) < 0) ||
 	    send_request(link->inner, &request_inner_loopback, -1) < 0 ||
 	    file_write(link->sysctls, "ipv4/ip_unprivileged_port_start", "0") < 0 ||
-	    file_write(link->sysctls, "ipv4/ping_group_range", groups) < 0)
+	    file_write(link->sysctls, "ipv4/ping_group_range",
+		       text_of("%u %u", ping_group, ping_group).text) < 0)
 		return fail_errno(err, "set up the sandbox's loopback");
 	return 0;
 }
@@ -116,10 +112,8 @@ static int load_rules(struct link *link, struct sbx_error *err)
 {
 	auto_fd netlink = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_NETFILTER);
 
-	if (netlink < 0 || send_request(netlink, &request_outer_rules, -1) < 0) {
-		error_set_errno(err, "load the nftables rules");
-		return fail_advise(err, NEEDS_MODULES);
-	}
+	if (netlink < 0 || send_request(netlink, &request_outer_rules, -1) < 0)
+		return fail_errno_advise(err, NEEDS_MODULES, "load the nftables rules");
 	/* Every refusal is to come at once, however many there are. */
 	if (file_write(link->sysctls, "ipv4/icmp_ratemask", "0") < 0 ||
 	    (file_write(link->sysctls, "ipv6/icmp/ratemask", "\n") < 0 && errno != ENOENT))
@@ -153,10 +147,8 @@ static int connect_sides(struct link *link, bool ipv6, struct sbx_error *err)
 {
 	int inner = link->inner, outer = link->outer;
 
-	if (send_request(outer, &request_outer_pair, link->namespace) < 0) {
-		error_set_errno(err, "make the veth pair");
-		return fail_advise(err, NEEDS_MODULES);
-	}
+	if (send_request(outer, &request_outer_pair, link->namespace) < 0)
+		return fail_errno_advise(err, NEEDS_MODULES, "make the veth pair");
 	if (send_request(inner, &request_inner_v4, -1) < 0 ||
 	    send_request(outer, &request_outer_v4, -1) < 0)
 		return fail_errno(err, "set up IPv4 on the veth pair");

@@ -5,9 +5,6 @@
 #pragma once
 
 #include <semaphore.h>
-#include <stdbool.h>
-#include <stdint.h>
-#include <sys/types.h>
 
 #include "base/process.h"
 
@@ -18,10 +15,7 @@
 #define LINK_SANDBOX_V6 "fd5b:c07e:91a3::2"
 #define LINK_PLACEHOLDERS_V6 "fd5b:c07e:91a3:1::"
 
-enum {
-	LINK_PROXY_PORT = 1,
-	LINK_DNS_PORT = 53
-};
+enum { LINK_PROXY_PORT = 1, LINK_DNS_PORT = 53 };
 
 struct link {
 	bool egress;
@@ -40,9 +34,8 @@ int link_begin(struct link *link, bool egress, struct sbx_error *err);
 int link_enter(struct link *link, gid_t ping_group, struct sbx_error *err);
 
 /*
- * Sets up a socket for the gateway; those accepted from it inherit this. It sends at once, notices
- * a peer that has vanished, and on closing, as when the gateway dies, is reset and not cleanly
- * ended.
+ * Sets up a socket for the gateway, and those accepted from it: no delay, keepalives, and a reset
+ * on close, so that a dying gateway is never taken for a clean end of data.
  */
 int link_tune_stream(int fd);
 

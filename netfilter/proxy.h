@@ -3,9 +3,7 @@
 
 #include "netfilter/rules.h"
 
-enum {
-	PROXY_MAX_CREDENTIALS = 1024
-};
+enum { PROXY_MAX_CREDENTIALS = 1024 };
 
 struct proxy {
 	struct host host;

@@ -6,15 +6,12 @@
 /* Stands for the descriptor of the sandbox's network namespace. */
 #define NETLINK_NAMESPACE_MARK 0x5bc0fd5b
 
-enum {
-	NETLINK_MAX_BYTES = 2048
-};
+enum { NETLINK_MAX_BYTES = 2048 };
 
 #define LINK_INNER_NAME "eth0"
 #define LINK_OUTER_NAME "gate"
 
-/* Messages to be sent together. Only the last asks for an answer, so any other answer is an error.
- */
+/* Messages that are sent together. Only the last asks for a reply, so any other is an error. */
 struct request {
 	const unsigned char *bytes;
 	size_t size;

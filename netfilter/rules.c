@@ -70,13 +70,9 @@ bool url_parse(const char *text, bool has_path, struct url *url)
 	return host_parse(host, strcspn(host, "/?#"), &url->host, &url->port) && url->port;
 }
 
-struct host_text host_format(const struct host *host)
+struct short_text host_format(const struct host *host)
 {
-	struct host_text out;
-
-	snprintf(out.text, sizeof(out.text), "%s",
-		 *host->name ? host->name : address_format(&host->address).text);
-	return out;
+	return *host->name ? text_of("%s", host->name) : address_format(&host->address);
 }
 
 static bool ports_parse(const char *text, size_t size, struct rule *rule)

@@ -2,14 +2,9 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "base/error.h"
 #include "netfilter/address.h"
 
-enum egress {
-	EGRESS_DENY,
-	EGRESS_ALLOWLIST,
-	EGRESS_ALLOW
-};
+enum egress { EGRESS_DENY, EGRESS_ALLOWLIST, EGRESS_ALLOW };
 
 /* A name or an address, as a URL, a Host header or a rule writes it. */
 struct host {
@@ -21,12 +16,7 @@ struct host {
 bool host_parse(const char *text, size_t size, struct host *host, uint16_t *port);
 
 struct url {
-	enum {
-		URL_NO_SCHEME,
-		URL_HTTP,
-		URL_HTTPS,
-		URL_OTHER
-	} scheme;
+	enum { URL_NO_SCHEME, URL_HTTP, URL_HTTPS, URL_OTHER } scheme;
 	const char *userinfo; /* "USER[:PASSWORD]", still percent-encoded; or NULL */
 	size_t userinfo_size;
 	struct host host;
@@ -40,10 +30,7 @@ struct url {
 bool url_parse(const char *text, bool has_path, struct url *url);
 
 /* A name; an address; IPv6 in brackets. */
-struct host_text {
-	char text[HOSTNAME_ROOM];
-};
-struct host_text host_format(const struct host *host);
+struct short_text host_format(const struct host *host);
 
 /* Each checks one entry of a policy's list. */
 int rule_check(const char *text, struct sbx_error *err);
@@ -71,9 +58,7 @@ int rules_build(struct rules *rules, enum egress egress, const struct buffer *al
 		const struct buffer *allow_private, struct sbx_error *err);
 void rules_free(struct rules *rules);
 
-enum {
-	ANY_PORT = 0
-};
+enum { ANY_PORT = 0 };
 
 bool rules_allow_name(const struct rules *rules, const char *name, uint16_t port);
 

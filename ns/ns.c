@@ -2,7 +2,6 @@
 #include "ns/ns.h"
 
 #include <sched.h>
-#include <string.h>
 #include <sys/capability.h>
 #include <sys/prctl.h>
 
@@ -38,8 +37,7 @@ int ns_probe(struct ns_plan *plan, struct sbx_error *err)
 	unsigned long outside = strtoul(next, &next, 10), count = strtoul(next, &next, 10);
 
 	plan->uid = plan->gid = ROOT_CALLER_ID;
-	/* The root of a one-id namespace, as under `unshare -r`, is an ordinary user of the host.
-	 */
+	/* Root in a namespace with one id, as under `unshare -r`, is an ordinary user. */
 	if (outside != 0 && count == 1 && !strcmp(next, "\n"))
 		return 0;
 	plan->privileged = true;
@@ -53,10 +51,7 @@ int ns_probe(struct ns_plan *plan, struct sbx_error *err)
 bool ns_take_range(struct ns_plan *plan)
 {
 	/* The first few are taken by single ids. Two sandboxes that share one still cannot meet. */
-	enum {
-		FIRST_SLOT = 64,
-		SLOTS = 4000
-	};
+	enum { FIRST_SLOT = 64, SLOTS = 4000 };
 
 	if (!plan->privileged)
 		return plan->ranged = geteuid() != 0 && ns_find_subordinates(plan);
@@ -82,11 +77,11 @@ int ns_explain(struct sbx_error *err)
 		  "AppArmor restricts user namespaces: run `sbx-ctl doctor --apparmor | sudo tee /etc/apparmor.d/sbx-local | sudo apparmor_parser -r`" },
 	};
 
-	for (size_t i = 0; i < COUNT(switches); i++) {
-		auto_free char *value = file_read(AT_FDCWD, switches[i].path, 64);
+	for_each_row(row, switches) {
+		auto_free char *value = file_read(AT_FDCWD, row->path, 64);
 
-		if (value && !strcmp(value, switches[i].value))
-			return fail_advise(err, "%s", switches[i].advice);
+		if (value && !strcmp(value, row->value))
+			return fail_advise(err, "%s", row->advice);
 	}
 	if (err->code == ENOSPC)
 		return fail_advise(
@@ -103,10 +98,8 @@ int ns_explain(struct sbx_error *err)
 int ns_keep_capabilities(void)
 {
 	/* Those over files are also what an overlay copies files up with. */
-	const uint32_t needed = 1U << CAP_CHOWN | 1U << CAP_DAC_OVERRIDE |
-				1U << CAP_DAC_READ_SEARCH | 1U << CAP_FOWNER | 1U << CAP_FSETID |
-				1U << CAP_KILL | 1U << CAP_SETGID | 1U << CAP_SETUID |
-				1U << CAP_SETPCAP | 1U << CAP_NET_BIND_SERVICE |
+	const uint32_t needed = CAPS_OVER_FILES | CAPS_OVER_IDS | 1U << CAP_DAC_READ_SEARCH |
+				1U << CAP_KILL | 1U << CAP_SETPCAP | 1U << CAP_NET_BIND_SERVICE |
 				1U << CAP_NET_ADMIN | 1U << CAP_SYS_ADMIN | 1U << CAP_SYS_RESOURCE |
 				1U << CAP_MKNOD | 1U << CAP_SETFCAP;
 	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3 };
@@ -121,9 +114,8 @@ int ns_keep_capabilities(void)
 
 pid_t ns_spawn(int (*function)(void *), void *argument, int cgroup, struct sbx_error *err)
 {
-	const int flags = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS;
-	/* With cgroup v2, commands are born into a cgroup namespace; init must see their cgroups.
-	 */
+	const int flags = CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS;
+	/* With cgroup v2, init must see the commands' cgroups, so only they get that namespace. */
 	pid_t pid = cgroup < 0 ? process_vfork(function, argument, flags | CLONE_NEWCGROUP)
 			       : process_fork(flags | CLONE_VFORK, cgroup, 0);
 
@@ -141,23 +133,17 @@ pid_t ns_spawn(int (*function)(void *), void *argument, int cgroup, struct sbx_e
 
 static int write_process_file(pid_t pid, const char *name, const char *text, struct sbx_error *err)
 {
-	char path[64];
+	struct short_text path =
+		pid ? text_of("/proc/%d/%s", pid, name) : text_of("/proc/self/%s", name);
 
-	if (pid)
-		snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
-	else
-		snprintf(path, sizeof(path), "/proc/self/%s", name);
-	if (file_write(AT_FDCWD, path, text) == 0)
-		return 0;
-	error_set_errno(err, "write %s", path);
-	return ns_explain(err);
+	return file_write(AT_FDCWD, path.text, text) < 0 ? fail_ns(err, "write %s", path.text) : 0;
 }
 
 static int write_map(pid_t pid, const char *name, unsigned inside, unsigned outside,
 		     bool keep_others, struct sbx_error *err)
 {
 	char map[128];
-	int used = snprintf(map, sizeof(map), "%u %u 1\n", inside, outside);
+	int used = print_into(map, "%u %u 1\n", inside, outside);
 
 	if (keep_others && inside > 0 && inside < SPARE_HOST_IDS)
 		used += snprintf(map + used, sizeof(map) - (size_t)used, "0 0 %u\n", inside);
@@ -169,12 +155,11 @@ static int write_map(pid_t pid, const char *name, unsigned inside, unsigned outs
 
 static int write_range(pid_t pid, const struct ns_plan *plan, struct sbx_error *err)
 {
-	char map[48];
+	struct short_text map = text_of("0 %u %u\n", plan->first_uid, NS_RANGE);
 
-	snprintf(map, sizeof(map), "0 %u %u\n", plan->first_uid, NS_RANGE);
-	return write_process_file(pid, "uid_map", map, err) < 0
+	return write_process_file(pid, "uid_map", map.text, err) < 0
 		       ? -1
-		       : write_process_file(pid, "gid_map", map, err);
+		       : write_process_file(pid, "gid_map", map.text, err);
 }
 
 int ns_map_ids(pid_t pid, const struct ns_plan *plan, struct sbx_error *err)
@@ -213,17 +198,15 @@ int ns_open_idmap(const struct stat *owned, const struct ns_plan *plan, struct s
 {
 	/* A process keeps its credentials, and so its namespace, until it is reaped. */
 	pid_t pid = process_vfork(end_at_once, NULL, CLONE_NEWUSER | CLONE_FILES);
-	char path[64];
+	struct short_text path = text_of("/proc/%d/ns/user", pid);
 	int fd = -1;
 
-	if (pid < 0) {
-		error_set_errno(err, "make a user namespace");
-		return ns_explain(err);
-	}
-	snprintf(path, sizeof(path), "/proc/%d/ns/user", pid);
+	if (pid < 0)
+		return fail_ns(err, "make a user namespace");
+
 	if ((owned ? map_owner(pid, owned, plan, err) : write_range(pid, plan, err)) == 0 &&
-	    (fd = open(path, O_RDONLY | O_CLOEXEC)) < 0)
-		error_set_errno(err, "open %s", path);
+	    (fd = open(path.text, O_RDONLY | O_CLOEXEC)) < 0)
+		error_set_errno(err, "open %s", path.text);
 	process_reap(pid);
 	return fd;
 }

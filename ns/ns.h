@@ -1,16 +1,15 @@
 /* Namespaces, id maps and capabilities. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
 #include <sys/stat.h>
 #include <sys/types.h>
 
-#include "base/error.h"
+#include "base/process.h"
 
-enum {
-	NS_RANGE = 65536
-};
+#define CAPS_OVER_FILES (1 << CAP_CHOWN | 1 << CAP_DAC_OVERRIDE | 1 << CAP_FOWNER | 1 << CAP_FSETID)
+#define CAPS_OVER_IDS (1 << CAP_SETUID | 1 << CAP_SETGID)
+
+enum { NS_RANGE = 65536 };
 
 struct ns_plan {
 	uid_t uid, host_uid; /* of commands: as they see it, and as the host does */
@@ -38,17 +37,16 @@ int ns_map_subordinates(pid_t pid, const struct ns_plan *plan, struct sbx_error 
  * Does some work with every right over the files of the caller's ids, whatever their modes. For any
  * caller but root, that is in a child, in a user namespace.
  */
-int ns_run_as_owner(int (*work)(void *context, struct sbx_error *err), void *context,
-		    struct sbx_error *err);
+int ns_run_as_owner(helper_work *work, void *context, struct sbx_error *err);
 
-/* Whether init must wait for its parent to write its maps. */
+/* Whether the supervisor writes init's id maps. Otherwise init does. */
 static inline bool ns_is_mapped_by_parent(const struct ns_plan *plan)
 {
 	return plan->privileged || plan->ranged;
 }
 
 /*
- * As process_vfork, into new user, mount, pid, ipc, uts and cgroup namespaces, and into a cgroup
+ * As process_vfork, into new user, pid, ipc, uts and cgroup namespaces, and into a cgroup
  * unless that is -1. To take its capabilities there through an exec, the child calls the second.
  */
 pid_t ns_spawn(int (*function)(void *), void *argument, int cgroup, struct sbx_error *err);
@@ -56,6 +54,8 @@ int ns_keep_capabilities(void);
 
 /* Adds the likely cause, and its fix, to an error from making or using a user namespace. */
 int ns_explain(struct sbx_error *err);
+
+#define fail_ns(err, ...) (error_set_errno(err, __VA_ARGS__), ns_explain(err))
 
 /* Writes the id maps of a child, for a privileged caller, or with 0 those of this process. */
 int ns_map_ids(pid_t pid, const struct ns_plan *plan, struct sbx_error *err);
@@ -69,6 +69,5 @@ int ns_become(uid_t uid, gid_t gid, struct sbx_error *err);
  */
 int ns_open_idmap(const struct stat *owned, const struct ns_plan *plan, struct sbx_error *err);
 
-/* Drops every capability but those of `keep`, and sets no_new_privs. `bound` survive root's exec.
- */
+/* Keeps only the capabilities in `keep`, and `bound` in the bounding set. Sets no_new_privs. */
 int ns_drop_privilege(uint64_t keep, uint64_t bound, struct sbx_error *err);

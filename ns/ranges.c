@@ -14,13 +14,12 @@ static const char *const mappers[] = { "/usr/bin/newuidmap", "/usr/bin/newgidmap
 static uint32_t find_range(const char *path, const char *name)
 {
 	auto_free char *text = file_read(AT_FDCWD, path, 64 << 20);
-	char number[16];
+	struct short_text number = text_of("%u", geteuid());
 
-	snprintf(number, sizeof(number), "%u", geteuid());
 	for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
 		const char *owner = strsep(&line, ":"), *first = strsep(&line, ":");
 
-		if (line && ((name && !strcmp(owner, name)) || !strcmp(owner, number)) &&
+		if (line && ((name && !strcmp(owner, name)) || !strcmp(owner, number.text)) &&
 		    strtoul(line, NULL, 10) >= NS_RANGE - 1)
 			return (uint32_t)strtoul(first, NULL, 10);
 	}
@@ -47,19 +46,16 @@ int ns_map_subordinates(pid_t pid, const struct ns_plan *plan, struct sbx_error 
 	pid_t running[2] = { -1, -1 };
 	int status = 0;
 
-	for (int i = 0; i < 2; i++) {
-		char words[4][16];
-
-		snprintf(words[0], sizeof(*words), "%d", pid);
-		snprintf(words[1], sizeof(*words), "%u", i ? plan->host_gid : plan->host_uid);
-		snprintf(words[2], sizeof(*words), "%u", i ? plan->first_gid : plan->first_uid);
-		snprintf(words[3], sizeof(*words), "%u", NS_RANGE - 1);
+	for (int i = 0; i < 2; i++)
 		if (posix_spawn(&running[i], mappers[i], NULL, NULL,
-				(char *[]){ (char *)mappers[i], words[0], "0", words[1], "1", "1",
-					    words[2], words[3], NULL },
+				(char **)WORDS(
+					mappers[i], text_of("%d", pid).text, "0",
+					text_of("%u", i ? plan->host_gid : plan->host_uid).text,
+					"1", "1",
+					text_of("%u", i ? plan->first_gid : plan->first_uid).text,
+					text_of("%u", NS_RANGE - 1).text),
 				(char *[]){ NULL }) != 0)
 			running[i] = -1;
-	}
 	for (int i = 0; i < 2; i++)
 		if (running[i] < 0 || process_reap(running[i]) != 0)
 			status = fail(
@@ -70,7 +66,7 @@ int ns_map_subordinates(pid_t pid, const struct ns_plan *plan, struct sbx_error 
 }
 
 struct mapped_work {
-	int (*work)(void *context, struct sbx_error *err);
+	helper_work *work;
 	void *context;
 	struct ns_plan ids;
 	int mapped[2]; /* closed once the child's ids are */
@@ -86,8 +82,7 @@ static int run_mapped(void *context, struct sbx_error *err)
 	return mapped_work->work(mapped_work->context, err);
 }
 
-int ns_run_as_owner(int (*work)(void *context, struct sbx_error *err), void *context,
-		    struct sbx_error *err)
+int ns_run_as_owner(helper_work *work, void *context, struct sbx_error *err)
 {
 	struct mapped_work mapped_work = { work,
 					   context,
@@ -112,6 +107,5 @@ int ns_run_as_owner(int (*work)(void *context, struct sbx_error *err), void *con
 	if (status == 0 && write(ours, "", 1) != 1)
 		status = fail_errno(err, "start a helper");
 	fd_close(&ours);
-	return helper_finish(&helper, status < 0 ? &(struct sbx_error){ 0 } : err) < 0 ? -1
-										       : status;
+	return helper_finish(&helper, status < 0 ? NO_ERROR : err) < 0 ? -1 : status;
 }

@@ -1,11 +1,10 @@
 /*
  * Repeats the mounts' grants in Landlock, so that a fault in one is caught by the other. Landlock
- * cannot take a path away from a grant, so covers are the mounts' job alone. It adds what mounts
- * cannot do: from ABI 9 it refuses a host's socket that lies inside a bind.
+ * cannot take a path away from a grant, so overmounts are the mounts' job alone. It adds what
+ * mounts cannot do: from ABI 9 it refuses a host's socket that lies inside a bind.
  */
 #include "rootfs/rootfs.h"
 
-#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include "base/fd.h"
@@ -49,8 +48,7 @@ int landlock_probe(void)
 {
 	long abi = syscall(SYS_landlock_create_ruleset, NULL, 0, ASK_VERSION);
 
-	/* ABI 1 refuses every rename across directories, which ordinary programs cannot live with.
-	 */
+	/* ABI 1 refuses every rename across directories, which breaks ordinary programs. */
 	return abi >= 2 ? (int)abi : 0;
 }
 
@@ -98,9 +96,7 @@ static int grant(int ruleset, const char *path, uint64_t rights, struct sbx_erro
 	return 0;
 }
 
-/* Landlock cannot leave a directory out of a grant, so this grants all that lies beside the way to
- * it.
- */
+/* Landlock cannot exclude a directory, so this grants each sibling along the path to it. */
 static int grant_around(int ruleset, const char *path, const struct buffer *left_out,
 			struct sbx_error *err)
 {
@@ -117,8 +113,8 @@ static int grant_around(int ruleset, const char *path, const struct buffer *left
 	auto_dir dir = dir_open(AT_FDCWD, path);
 	char below[PATH_MAX];
 
-	for (struct dirent *entry; dir && (entry = dir_next(dir));) {
-		snprintf(below, sizeof(below), "%s/%s", path, entry->d_name);
+	for_each_entry(entry, dir) {
+		print_into(below, "%s/%s", path, entry->d_name);
 		if (entry->d_type != DT_LNK && grant_around(ruleset, below, left_out, err) < 0)
 			return -1;
 	}
@@ -154,7 +150,7 @@ int landlock_prepare(const struct rootfs_plan *plan, int *prepared, struct sbx_e
 	if (grant(ruleset, "/",
 		  plan->image ? granted_rights(plan->image) & rules.handled_fs : READ_DIR, err) < 0)
 		return -1;
-	for (const struct mount_op *op = plan->ops; op < plan->ops + plan->count; op++)
+	for_each_op(op, plan)
 		if (grant_mount(ruleset, plan, op, rules.handled_fs, err) < 0)
 			return -1;
 	/* One that is also hidden may not be there to name. */

@@ -10,7 +10,6 @@
 
 #include <elf.h>
 #include <sys/sendfile.h>
-#include <sys/stat.h>
 
 #include "base/fd.h"
 
@@ -50,8 +49,7 @@ int loader_of(const char *program, char loader[PATH_MAX])
 int loader_copy(const char *original, int dir, const char *name)
 {
 	auto_fd from = open(original, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
-	auto_fd to =
-		from < 0 ? -1 : openat(dir, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0555);
+	auto_fd to = from < 0 ? -1 : fd_create(dir, name, 0555);
 	Elf64_Phdr header;
 	off_t size = 0, at = to < 0 ? -1 : find_header(from, PT_GNU_STACK, &header);
 	ssize_t copied;

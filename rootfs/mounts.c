@@ -1,11 +1,10 @@
 /*
- * Carries out a list of mounts. Runs in init before any command exists, and later in the helper
- * that puts covers back. The host's files may be hostile and may change meanwhile, so every source
- * and target is opened with links refused, and a descriptor is mounted onto a descriptor.
- *
- * One tmpfs holds the root, the private directories and the covers' contents. The last two lie in
- * the store, a directory that procfs is then mounted over, so they show only where they are bound.
- * With an image, that is the root, and the tmpfs is only the store.
+ * Carries out a list of mounts, in init before any command exists, or in the helper that restores
+ * overmounts. The host's files may be hostile and may change meanwhile, so each source and target
+ * is opened with symlinks refused, and a descriptor is mounted onto a descriptor. One tmpfs holds
+ * the root and the backing directory, which has the contents of private directories and overmounts.
+ * procfs is mounted over that, so they show only where they are bound. With an image as the root,
+ * the tmpfs holds only the backing directory.
  */
 #include "rootfs/rootfs.h"
 
@@ -18,21 +17,10 @@
 #include "base/path.h"
 
 #define BACKING "proc"
+#define backing_name(plan, op) text_of("%td", (op) - (plan)->ops).text
 #define HIDDEN_FILE "hidden-file"
 #define HIDDEN_DIR "hidden-directory"
 #define INERT (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
-
-struct backing_name {
-	char text[24];
-};
-
-static struct backing_name backing_name(const struct rootfs_plan *plan, const struct mount_op *op)
-{
-	struct backing_name name;
-
-	snprintf(name.text, sizeof(name.text), "%td", op - plan->ops);
-	return name;
-}
 
 static uint64_t attributes_of(const struct mount_op *op)
 {
@@ -69,8 +57,7 @@ static int new_filesystem(const char *type, const char *const *options, unsigned
 	return fsmount(context, FSMOUNT_CLOEXEC, attributes);
 }
 
-/* In a user namespace, the kernel permits only a procfs that keeps access times as the host's does.
- */
+/* In a user namespace, a new procfs must have the same atime flags as the host's. */
 static int new_proc(void)
 {
 	unsigned attributes = INERT | MOUNT_ATTR_NOEXEC;
@@ -115,13 +102,13 @@ static int make_entry(int root, const char *path, const struct mount_op *op)
 	return mkdirat(root, path, 0755);
 }
 
-/* An image is hostile, so even here no link is followed. Cuts the path at its last slash. */
+/* An image is hostile, so even here no symlink is followed. Cuts the path at its last slash. */
 static int open_parent(int root, char *path)
 {
 	char *slash = strrchr(path, '/');
 
 	if (!slash)
-		return fcntl(root, F_DUPFD_CLOEXEC, 0);
+		return fd_dup(root);
 	*slash = '\0';
 
 	int parent = path_open_direct(root, path, O_PATH | O_DIRECTORY);
@@ -142,19 +129,18 @@ static int make_target(int root, const struct mount_op *op)
 {
 	char path[PATH_MAX];
 
-	snprintf(path, sizeof(path), "%s", op->target + 1);
+	print_into(path, "%s", op->target + 1);
 
 	auto_fd parent = strchr(path, '/') ? open_parent(root, path) : -1;
 
 	if (parent < 0 && strchr(op->target + 1, '/'))
 		return -1;
-	return make_entry(parent < 0 ? root : parent, strrchr(op->target, '/') + 1, op) < 0 &&
-			       errno != EEXIST
-		       ? -1
-		       : 0;
+	if (make_entry(parent < 0 ? root : parent, path_name(op->target), op) == 0)
+		return 0;
+	return errno == EEXIST ? 0 : -1;
 }
 
-/* Makes what a mount will show from the store. Covers need theirs even if nothing is there yet. */
+/* Makes a mount's contents in the backing directory, even if its target does not exist yet. */
 static int fill_backing(int backing, const char *name, const struct mount_op *op)
 {
 	switch (op->kind) {
@@ -209,7 +195,7 @@ static int attach(int tree, int target)
 	return move_mount(tree, "", target, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);
 }
 
-/* A link may itself be the target: the mount then stands in for it, and it leads nowhere. */
+/* The target may itself be a symlink, which the mount then replaces. */
 static int open_target(const struct rootfs *built, const struct mount_op *op)
 {
 	return path_open_direct(built->root, op->target + 1, O_PATH | O_NOFOLLOW);
@@ -226,7 +212,7 @@ static int mount_one(const struct rootfs_plan *plan, const struct rootfs *built,
 	if (target < 0)
 		return fail_errno(err, "open the mount point %s", op->target);
 	if (op->kind != MOUNT_BIND && op->kind != MOUNT_DEVICE)
-		tree = make_tree(built->backing, backing_name(plan, op).text, op, target);
+		tree = make_tree(built->backing, backing_name(plan, op), op, target);
 	else if (tree < 0 && (tree = op->overlay ? overlay_mount(op, -1, err)
 						 : rootfs_open_tree(op, -1, err)) < 0)
 		return -1;
@@ -248,15 +234,14 @@ static int apply(const struct rootfs_plan *plan, const struct rootfs *built,
 
 	if (op->make_target && make_target(built->root, op) < 0 && !nicety) {
 		error_set_errno(err, "make %s", op->target);
-		return err->code == ELOOP
-			       ? fail_advise(
-					 err,
-					 "the image has a link on the way there; choose another place with `at`")
-			       : -1;
+		if (err->code == ELOOP)
+			error_advise(err,
+				     "the image has a symlink on the way; choose another `at`");
+		return -1;
 	}
 	if (op->kind == MOUNT_SYMLINK || op->kind == MOUNT_FILE || op->kind == MOUNT_DIR)
 		return 0;
-	if (fill_backing(built->backing, backing_name(plan, op).text, op) < 0)
+	if (fill_backing(built->backing, backing_name(plan, op), op) < 0)
 		return fail_errno(err, "make the contents of %s", op->target);
 	return mount_one(plan, built, op, err);
 }
@@ -280,14 +265,13 @@ static int make_skeleton(const struct rootfs_plan *plan)
 /* The new root goes on top of the old. Paths still start from the old one, beneath it. */
 static int make_root(const struct rootfs_plan *plan, struct rootfs *built, struct sbx_error *err)
 {
-	char size[24], inodes[24];
-	const char *const options[] = { "mode", "0755", "size", size, "nr_inodes", inodes, NULL };
-
-	snprintf(size, sizeof(size), "%" PRIu64, plan->disk_bytes);
 	/* An inode takes about 1 KiB of the kernel's memory, which the size does not count. */
-	snprintf(inodes, sizeof(inodes), "%" PRIu64,
-		 plan->disk_bytes / 2048 + 4 * plan->count + 256);
-	auto_fd tmpfs = new_filesystem("tmpfs", options, INERT);
+	uint64_t inodes = plan->disk_bytes / 2048 + 4 * plan->count + 256;
+	auto_fd tmpfs = new_filesystem("tmpfs",
+				       WORDS("mode", "0755", "size",
+					     text_of("%" PRIu64, plan->disk_bytes).text,
+					     "nr_inodes", text_of("%" PRIu64, inodes).text),
+				       INERT);
 
 	if (tmpfs < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
 		return fail_errno(err, "mount a tmpfs for the root");
@@ -323,12 +307,12 @@ int rootfs_build(const struct rootfs_plan *plan, struct rootfs *built, struct sb
 
 	if (make_root(plan, built, err) < 0)
 		return -1;
-	for (size_t i = 0; i < plan->count; i++)
-		if (apply(plan, built, &plan->ops[i], err) < 0)
+	for_each_op(op, plan)
+		if (apply(plan, built, op, err) < 0)
 			return -1;
 	umask(mask);
-	for (size_t i = 0; i < plan->count; i++)
-		if (plan->ops[i].frozen && freeze(built->root, plan->ops[i].target, err) < 0)
+	for_each_op(op, plan)
+		if (op->frozen && freeze(built->root, op->target, err) < 0)
 			return -1;
 	return plan->image && plan->image->writable ? 0 : freeze(built->root, "/", err);
 }
@@ -342,19 +326,22 @@ int rootfs_enter(const struct rootfs *built, struct sbx_error *err)
 	return 0;
 }
 
+/* A target that cannot be looked at counts as exposed: mounting on it then fails, or does no harm.
+ */
 bool rootfs_is_exposed(const struct rootfs *built, const struct mount_op *overmount)
 {
 	auto_fd target = open_target(built, overmount);
 	struct statx status;
 
-	return target >= 0 && statx(target, "", AT_EMPTY_PATH, 0, &status) == 0 &&
-	       !(status.stx_attributes & STATX_ATTR_MOUNT_ROOT);
+	if (target < 0 || statx(target, "", AT_EMPTY_PATH, 0, &status) < 0)
+		return errno != ENOENT && errno != ENOTDIR && errno != ELOOP && errno != EACCES;
+	return !(status.stx_attributes & STATX_ATTR_MOUNT_ROOT);
 }
 
 int rootfs_restore_overmounts(const struct rootfs_plan *plan, const struct rootfs *built,
 			      struct sbx_error *err)
 {
-	for (const struct mount_op *op = plan->ops; op < plan->ops + plan->count; op++) {
+	for_each_op(op, plan) {
 		if (!mount_is_overmount(op) || op->make_target || !rootfs_is_exposed(built, op))
 			continue;
 		/* Replaced once more while we were at it: that brings another notice. */

@@ -11,7 +11,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 
-#define BENCH "/proc/fs"
+#define STAGING "/proc/fs"
 
 static int open_layer(const char *path, int tree)
 {
@@ -20,7 +20,7 @@ static int open_layer(const char *path, int tree)
 
 	auto_fd attached = tree;
 
-	return move_mount(tree, "", AT_FDCWD, BENCH, MOVE_MOUNT_F_EMPTY_PATH) < 0
+	return move_mount(tree, "", AT_FDCWD, STAGING, MOVE_MOUNT_F_EMPTY_PATH) < 0
 		       ? -1
 		       : fd_take(&attached);
 }
@@ -39,7 +39,7 @@ static int describe(const struct overlay *overlay, int lower, int dir, struct bu
 
 		if (layer < 0)
 			return -1;
-		buffer_add(opened, &layer, sizeof(layer));
+		buffer_push(opened, layer);
 		buffer_printf(options, "%s/proc/self/fd/%d",
 			      name == overlay->layers.data ? "" : ":", layer);
 	}
@@ -58,10 +58,10 @@ int overlay_mount(const struct mount_op *op, int bottom, struct sbx_error *err)
 		return fail_errno(err, "open the layers of %s", op->target);
 	if (lowest >= 0)
 		buffer_printf(&options, ":/proc/self/fd/%d", lowest);
-	/* The newer mount calls take only 256 bytes of options, which is a dozen layers. */
-	if (mount("overlay", BENCH, "overlay", MS_NOSUID | MS_NODEV | (op->no_code ? MS_NOEXEC : 0),
-		  options.data) == 0) {
-		int mounted = open(BENCH, O_PATH | O_CLOEXEC);
+	/* The newer mount API takes only 256 bytes of options, which is a dozen layers. */
+	if (mount("overlay", STAGING, "overlay",
+		  MS_NOSUID | MS_NODEV | (op->no_code ? MS_NOEXEC : 0), options.data) == 0) {
+		int mounted = open(STAGING, O_PATH | O_CLOEXEC);
 
 		return mounted < 0 ? fail_errno(err, "open the overlay of %s", op->target)
 				   : mounted;

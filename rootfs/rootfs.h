@@ -2,9 +2,6 @@
 #pragma once
 
 #include <limits.h>
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
 
 #include "base/buffer.h"
 
@@ -15,15 +12,15 @@ enum mount_kind {
 	MOUNT_PROC,      /* the sandbox's own processes */
 	MOUNT_TERMINALS, /* the sandbox's own terminals */
 	MOUNT_QUEUES,    /* its message queues, which Landlock can grant only by a path */
-	MOUNT_SYMLINK,   /* no mount: a link that says `source` */
+	MOUNT_SYMLINK,   /* no mount: a symlink that says `source` */
 	MOUNT_DIR,       /* no mount: a directory, unless something is there */
 	MOUNT_FILE,      /* no mount: a file that holds `source` */
-	/* Covers lie on something of the host's, and fall off when the host replaces it. */
+	/* Overmounts lie on a file of the host's, and are lost when the host replaces it. */
 	MOUNT_PIN,    /* it cannot be moved or removed */
 	MOUNT_SEAL,   /* nor changed */
-	MOUNT_TEXT,   /* a read-only file that holds `source` stands in for it */
+	MOUNT_TEXT,   /* a read-only file that holds `source` replaces it */
 	MOUNT_LOADER, /* a copy of the dynamic loader `source` does, which is no program */
-	MOUNT_HIDE,   /* something unreadable stands in for it */
+	MOUNT_HIDE,   /* something unreadable replaces it */
 };
 
 /* Makes a bind the lower part of an overlay, so that what is written goes elsewhere. */
@@ -36,11 +33,11 @@ struct overlay {
 
 struct mount_op {
 	enum mount_kind kind;
-	const char *target, *source; /* paths are clean, absolute and free of links */
+	const char *target, *source; /* paths are clean, absolute and free of symlinks */
 	unsigned mode;               /* a bind's file type; a private directory's permissions */
 	bool writable, no_code;      /* no_code: nothing on it can be run or mapped as code */
 	bool make_target; /* it lies in our own tmpfs, where nothing hostile has been yet */
-	bool optional;    /* a cover for something that need not be there */
+	bool optional;    /* an overmount for something that need not be there */
 	enum {
 		OWNER_AS_IS,
 		OWNER_MAP_IF_ABLE,
@@ -58,11 +55,12 @@ struct rootfs_plan {
 	struct mount_op *image; /* the root; NULL for an empty one */
 	uint64_t disk_bytes;    /* shared by the private directories */
 	int landlock_abi;       /* 0 for none */
-	/* Only `programs` can be run, no other in `program_dirs` read, and nothing writable
-	 * mapped. */
+	/* Only `programs` can run, and no other file in `program_dirs` can be read. */
 	bool lists_programs;
 	struct buffer programs, program_dirs;
 };
+
+#define for_each_op(op, plan) for_each_of(op, (plan)->ops, (plan)->count)
 
 /* The image, if there is one, and then the list. */
 static inline struct mount_op *rootfs_next(const struct rootfs_plan *plan,
@@ -76,8 +74,7 @@ static inline struct mount_op *rootfs_next(const struct rootfs_plan *plan,
 #define for_each_mount(op, plan) \
 	for (struct mount_op *op = rootfs_next(plan, NULL); op; (op) = rootfs_next(plan, op))
 
-/* The new root, and the directory, out of sight, that holds what private directories and covers
- * show. */
+/* The new root, and the hidden directory that backs private directories and overmounts. */
 struct rootfs {
 	int root, backing;
 };
@@ -100,10 +97,10 @@ int rootfs_build(const struct rootfs_plan *plan, struct rootfs *built, struct sb
 /* Makes it this process's root, and lets go of the host's. */
 int rootfs_enter(const struct rootfs *built, struct sbx_error *err);
 
-/* Whether something stands at a cover's target with no mount on it. */
+/* Whether something stands at an overmount's target with no mount on it. */
 bool rootfs_is_exposed(const struct rootfs *built, const struct mount_op *overmount);
 
-/* Puts back every cover that fell off. Needs CAP_SYS_ADMIN in the sandbox's namespaces. */
+/* Puts back every overmount that fell off. Needs CAP_SYS_ADMIN in the sandbox's namespaces. */
 int rootfs_restore_overmounts(const struct rootfs_plan *plan, const struct rootfs *built,
 			      struct sbx_error *err);
 

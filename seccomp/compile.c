@@ -1,10 +1,10 @@
 /*
  * Compiles the tables: when sbx is built, and in the supervisor for a policy that changes them.
  *
- * A filter is a search on the call's number, followed by the guards, which libseccomp compiles and
- * which only calls that have one ever reach. The search is ours because libseccomp tests numbers
- * one by one: by ranges, it is a quarter of the length, and the kernel takes half as long to load
- * it.
+ * A filter is a search on the system call's number, followed by the guards, which libseccomp
+ * compiles and which only system calls that have one ever reach. The search is ours because
+ * libseccomp tests numbers one by one: by ranges, it is a quarter of the length, and the kernel
+ * takes half as long to load it.
  */
 #include "seccomp/filter.h"
 
@@ -12,13 +12,10 @@
 #include <sys/mman.h>
 
 #include "base/fd.h"
-#include "base/text.h"
 #include "seccomp/tables.h"
 
 /* The last stands for every number from there up, the x32 ABI's among them. */
-enum {
-	NUMBERS = 1024
-};
+enum { NUMBERS = 1024 };
 
 #define UNKNOWN (SECCOMP_RET_ERRNO | ENOSYS)
 #define REFUSED (SECCOMP_RET_ERRNO | EPERM)
@@ -33,7 +30,7 @@ struct compiler {
 
 int filter_number(const char *name)
 {
-	for (const struct recent_call *call = filter_recent; call->name; call++)
+	for (const struct recent_syscall *call = filter_recent; call->name; call++)
 		if (!strcmp(call->name, name))
 			return call->number;
 	return seccomp_syscall_resolve_name(name);
@@ -59,12 +56,9 @@ static void set_verdict(struct compiler *compiler, const char *name, uint32_t ve
 
 static void set_verdicts(struct compiler *compiler, const char *list, uint32_t verdict)
 {
-	char name[64];
-
 	for (size_t length; *list; list += length + (list[length] != '\0')) {
 		length = strcspn(list, " ");
-		snprintf(name, sizeof(name), "%.*s", (int)length, list);
-		set_verdict(compiler, name, verdict);
+		set_verdict(compiler, text_of("%.*s", (int)length, list).text, verdict);
 	}
 }
 
@@ -131,7 +125,7 @@ static int emit_all(struct compiler *compiler, struct filter *filter, struct sbx
 	for (uint32_t number = 0; number < NUMBERS; number++)
 		if (number == 0 || compiler->verdicts[number] != compiler->verdicts[number - 1])
 			compiler->starts[runs++] = number;
-	/* Other ABIs have other numbers, so a call through one is unknown whatever it is. */
+	/* Other ABIs have other numbers, so each of their system calls is unknown. */
 	emit(compiler, BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, arch), 0, 0);
 	emit(compiler, BPF_JMP | BPF_JEQ | BPF_K, seccomp_arch_native(), 1, 0);
 	emit(compiler, BPF_RET | BPF_K, UNKNOWN, 0, 0);
@@ -144,9 +138,8 @@ static int emit_all(struct compiler *compiler, struct filter *filter, struct sbx
 	buffer_add(&compiler->code, guards, size);
 	if (compiler->code.failed)
 		return fail_memory(err);
-	filter->code = filter->owned = (void *)compiler->code.data;
 	filter->length = compiler->code.size / sizeof(*filter->code);
-	compiler->code = (struct buffer){ 0 };
+	filter->code = filter->owned = (void *)buffer_take(&compiler->code).data;
 	return 0;
 }
 

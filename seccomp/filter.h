@@ -2,18 +2,14 @@
 #pragma once
 
 #include <linux/filter.h>
-#include <stdbool.h>
-#include <stdint.h>
 
 #include "base/buffer.h"
-#include "base/error.h"
 
 struct filter_plan {
 	bool refuse_setid;         /* files written inside belong to someone else outside */
 	struct buffer allow, deny; /* names, as changes to the stock filter */
 	bool refuse_memory_files;  /* only listed programs may run */
-	bool refuse_groups; /* root with one id: it would fail anyway, and this way the cause is
-			       seen */
+	bool refuse_groups;        /* it would fail with one id anyway, and a denial says why */
 };
 
 struct filter {
@@ -24,8 +20,8 @@ struct filter {
 
 /*
  * Init is under the same filter as its commands, yet must start them in a cgroup and give each its
- * tag. Those calls, and its openat2, pass when their sixth argument, which the kernel ignores, is a
- * random cookie that only init knows. A compiled filter has this in its place.
+ * tag. Those system calls, and its openat2, pass when their sixth argument, which the kernel
+ * ignores, is a random cookie that only init knows. A compiled filter has this in its place.
  */
 #define FILTER_COOKIE_MARK 0x5bc0c00c1e5bc01eULL
 
@@ -47,12 +43,12 @@ int filter_compile_gateway(struct filter *filter, struct sbx_error *err);
 int filter_choose(const struct filter_plan *plan, struct filter *filter, struct sbx_error *err);
 
 /*
- * Needs no_new_privs. With `listener`, each refused call waits to be seen there; that stays -1
- * where a filter further out already has the one listener that the kernel permits.
+ * Needs no_new_privs. With `listener`, each refused system call waits to be seen there; that stays
+ * -1 where a filter further out already has the one listener that the kernel permits.
  */
 int filter_load(const struct filter *filter, uint64_t cookie, int *listener, struct sbx_error *err);
 
-/* Refuses the call that waits at a listener, and gives its name. False if none is worth a word. */
+/* Refuses the system call that waits at a listener, and names it. False if not worth reporting. */
 bool filter_answer(int listener, const struct buffer *denied, char name[64]);
 
 static inline void filter_free(struct filter *filter)

@@ -4,7 +4,7 @@
 static void print_code(const char *name, struct filter *filter)
 {
 	printf("static const struct sock_filter %s[] = {\n", name);
-	for (const struct sock_filter *at = filter->code; at < filter->code + filter->length; at++)
+	for_each_of(at, filter->code, filter->length)
 		printf("\t{ %#x, %u, %u, %#x },\n", at->code, at->jt, at->jf, at->k);
 	puts("};");
 	filter_free(filter);
@@ -28,7 +28,7 @@ int main(void)
 			fprintf(stderr, "%s\n", err.message);
 			return 1;
 		}
-		snprintf(name, sizeof(name), "stock%zu", i);
+		print_into(name, "stock%zu", i);
 		print_code(stock ? name : "gateway", &filter);
 	}
 	puts("const struct filter filter_stock[] = {");

@@ -19,7 +19,7 @@ int filter_choose(const struct filter_plan *plan, struct filter *filter, struct 
 	return 0;
 }
 
-/* ENOSYS is not among them: programs try such calls all the time, and fall back without harm. */
+/* ENOSYS is no refusal: programs probe for system calls all the time, and do without them. */
 static bool is_refusal(const struct sock_filter *op)
 {
 	return op->code == (BPF_RET | BPF_K) && (op->k == (SECCOMP_RET_ERRNO | EPERM) ||
@@ -40,8 +40,7 @@ static long install(const struct filter *filter, uint64_t cookie, bool listening
 		else if (listening && is_refusal(&code[at]))
 			code[at].k = SECCOMP_RET_USER_NOTIF;
 	}
-	/* Without SPEC_ALLOW, some kernels slow every filtered process down to guard it from
-	 * itself. */
+	/* Without SPEC_ALLOW, some kernels turn on slow speculation mitigations. */
 	return !code ? -1
 		     : syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
 			       SECCOMP_FILTER_FLAG_SPEC_ALLOW |
@@ -58,12 +57,12 @@ int filter_load(const struct filter *filter, uint64_t cookie, int *listener, str
 	return 0;
 }
 
-static void name_call(int number, char name[64])
+static void name_syscall(int number, char name[64])
 {
 	auto_free char *known = seccomp_syscall_resolve_num_arch(SCMP_ARCH_NATIVE, number);
 
 	snprintf(name, 64, "%s", known ? known : "unknown");
-	for (const struct recent_call *call = filter_recent; call->name; call++)
+	for (const struct recent_syscall *call = filter_recent; call->name; call++)
 		if (call->number == number)
 			snprintf(name, 64, "%s", call->name);
 }
@@ -78,7 +77,7 @@ bool filter_answer(int listener, const struct buffer *denied, char name[64])
 	if (poll(&waiting, 1, 0) <= 0 || !(waiting.revents & POLLIN) ||
 	    ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
 		return false;
-	name_call(call.data.nr, name);
+	name_syscall(call.data.nr, name);
 
 	struct seccomp_notif_resp refusal = {
 		call.id, .error = strncmp(name, "socket", 6) != 0 || strings_hold(denied, name)
@@ -87,7 +86,7 @@ bool filter_answer(int listener, const struct buffer *denied, char name[64])
 	};
 
 	ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &refusal);
-	/* su, useradd and others try this at each start, and take no for an answer. */
+	/* su, useradd and others open an audit socket at each start, and do without it. */
 	return strcmp(name, "socket") != 0 || call.data.args[0] != AF_NETLINK ||
 	       call.data.args[2] != NETLINK_AUDIT;
 }

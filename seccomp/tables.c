@@ -1,16 +1,13 @@
 /* The stock filter, as data. A name that this architecture lacks is passed over. */
 #include "seccomp/tables.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <linux/ioprio.h>
 #include <linux/netlink.h>
 #include <netinet/in.h>
 #include <sched.h>
 #include <sys/ioctl.h>
-#include <sys/personality.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 
 #include "seccomp/filter.h"
 
@@ -85,7 +82,7 @@ const char filter_for_gateway[] =
 	"getuid geteuid getgid getegid uname sysinfo memfd_create rt_sigreturn "
 	"restart_syscall exit exit_group";
 
-const struct recent_call filter_recent[] = {
+const struct recent_syscall filter_recent[] = {
 #ifdef __x86_64__
 	{ "uretprobe", 335 },     { "uprobe", 336 },
 #else
@@ -98,52 +95,26 @@ const struct recent_call filter_recent[] = {
 	{ "removexattrat", 466 }, { "open_tree_attr", 467 }, { NULL, 0 },
 };
 
+/* clang-format off */
 /* The kernel reads only the low half of an int argument, so only that half may be compared. */
-#define INT_IS(argument, value)                                 \
-	{                                                       \
-		argument, SCMP_CMP_MASKED_EQ, 0xffffffff, value \
-	}
-#define HAS(argument, bits)                              \
-	{                                                \
-		argument, SCMP_CMP_MASKED_EQ, bits, bits \
-	}
-#define ABOVE(argument, value)                  \
-	{                                       \
-		argument, SCMP_CMP_GT, value, 0 \
-	}
-#define NOT_INIT                                      \
-	{                                             \
-		5, SCMP_CMP_NE, FILTER_COOKIE_MARK, 0 \
-	}
+#define INT_IS(argument, value) { argument, SCMP_CMP_MASKED_EQ, 0xffffffff, value }
+#define HAS(argument, bits) { argument, SCMP_CMP_MASKED_EQ, bits, bits }
+#define ABOVE(argument, value) { argument, SCMP_CMP_GT, value, 0 }
+#define NOT_INIT { 5, SCMP_CMP_NE, FILTER_COOKIE_MARK, 0 }
 
-#define NO_NAMESPACE(flag)                                       \
-	{                                                        \
-		"clone", EPERM, 1, { HAS(0, flag) }, GUARD_STOCK \
-	}
-#define NO_FAMILY(family)                                                     \
-	{                                                                     \
-		"socket", EAFNOSUPPORT, 1, { INT_IS(0, family) }, GUARD_STOCK \
-	}
-#define SPARE_INIT(name)                                       \
-	{                                                      \
-		name, EPERM, 1, { INT_IS(0, 1) }, GUARD_ALWAYS \
-	}
-#define SPARE_INIT_AS(name, process, group, user)                                     \
-	{ name, EPERM, 2, { INT_IS(0, process), INT_IS(1, 1) }, GUARD_ALWAYS },       \
-		{ name, EPERM, 2, { INT_IS(0, group), INT_IS(1, 1) }, GUARD_ALWAYS }, \
-	{                                                                             \
-		name, EPERM, 1, { INT_IS(0, user) }, GUARD_ALWAYS                     \
-	}
-#define NO_SETID(name, mode)                                        \
-	{ name, EPERM, 1, { HAS(mode, S_ISUID) }, GUARD_SETID },    \
-	{                                                           \
-		name, EPERM, 1, { HAS(mode, S_ISGID) }, GUARD_SETID \
-	}
-#define NO_SETID_WITH(name, flags, flag, mode)                                        \
-	{ name, EPERM, 2, { HAS(flags, flag), HAS(mode, S_ISUID) }, GUARD_SETID },    \
-	{                                                                             \
-		name, EPERM, 2, { HAS(flags, flag), HAS(mode, S_ISGID) }, GUARD_SETID \
-	}
+#define NO_NAMESPACE(flag) { "clone", EPERM, 1, { HAS(0, flag) }, GUARD_STOCK }
+#define NO_FAMILY(family) { "socket", EAFNOSUPPORT, 1, { INT_IS(0, family) }, GUARD_STOCK }
+#define SPARE_INIT(name) { name, EPERM, 1, { INT_IS(0, 1) }, GUARD_ALWAYS }
+#define SPARE_INIT_AS(name, process, group, user) \
+	{ name, EPERM, 2, { INT_IS(0, process), INT_IS(1, 1) }, GUARD_ALWAYS }, \
+	{ name, EPERM, 2, { INT_IS(0, group), INT_IS(1, 1) }, GUARD_ALWAYS }, \
+	{ name, EPERM, 1, { INT_IS(0, user) }, GUARD_ALWAYS }
+#define NO_SETID(name, mode) \
+	{ name, EPERM, 1, { HAS(mode, S_ISUID) }, GUARD_SETID }, \
+	{ name, EPERM, 1, { HAS(mode, S_ISGID) }, GUARD_SETID }
+#define NO_SETID_WITH(name, flags, flag, mode) \
+	{ name, EPERM, 2, { HAS(flags, flag), HAS(mode, S_ISUID) }, GUARD_SETID }, \
+	{ name, EPERM, 2, { HAS(flags, flag), HAS(mode, S_ISGID) }, GUARD_SETID }
 
 const struct guard filter_guards[] = {
 	/* No new namespaces. clone3 keeps its flags in memory, where a filter cannot see them. */
@@ -182,8 +153,7 @@ const struct guard filter_guards[] = {
 	{ "socket", EAFNOSUPPORT, 1, { ABOVE(2, IPPROTO_ICMPV6) }, GUARD_STOCK },
 	{ "socket", EAFNOSUPPORT, 1, { { 1, SCMP_CMP_MASKED_EQ, 0xf, SOCK_DCCP } }, GUARD_STOCK },
 
-	/* Commands share init's user, which would let them starve it or take its descriptors away.
-	 */
+	/* Commands share init's user, so they could starve it of CPU time or descriptors. */
 	{ "prlimit64", EPERM, 2, { INT_IS(0, 1), ABOVE(2, 0) }, GUARD_ALWAYS },
 	SPARE_INIT("sched_setaffinity"),
 	SPARE_INIT("sched_setparam"),
@@ -215,6 +185,7 @@ const struct guard filter_guards[] = {
 	{ "memfd_create", EPERM, 0, { { 0 } }, GUARD_PROGRAMS },
 	{ 0 },
 };
+/* clang-format on */
 
 /* It is in the host's network namespace, where a Unix socket could reach the host's services. */
 const struct guard filter_gateway_guards[] = { NO_FAMILY(AF_UNIX), { 0 } };

@@ -7,7 +7,7 @@
 /* Allowed, unless a guard below refuses its arguments. */
 extern const char filter_allowed[];
 
-/* EPERM. A call on neither list gets ENOSYS, so that programs fall back as on an older kernel. */
+/* EPERM. Those on neither list get ENOSYS, so that programs fall back as on an older kernel. */
 extern const char filter_refused[];
 
 /* What init needs once the filter is on, and so a policy cannot deny. */
@@ -16,14 +16,14 @@ extern const char filter_needed[];
 /* All that the gateway may call. */
 extern const char filter_for_gateway[];
 
-/* Refuses a call whose arguments pass every test. */
+/* Refuses a system call whose arguments pass every test. */
 struct guard {
 	const char *name;
 	int error;
 	unsigned test_count;
 	struct scmp_arg_cmp tests[3];
 	enum {
-		GUARD_STOCK,    /* lifted when the policy allows the call by name */
+		GUARD_STOCK,    /* lifted when the policy allows the system call by name */
 		GUARD_ALWAYS,   /* the sandbox's own promises rest on it */
 		GUARD_SETID,    /* as GUARD_ALWAYS, where refuse_setid is set */
 		GUARD_PROGRAMS, /* and where refuse_memory_files is */
@@ -34,10 +34,10 @@ struct guard {
 extern const struct guard filter_guards[];
 extern const struct guard filter_gateway_guards[]; /* on top of those for `socket` */
 
-/* Calls that libseccomp may be too old to know. From 424 on, every architecture agrees. */
-struct recent_call {
+/* System system calls that libseccomp may not know. From 424 on, every architecture agrees. */
+struct recent_syscall {
 	const char *name;
 	int number;
 };
 
-extern const struct recent_call filter_recent[];
+extern const struct recent_syscall filter_recent[];

@@ -1,22 +1,20 @@
 /* Turns a sandbox's record into JSON and back. */
 #include "store/record.h"
 
+#include "base/text.h"
 #include "store/store.h"
 
 const char *const record_state_names[] = { "running", "paused", "exited", "changes" };
 
 bool record_is_id(const char *text)
 {
-	return strlen(text) == SANDBOX_ID_LENGTH && !text[strspn(text, "0123456789abcdef")];
+	return strlen(text) == SANDBOX_ID_LENGTH && text_has_only(text, HEX_DIGITS);
 }
 
 int record_check_name(const char *name, struct sbx_error *err)
 {
-	static const char letters[] =
-		"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-";
-
-	if (strchr(".-", *name) || name[strspn(name, letters)] || strlen(name) > SANDBOX_MAX_NAME ||
-	    record_is_id(name))
+	if (strchr(".-", *name) || !text_has_only(name, ALPHANUMERIC "_.-") ||
+	    strlen(name) > SANDBOX_MAX_NAME || record_is_id(name))
 		return fail(
 			err, EINVAL,
 			"'%.100s' cannot be a name: use up to 64 letters, digits, _ . and -, and nothing that looks like an id",
@@ -50,12 +48,9 @@ json_t *record_encode(const struct record *record, bool running)
 				    "principal", json_of_text(record->principal), "image",
 				    record->image);
 
-	return json_object_update_new(
-		       object,
-		       json_pack("{sI so so*}", "created_ns", record->created_ns, "workspace",
-				 store_encode(running || record->cow ? record->workspace : NULL),
-				 "runtime_dir",
-				 running ? store_encode(record->runtime_dir) : NULL)) < 0
+	return json_merge(object, "{sI so so*}", "created_ns", record->created_ns, "workspace",
+			  store_encode(running || record->cow ? record->workspace : NULL),
+			  "runtime_dir", running ? store_encode(record->runtime_dir) : NULL) < 0
 		       ? NULL
 		       : json_incref(object);
 }
@@ -92,7 +87,7 @@ struct record record_decode(json_t *source, const char *id)
 		.source = source,
 	};
 
-	snprintf(record.id.text, sizeof(record.id.text), "%s", id);
+	print_into(record.id.text, "%s", id);
 	while (record.state < RECORD_KEPT &&
 	       strcmp(record_state_names[record.state], json_text_in(source, "state", "")) != 0)
 		record.state++;
@@ -105,8 +100,8 @@ void record_free(struct record *record)
 	json_t *held[] = { record->dirs,   record->withheld, record->touched, record->image,
 			   record->labels, record->cgroups,  record->source };
 
-	for (size_t i = 0; i < COUNT(held); i++)
-		json_decref(held[i]);
+	for_each_row(value, held)
+		json_decref(*value);
 	*record = (struct record){ record->id };
 }
 

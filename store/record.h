@@ -6,14 +6,10 @@
 
 #include "base/json.h"
 
-enum {
-	SANDBOX_ID_LENGTH = 12,
-	SANDBOX_MAX_NAME = 64
-};
+enum { SANDBOX_ID_LENGTH = 12, SANDBOX_MAX_NAME = 64 };
 
-#define RECORD_FD                                                                       \
-	4 /* where a supervisor holds its own record open, for clients to find in /proc \
-	   */
+/* Where a supervisor holds its own record open, for clients to find in /proc. */
+#define RECORD_FD 4
 
 struct sandbox_id {
 	char text[SANDBOX_ID_LENGTH + 1];

@@ -7,7 +7,6 @@
 
 #include "base/channel.h"
 #include "base/fd.h"
-#include "base/text.h"
 #include "store/rundir.h"
 
 enum {
@@ -34,22 +33,20 @@ int registry_list_stored(struct buffer *records, struct sbx_error *err)
 
 	auto_dir all = dir_open(AT_FDCWD, store_path(&store, STORE_SANDBOXES, NULL, NULL).path);
 
-	for (struct dirent *entry; all && (entry = dir_next(all));) {
-		auto_fd dir = openat(dirfd(all), entry->d_name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	for_each_entry(entry, all) {
+		auto_fd dir = fd_open_dir(dirfd(all), entry->d_name);
 		struct record record = record_decode(
 			dir < 0 ? NULL : store_read(dir, STORE_RECORD, err), entry->d_name);
 
-		/* One that cannot be read is listed all the same, so that it is not taken for gone.
-		 */
+		/* An unreadable one is listed too, so that it is not taken for gone. */
 		record.unreadable = !record.source;
 		if (dir < 0 || (record.unreadable && err->code == ENOENT))
 			continue;
 		record.has_changes = registry_has_changes(dir);
 		record.in_use = flock(dir, LOCK_SH | LOCK_NB) < 0;
-		buffer_add(records, &record, sizeof(record));
+		buffer_push(records, record);
 	}
-	/* A store that this user cannot enter is not theirs. Any other error must not hide entries.
-	 */
+	/* A store that this user cannot enter is not theirs. Any other error is reported. */
 	if (records->failed || (errno && errno != ENOENT && errno != ENOTDIR && errno != EACCES))
 		return fail_errno(err, "list the sandboxes in %s", store.path);
 	return 0;
@@ -59,7 +56,7 @@ static int compare_ages(const void *left, const void *right)
 {
 	const struct record *a = left, *b = right;
 
-	return (a->created_ns > b->created_ns) - (a->created_ns < b->created_ns);
+	return COMPARE(a->created_ns, b->created_ns);
 }
 
 int registry_list(struct buffer *records, struct sbx_error *err)
@@ -73,12 +70,10 @@ int registry_list(struct buffer *records, struct sbx_error *err)
 		return -1;
 	for_each_item(struct record, record, &stored)
 		if (record->has_changes && !record->in_use) {
-			buffer_add(records, record, sizeof(*record));
+			buffer_push(records, *record);
 			*record = (struct record){ 0 };
 		}
-	if (records->size)
-		qsort(records->data, records->size / sizeof(struct record), sizeof(struct record),
-		      compare_ages);
+	buffer_sort(records, sizeof(struct record), compare_ages);
 	return records->failed ? fail_memory(err) : 0;
 }
 
@@ -111,7 +106,7 @@ int registry_find(const char *wanted, bool with_kept, struct sandbox_ref *ref,
 		  struct sbx_error *err)
 {
 	registry_refer((struct sandbox_id){ "" }, ref);
-	snprintf(ref->id.text, sizeof(ref->id.text), "%s", wanted);
+	print_into(ref->id.text, "%s", wanted);
 	if (record_is_id(wanted))
 		return 0;
 

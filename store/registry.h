@@ -26,12 +26,10 @@ int registry_connect(const struct sandbox_ref *ref, struct sbx_error *err);
 /* Says why a connection has ended. Always -1. */
 int registry_explain_absence(const struct sandbox_ref *ref, struct sbx_error *err);
 
-/* Ends it by signals, even if its supervisor is stopped or stuck. Returns whether it was running.
- */
+/* Ends it by signals, even if its supervisor is stopped or stuck. Returns whether it ran. */
 int registry_stop(const struct sandbox_ref *ref, struct sbx_error *err);
 
-/* Arrays of records: of all that run or have kept changes, oldest first; and of all in the store.
- */
+/* Arrays of records: those that run or have changes, oldest first; and all in the store. */
 int registry_list(struct buffer *records, struct sbx_error *err);
 int registry_list_stored(struct buffer *records, struct sbx_error *err);
 

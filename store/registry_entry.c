@@ -10,9 +10,7 @@
 #include "ns/ns.h"
 #include "store/rundir.h"
 
-enum {
-	SEIZING_MS = 2000
-};
+enum { SEIZING_MS = 2000 };
 
 int registry_new(struct registry_entry *entry, struct sbx_error *err)
 {
@@ -20,7 +18,7 @@ int registry_new(struct registry_entry *entry, struct sbx_error *err)
 	unsigned long long bits;
 
 	clock_gettime(CLOCK_REALTIME, &now);
-	*entry = (struct registry_entry){ { .created_ns = now.tv_sec * 1000000000LL + now.tv_nsec,
+	*entry = (struct registry_entry){ { .created_ns = NANOSECONDS(now),
 					    .pid = getpid(),
 					    .runtime_dir = getenv("XDG_RUNTIME_DIR") },
 					  .dir = -1,
@@ -40,12 +38,8 @@ struct store registry_path(const struct registry_entry *entry, const char *name)
 int registry_inherit(struct registry_entry *entry, const struct sandbox_id *parent,
 		     struct sbx_error *err)
 {
-	auto_record theirs = record_decode(
-		store_read(
-			AT_FDCWD,
-			store_path(&entry->store, STORE_SANDBOXES, parent->text, STORE_RECORD).path,
-			err),
-		parent->text);
+	struct store file = store_path(&entry->store, STORE_SANDBOXES, parent->text, STORE_RECORD);
+	auto_record theirs = record_decode(store_read(AT_FDCWD, file.path, err), parent->text);
 
 	entry->parent = *parent;
 	entry->record.began_ns = theirs.began_ns;
@@ -60,9 +54,9 @@ static int copy_parent(void *context, struct sbx_error *err)
 {
 	static const char *const trees[] = { STORE_CHANGES, STORE_ROOT, STORE_PACKAGES };
 	const struct registry_entry *entry = context;
-	auto_fd parent =
-		open(store_path(&entry->store, STORE_SANDBOXES, entry->parent.text, NULL).path,
-		     O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	auto_fd parent = fd_open_dir(
+		AT_FDCWD,
+		store_path(&entry->store, STORE_SANDBOXES, entry->parent.text, NULL).path);
 
 	for (size_t i = 0; parent >= 0 && i < COUNT(trees); i++)
 		if (faccessat(parent, trees[i], F_OK, 0) == 0 &&
@@ -82,11 +76,9 @@ int registry_create_dir(struct registry_entry *entry, struct sbx_error *err)
 
 	/* The shared lock keeps a sweep from taking the directory before its own lock is held. */
 	if (all < 0 || flock(all, LOCK_SH) < 0 || mkdirat(all, id, 0700) < 0 ||
-	    (entry->dir = openat(all, id, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 ||
-	    flock(entry->dir, LOCK_EX) < 0) {
-		error_set_errno(err, "make a directory in %s", entry->store.path);
-		return fail_advise(err, "XDG_DATA_HOME moves it");
-	}
+	    (entry->dir = fd_open_dir(all, id)) < 0 || flock(entry->dir, LOCK_EX) < 0)
+		return fail_errno_advise(err, "XDG_DATA_HOME moves it", "make a directory in %s",
+					 entry->store.path);
 	fd_close(&all);
 	return *entry->parent.text ? ns_run_as_owner(copy_parent, entry, err) : 0;
 }
@@ -158,7 +150,7 @@ int registry_open(struct registry_entry *entry, const struct sandbox_ref *ref,
 	*entry = (struct registry_entry){ { ref->id }, .dir = -1, .rundir = -1, .lock = -1 };
 	if (store_find(&entry->store, true, err) < 0)
 		return -1;
-	entry->dir = open(registry_path(entry, NULL).path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	entry->dir = fd_open_dir(AT_FDCWD, registry_path(entry, NULL).path);
 	return read_stored(entry, err);
 }
 
@@ -210,8 +202,8 @@ void registry_sweep(const struct store *store)
 	auto_dir listing = all < 0 ? NULL : dir_open(all, ".");
 	struct sbx_error why;
 
-	for (struct dirent *entry; listing && (entry = dir_next(listing));) {
-		auto_fd dir = openat(all, entry->d_name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	for_each_entry(entry, listing) {
+		auto_fd dir = fd_open_dir(all, entry->d_name);
 
 		if (dir < 0 || registry_has_changes(dir) || flock(all, LOCK_EX | LOCK_NB) < 0)
 			continue;

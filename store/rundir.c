@@ -1,4 +1,4 @@
-/* It is its owner's alone and no sandbox sees it, so what it holds is trusted. */
+/* The runtime directory is its owner's alone and no sandbox sees it, so its files are trusted. */
 #include "store/rundir.h"
 
 #include <signal.h>
@@ -10,25 +10,13 @@
 #include <time.h>
 
 #include "base/fd.h"
+#include "base/path.h"
 #include "cgroups/groups.h"
 #include "store/store.h"
 
-enum {
-	GONE_KEPT_S = 24 * 60 * 60,
-	MAX_RECORD_BYTES = 1 << 20
-};
+enum { GONE_KEPT_S = 24 * 60 * 60, MAX_RECORD_BYTES = 1 << 20 };
 
-struct entry {
-	char text[SANDBOX_MAX_NAME + 8];
-};
-
-static struct entry entry_of(const char *stem, const char *ending)
-{
-	struct entry entry;
-
-	snprintf(entry.text, sizeof(entry.text), "%.*s.%s", SANDBOX_MAX_NAME, stem, ending);
-	return entry;
-}
+#define entry_of(stem, ending) text_of("%s.%s", stem, ending)
 
 static bool has_entry(int dir, const char *stem, const char *ending)
 {
@@ -37,17 +25,8 @@ static bool has_entry(int dir, const char *stem, const char *ending)
 
 static bool split_entry(const char *name, const char *ending, struct sandbox_id *id)
 {
-	snprintf(id->text, sizeof(id->text), "%s", name);
+	print_into(id->text, "%s", name);
 	return record_is_id(id->text) && !strcmp(name + SANDBOX_ID_LENGTH, ending);
-}
-
-static bool is_same_file(int dir, const char *path, int other_dir, const char *other_path)
-{
-	struct stat one, other;
-
-	return fstatat(dir, path, &one, AT_EMPTY_PATH) == 0 &&
-	       fstatat(other_dir, other_path, &other, AT_EMPTY_PATH) == 0 &&
-	       one.st_dev == other.st_dev && one.st_ino == other.st_ino;
 }
 
 void rundir_list_paths(const char *runtime_dir, struct buffer *paths)
@@ -55,7 +34,7 @@ void rundir_list_paths(const char *runtime_dir, struct buffer *paths)
 	uid_t uid = geteuid();
 	struct stat status;
 
-	/* After su, the variable still names the first user's directory. */
+	/* After su, $XDG_RUNTIME_DIR still names the first user's directory. */
 	if (runtime_dir && *runtime_dir == '/' && stat(runtime_dir, &status) == 0 &&
 	    status.st_uid == uid)
 		buffer_printf(paths, "%s/sbx%c", runtime_dir, 0);
@@ -145,7 +124,7 @@ static void clear_remains(int dir, const struct record *record)
 
 bool rundir_read(int dir, const char *id, struct record *record)
 {
-	struct entry name = entry_of(id, "json");
+	struct short_text name = entry_of(id, "json");
 
 	for (;;) {
 		auto_fd file = open_record(dir, name.text, id, record);
@@ -156,7 +135,7 @@ bool rundir_read(int dir, const char *id, struct record *record)
 		if (file < 0 || flock(file, LOCK_SH | LOCK_NB) < 0)
 			return record->source;
 		/* Otherwise it is unlocked only because it has just been replaced. */
-		if (is_same_file(file, "", dir, name.text)) {
+		if (file_is_same(file, "", dir, name.text)) {
 			clear_remains(dir, record);
 			return false;
 		}
@@ -184,7 +163,7 @@ int rundir_claim_name(int dir, const struct record *record, struct sbx_error *er
 
 int rundir_write(int dir, const struct record *record, int *lock, struct sbx_error *err)
 {
-	struct entry temp = entry_of(record->id.text, "new");
+	struct short_text temp = entry_of(record->id.text, "new");
 	auto_free char *text = json_to_text(record_encode(record, true), JSON_COMPACT, err);
 	auto_fd file = openat(dir, temp.text, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
 
@@ -204,8 +183,7 @@ static struct sockaddr_un address_of(int dir, const char *id)
 {
 	struct sockaddr_un address = { AF_UNIX };
 
-	snprintf(address.sun_path, sizeof(address.sun_path), "/proc/thread-self/fd/%d/%s.sock", dir,
-		 id);
+	print_into(address.sun_path, "/proc/thread-self/fd/%d/%s.sock", dir, id);
 	return address;
 }
 
@@ -238,7 +216,7 @@ static int find_prefix(int dir, const char *prefix, const char *ending, struct s
 	struct sandbox_id next;
 	int count = 0;
 
-	for (struct dirent *entry; listing && (entry = dir_next(listing));)
+	for_each_entry(entry, listing)
 		if (!strncmp(entry->d_name, prefix, strlen(prefix)) &&
 		    split_entry(entry->d_name, ending, &next)) {
 			*id = next;
@@ -260,7 +238,7 @@ int rundir_find(int dir, const char *wanted, struct sandbox_id *id)
 static void prune(int dir, const char *file)
 {
 	const char *ending = strrchr(file, '.');
-	struct entry name = { "" };
+	struct short_text name = { "" };
 	struct sandbox_id id;
 	struct stat status;
 
@@ -269,7 +247,7 @@ static void prune(int dir, const char *file)
 		unlinkat(dir, file, 0);
 	if (!ending || strcmp(ending, ".name") != 0)
 		return;
-	snprintf(name.text, sizeof(name.text), "%.*s", (int)(ending - file), file);
+	print_into(name.text, "%.*s", (int)(ending - file), file);
 	if (read_name(dir, name.text, &id) && !has_entry(dir, id.text, "json") &&
 	    !has_entry(dir, id.text, "gone"))
 		release_name(dir, name.text, id.text);
@@ -279,14 +257,14 @@ int rundir_list(int dir, struct buffer *records, struct sbx_error *err)
 {
 	auto_dir listing = dir_open(dir, ".");
 
-	for (struct dirent *entry; listing && (entry = dir_next(listing));) {
+	for_each_entry(entry, listing) {
 		auto_record record = { 0 };
 		struct sandbox_id id;
 
 		if (!split_entry(entry->d_name, ".json", &id)) {
 			prune(dir, entry->d_name);
 		} else if (rundir_read(dir, id.text, &record)) {
-			buffer_add(records, &record, sizeof(record));
+			buffer_push(records, record);
 			record = (struct record){ 0 };
 		}
 	}
@@ -295,11 +273,8 @@ int rundir_list(int dir, struct buffer *records, struct sbx_error *err)
 
 static int open_supervisor(const char *pid, const char *id, struct record *record)
 {
-	char path[NAME_MAX + 8];
-
-	snprintf(path, sizeof(path), "/proc/%s", pid);
-
-	auto_fd process = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	struct short_text path = text_of("/proc/%s", pid);
+	auto_fd process = fd_open_dir(AT_FDCWD, path.text);
 	auto_fd file = open_record(process, "fd/" AS_TEXT(RECORD_FD), id, record);
 
 	return record->source && record->pid == strtol(pid, NULL, 10) ? fd_take(&process) : -1;
@@ -308,47 +283,40 @@ static int open_supervisor(const char *pid, const char *id, struct record *recor
 int rundir_open_supervisor(const struct record *record)
 {
 	auto_record held = { 0 };
-	char pid[16];
 
-	snprintf(pid, sizeof(pid), "%d", record->pid);
-	return open_supervisor(pid, record->id.text, &held);
+	return open_supervisor(text_of("%d", record->pid).text, record->id.text, &held);
 }
 
 /*
- * Logging out empties $XDG_RUNTIME_DIR. A supervisor still holds its record open, so it can be
- * found through /proc. A symlink lists it at once, even if it is stopped, and SIGCONT has it
- * register anew.
+ * Logging out empties $XDG_RUNTIME_DIR, but a supervisor still holds its record open in /proc. A
+ * symlink to that lists it at once, even if it is stopped. SIGCONT makes it register again.
  */
 static bool recover_one(int dir, const char *pid)
 {
-	char path[NAME_MAX + 16], target[PATH_MAX] = "";
+	char path[NAME_MAX + 16], target[PATH_MAX];
 	auto_record record = { 0 };
 	auto_buffer paths = { 0 };
 	struct sandbox_id id;
 	struct stat status;
 
-	snprintf(path, sizeof(path), "/proc/%s/fd/" AS_TEXT(RECORD_FD), pid);
+	print_into(path, "/proc/%s/fd/" AS_TEXT(RECORD_FD), pid);
 
-	const char *name =
-		readlink(path, target, sizeof(target) - 1) > 0 ? strrchr(target, '/') : NULL;
-
-	if (!name ||
-	    (!split_entry(name + 1, ".json (deleted)", &id) &&
-	     !split_entry(name + 1, ".json", &id)) ||
+	if (!path_read_symlink(AT_FDCWD, path, target) ||
+	    (!split_entry(path_name(target), ".json (deleted)", &id) &&
+	     !split_entry(path_name(target), ".json", &id)) ||
 	    has_entry(dir, id.text, "json"))
 		return false;
 
-	snprintf(target, sizeof(target), "/proc/%s/ns/mnt", pid);
-	/* A sandboxed process could hold a forged record, but it is never in our mount namespace.
-	 */
+	print_into(target, "/proc/%s/ns/mnt", pid);
+	/* A sandboxed process could hold a forged record, but never in our mount namespace. */
 	if (lstat(target, &status) < 0 || status.st_uid != geteuid() ||
-	    !is_same_file(AT_FDCWD, target, AT_FDCWD, "/proc/self/ns/mnt"))
+	    !file_is_same(AT_FDCWD, target, AT_FDCWD, "/proc/self/ns/mnt"))
 		return false;
 
 	auto_fd process = open_supervisor(pid, id.text, &record);
 
 	rundir_list_paths(record.runtime_dir, &paths);
-	if (process < 0 || paths.failed || !is_same_file(AT_FDCWD, paths.data, dir, ""))
+	if (process < 0 || paths.failed || !file_is_same(AT_FDCWD, paths.data, dir, ""))
 		return false;
 	if (symlinkat(path, dir, entry_of(id.text, "json").text) == 0)
 		rundir_claim_name(dir, &record, NO_ERROR);
@@ -361,7 +329,7 @@ bool rundir_recover(int dir)
 	auto_dir processes = dir_open(AT_FDCWD, "/proc");
 	bool found = false;
 
-	for (struct dirent *entry; processes && (entry = dir_next(processes));)
+	for_each_entry(entry, processes)
 		found |= strspn(entry->d_name, "123456789") && recover_one(dir, entry->d_name);
 	return found;
 }

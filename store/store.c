@@ -5,13 +5,10 @@
 
 #include "base/fd.h"
 #include "base/path.h"
-#include "base/text.h"
 #include "base/tree.h"
 #include "ns/ns.h"
 
-enum {
-	MAX_RECORD_BYTES = 256 << 20
-};
+enum { MAX_RECORD_BYTES = 256 << 20 };
 
 bool store_locate(struct store *store)
 {
@@ -52,10 +49,9 @@ int store_find(struct store *store, bool create, struct sbx_error *err)
 			err, ENOENT,
 			"there is nowhere to keep a sandbox's files; set HOME or XDG_DATA_HOME");
 	if ((create && tree_make_dirs(store->path, 0700) < 0) ||
-	    path_resolve(store->path, &place) < 0) {
-		error_set_errno(err, "make the directory %s", store->path);
-		return fail_advise(err, "set XDG_DATA_HOME to one that you can write");
-	}
+	    path_resolve(store->path, &place) < 0)
+		return fail_errno_advise(err, "set XDG_DATA_HOME to one that you can write",
+					 "make the directory %s", store->path);
 	memcpy(store->path, place.path, strlen(place.path) + 1);
 
 	auto_fd checked = create ? store_open_private(store->path, &(bool){ false }, err) : -1;
@@ -79,10 +75,10 @@ struct store store_path(const struct store *store, const char *part, const char 
 int store_open(const struct store *store, const char *part)
 {
 	struct store dir = store_path(store, part, NULL, NULL);
-	int fd = open(dir.path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	int fd = fd_open_dir(AT_FDCWD, dir.path);
 
 	if (fd < 0 && errno == ENOENT && (mkdir(dir.path, 0700) == 0 || errno == EEXIST))
-		fd = open(dir.path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+		fd = fd_open_dir(AT_FDCWD, dir.path);
 	return fd;
 }
 
@@ -132,19 +128,18 @@ json_t *store_read(int dir, const char *name, struct sbx_error *err)
 
 int store_write(int dir, const char *name, json_t *record, bool durable, struct sbx_error *err)
 {
-	char temp[32];
+	struct short_text temp = text_of(".draft-%d", getpid());
 
-	snprintf(temp, sizeof(temp), ".draft-%d", getpid());
 	json_object_set_new(record, "format", json_integer(STORE_FORMAT));
 
 	auto_free char *text = json_dumps(record, JSON_COMPACT);
-	auto_fd file = openat(dir, temp, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+	auto_fd file = openat(dir, temp.text, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
 
 	if (!text || file < 0 || fd_write_all(file, text, strlen(text)) < 0 ||
-	    (durable && fsync(file) < 0) || renameat(dir, temp, dir, name) < 0 ||
+	    (durable && fsync(file) < 0) || renameat(dir, temp.text, dir, name) < 0 ||
 	    (durable && fsync(dir) < 0)) {
 		error_set_errno(err, "write the record %s", name);
-		unlinkat(dir, temp, 0);
+		unlinkat(dir, temp.text, 0);
 		return -1;
 	}
 	return 0;
@@ -185,17 +180,14 @@ int store_name_image(const char *name, char file[NAME_MAX + 1], struct sbx_error
 	const char *given = name;
 	auto_buffer encoded = { 0 };
 
-	for (size_t i = 0; i < COUNT(implied); i++)
-		name = text_after(name, implied[i]) ? text_after(name, implied[i]) : name;
-
-	const char *last = strrchr(name, '/');
+	for_each_row(prefix, implied)
+		name = text_after(name, *prefix) ? text_after(name, *prefix) : name;
 
 	encode(&encoded, name, "%/");
-	if (!strchr(last ? last : name, ':'))
+	if (!strchr(path_name(name), ':'))
 		buffer_printf(&encoded, ":latest");
 	if (!isalnum((unsigned char)*name) || encoded.size > NAME_MAX || encoded.failed ||
-	    name[strspn(name,
-			"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-/:@")])
+	    !text_has_only(name, ALPHANUMERIC "._-/:@"))
 		return fail(err, EINVAL, "'%.200s' is not an image's name, such as debian:12",
 			    given);
 	memcpy(file, encoded.data, encoded.size + 1);

@@ -8,9 +8,7 @@
 
 #include "base/json.h"
 
-enum {
-	STORE_FORMAT = 1
-};
+enum { STORE_FORMAT = 1 };
 
 #define STORE_SANDBOXES "sandboxes" /* a locked directory for each sandbox; see registry.h */
 #define STORE_IMAGES "images"       /* a record for each image */
@@ -30,8 +28,7 @@ struct store {
 /* Where the environment says that it is. False without a home directory. */
 bool store_locate(struct store *store);
 
-/* As store_locate, but free of symlinks. With `create`, makes it if need be and checks its owner.
- */
+/* As store_locate, with symlinks resolved. `create` makes it, and checks its owner. */
 int store_find(struct store *store, bool create, struct sbx_error *err);
 
 /* The path of a part, or of what lies up to two levels inside it. Unused levels are NULL. */

@@ -5,19 +5,17 @@
 #include <inttypes.h>
 #include <sys/eventfd.h>
 
-enum {
-	WAIT_MS = 60000
-};
+enum { WAIT_MS = 60000 };
 
-static void hush(struct watch *bell)
+static void clear_signal(struct watch *answer_due)
 {
-	eventfd_read(bell->fd, &(eventfd_t){ 0 });
+	eventfd_read(answer_due->fd, &(eventfd_t){ 0 });
 }
 
 static void make_due(struct tool_call *call)
 {
 	call->due = true;
-	eventfd_write(call->toolbox->bell.fd, 1);
+	eventfd_write(call->toolbox->answer_due.fd, 1);
 }
 
 static void end_command(struct tool_call *call)
@@ -42,9 +40,8 @@ static void conclude(struct tool_call *call, const char *error)
 {
 	end_command(call);
 	if (error)
-		json_object_update_new(
-			call->answer,
-			json_pack("{so ss}", "error", json_of_text(error), "status", "failed"));
+		json_merge(call->answer, "{so ss}", "error", json_of_text(error), "status",
+			   "failed");
 	if (!call->task) {
 		json_object_del(call->answer, "status");
 		make_due(call);
@@ -74,9 +71,8 @@ static void become_task(struct watch *deadline)
 
 	watch_close(deadline);
 	call->task = true;
-	json_object_update_new(call->answer, json_pack("{so ss}", "task_id",
-						       json_sprintf("task-%" PRId64, call->ticket),
-						       "status", "pending"));
+	json_merge(call->answer, "{so ss}", "task_id", json_sprintf("task-%" PRId64, call->ticket),
+		   "status", "pending");
 	make_due(call);
 }
 
@@ -97,9 +93,7 @@ int call_start(struct tool_call *call, struct session *session, struct sbx_reque
 
 void calls_abandon(struct sbx_toolbox *toolbox, const struct session *session, const char *why)
 {
-	struct tool_call *call;
-
-	TAILQ_FOREACH(call, &toolbox->calls, siblings)
+	for_each_queued(call, &toolbox->calls)
 		if (call->session == session)
 			conclude(call, why);
 }
@@ -107,10 +101,10 @@ void calls_abandon(struct sbx_toolbox *toolbox, const struct session *session, c
 /* The oldest task that has ended gives way. */
 static bool make_room(struct sbx_toolbox *toolbox)
 {
-	struct tool_call *call, *spare = NULL;
+	struct tool_call *spare = NULL;
 	size_t count = 0;
 
-	TAILQ_FOREACH(call, &toolbox->calls, siblings) {
+	for_each_queued(call, &toolbox->calls) {
 		spare = !spare && !call->command && !call->due ? call : spare;
 		count++;
 	}
@@ -158,9 +152,7 @@ int64_t sbx_toolbox_call(struct sbx_toolbox *toolbox, const char *name, const ch
 
 void sbx_toolbox_cancel(struct sbx_toolbox *toolbox, int64_t ticket)
 {
-	struct tool_call *call;
-
-	TAILQ_FOREACH(call, &toolbox->calls, siblings)
+	for_each_queued(call, &toolbox->calls)
 		if (call->ticket == ticket)
 			return free_call(call);
 }
@@ -209,8 +201,9 @@ struct sbx_toolbox *sbx_toolbox_new(struct sbx_error *err)
 	TAILQ_INIT(&toolbox->calls);
 	toolbox->wait_ms = WAIT_MS;
 	toolbox->loop = loop_open();
-	toolbox->bell = watch_of(toolbox->loop, eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), hush);
-	if (watch_set(&toolbox->bell, EPOLLIN) == 0)
+	toolbox->answer_due =
+		watch_of(toolbox->loop, eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), clear_signal);
+	if (watch_set(&toolbox->answer_due, EPOLLIN) == 0)
 		return toolbox;
 	error_set_errno(err, "make an event loop");
 	sbx_toolbox_free(toolbox);
@@ -221,19 +214,15 @@ void sbx_toolbox_free(struct sbx_toolbox *toolbox)
 {
 	if (!toolbox)
 		return;
-	for (struct tool_call *call = TAILQ_FIRST(&toolbox->calls), *next; call; call = next) {
-		next = TAILQ_NEXT(call, siblings);
+	for_each_queued(call, &toolbox->calls)
 		free_call(call);
-	}
-	while (!TAILQ_EMPTY(&toolbox->sessions))
-		session_close(toolbox, TAILQ_FIRST(&toolbox->sessions));
-	for (struct profile *profile = TAILQ_FIRST(&toolbox->profiles), *next; profile;
-	     profile = next) {
-		next = TAILQ_NEXT(profile, siblings);
-		policy_free(&profile->policy.policy);
+	for_each_queued(session, &toolbox->sessions)
+		session_close(toolbox, session);
+	for_each_queued(profile, &toolbox->profiles) {
+		policy_free(&profile->policy);
 		free(profile);
 	}
-	watch_close(&toolbox->bell);
+	watch_close(&toolbox->answer_due);
 	fd_close(&toolbox->loop);
 	free(toolbox);
 }

@@ -2,21 +2,11 @@
 #include "libsbx/toolbox/sessions.h"
 #include "libsbx/toolbox/tools.h"
 
-#define SESSION                                                                      \
-	{                                                                            \
-		"sandbox_session_id", "string",                                      \
-			"Which sandbox. Leave it out for the profile's default one." \
-	}
-#define PROFILE                                                                         \
-	{                                                                               \
-		"profile", "string", "Which profile. Leave it out for the default one." \
-	}
-#define PATH                                                                      \
-	{                                                                         \
-		"path", "string", "Relative to the workspace, or absolute.", true \
-	}
-
 /* clang-format off */
+#define SESSION { "sandbox_session_id", "string", "Which sandbox. Leave it out for the profile's default one." }
+#define PROFILE { "profile", "string", "Which profile. Leave it out for the default one." }
+#define PATH { "path", "string", "Relative to the workspace, or absolute.", true }
+
 static const struct tool tools[] = {
 	{ "run_code", "Run code in a sandbox. Python and JavaScript keep their variables between calls, the "
 		      "last expression's value is returned, and open matplotlib figures come back as "
@@ -46,17 +36,15 @@ static const struct tool tools[] = {
 
 static bool is_offered(const struct sbx_toolbox *toolbox, const struct tool *tool)
 {
-	const struct profile *profile;
-
-	TAILQ_FOREACH(profile, &toolbox->profiles, siblings)
-		if (policy_has(&profile->policy.policy, KEY_INSTALL_ECOSYSTEMS))
+	for_each_queued(profile, &toolbox->profiles)
+		if (policy_has(&profile->policy, KEY_INSTALL_ECOSYSTEMS))
 			return true;
 	return tool->handle != tool_install;
 }
 
 const struct tool *tool_find(const struct sbx_toolbox *toolbox, const char *name)
 {
-	for (const struct tool *tool = tools; tool < tools + COUNT(tools); tool++)
+	for_each_row(tool, tools)
 		if (!strcmp(tool->name, name) && is_offered(toolbox, tool))
 			return tool;
 	return NULL;
@@ -125,7 +113,7 @@ static json_t *describe_tool(const struct tool *tool)
 			 required, "additionalProperties", false);
 }
 
-static void add_list(struct buffer *words, const struct policy *policy, enum key key,
+static void add_list(struct buffer *words, const struct sbx_policy *policy, enum key key,
 		     const char *lead)
 {
 	const struct buffer *list = policy_list(policy, key);
@@ -147,7 +135,7 @@ static void describe_profile(const struct profile *profile, bool first, struct b
 		"the user's directory, with changes kept aside for review", "empty and private",
 		"none"
 	};
-	const struct policy *policy = &profile->policy.policy;
+	const struct sbx_policy *policy = &profile->policy;
 	enum egress egress = policy_egress(policy);
 
 	buffer_printf(words, "\nProfile \"%s\"%s. Workspace: %s.", profile->name,
@@ -170,16 +158,15 @@ static void describe_profile(const struct profile *profile, bool first, struct b
 char *sbx_toolbox_describe(const struct sbx_toolbox *toolbox, struct sbx_error *err)
 {
 	json_t *offered = json_array();
-	const struct profile *profile;
 	auto_buffer words = { 0 };
 
 	buffer_printf(
 		&words,
 		"These tools run code in Linux sandboxes. The kernel enforces each profile, so another "
 		"program or language will not get round a denial; only the operator can change a profile.");
-	TAILQ_FOREACH(profile, &toolbox->profiles, siblings)
+	for_each_queued(profile, &toolbox->profiles)
 		describe_profile(profile, profile == TAILQ_FIRST(&toolbox->profiles), &words);
-	for (const struct tool *tool = tools; tool < tools + COUNT(tools); tool++)
+	for_each_row(tool, tools)
 		if (is_offered(toolbox, tool))
 			json_array_append_new(offered, describe_tool(tool));
 

@@ -3,14 +3,9 @@
 
 #include "base/fd.h"
 #include "base/process.h"
-#include "base/text.h"
 #include "libsbx/toolbox/toolbox.h"
 
-enum {
-	MAX_MESSAGE_BYTES = 16 << 20,
-	READ_BYTES = 64 << 10,
-	GRACE_MS = 2000
-};
+enum { MAX_MESSAGE_BYTES = 16 << 20, READ_BYTES = 64 << 10, GRACE_MS = 2000 };
 
 /* JSON-RPC's. */
 enum {
@@ -21,6 +16,7 @@ enum {
 	INTERNAL_ERROR = -32603
 };
 
+#define key_of(ticket) text_of("%lld", (long long)(ticket)).text
 #define VERSIONS "2025-11-25 2025-06-18 2025-03-26 2024-11-05"
 
 struct server {
@@ -38,12 +34,10 @@ static void send_answer(struct server *server, json_t *id, const char *kind, jso
 {
 	json_auto_t *message = json_pack("{ss sO? so}", "jsonrpc", "2.0", "id", id, kind, body);
 	auto_free char *text = json_dumps(message, JSON_COMPACT);
-	size_t size = text ? strlen(text) : 0;
+
 	CLEANUP(sigpipe_release) UNUSED struct sigpipe_hold hold = sigpipe_hold(true);
 
-	if (text)
-		text[size] = '\n';
-	if (!text || fd_write_all(server->to, text, size + 1) < 0)
+	if (!text || fd_write_line(server->to, text) < 0)
 		server->error = text ? errno : ENOMEM;
 }
 
@@ -80,7 +74,6 @@ static void call_tool(struct server *server, json_t *id, const json_t *parameter
 	json_t *given = json_object_get(parameters, "arguments");
 	json_auto_t *arguments = given && !json_is_null(given) ? json_incref(given) : json_object();
 	struct sbx_error err;
-	char key[24];
 
 	if (!name || !json_is_object(arguments))
 		return send_error(server, id, INVALID_PARAMETERS,
@@ -92,8 +85,7 @@ static void call_tool(struct server *server, json_t *id, const json_t *parameter
 		return send_error(server, id,
 				  err.code == ENOENT ? INVALID_PARAMETERS : INTERNAL_ERROR,
 				  err.message);
-	snprintf(key, sizeof(key), "%lld", (long long)ticket);
-	json_object_set(server->waiting, key, id);
+	json_object_set(server->waiting, key_of(ticket), id);
 }
 
 /* A cancelled request gets no answer. */
@@ -193,10 +185,9 @@ static void deliver(struct server *server, json_t *id, const char *text)
 	json_t *content = json_pack("[{ss ss}]", "type", "text", "text", rest ? rest : text);
 
 	for_each_json(figure, figures)
-		json_array_append_new(content,
-				      json_pack("{ss sO sO}", "type", "image", "data",
-						json_object_get(figure, "data"), "mimeType",
-						json_object_get(figure, "mime_type")));
+		json_append(content, "{ss sO sO}", "type", "image", "data",
+			    json_object_get(figure, "data"), "mimeType",
+			    json_object_get(figure, "mime_type"));
 	send_answer(server, id, "result",
 		    json_pack("{so sb}", "content", content, "isError",
 			      json_object_get(answer, "error") != NULL));
@@ -205,12 +196,11 @@ static void deliver(struct server *server, json_t *id, const char *text)
 static void deliver_all(struct server *server)
 {
 	int64_t ticket;
-	char key[24];
 
 	for (char *text; (text = sbx_toolbox_next(server->toolbox, &ticket)); free(text)) {
-		snprintf(key, sizeof(key), "%lld", (long long)ticket);
-		deliver(server, json_object_get(server->waiting, key), text);
-		json_object_del(server->waiting, key);
+
+		deliver(server, json_object_get(server->waiting, key_of(ticket)), text);
+		json_object_del(server->waiting, key_of(ticket));
 	}
 }
 

@@ -9,8 +9,8 @@ int sbx_toolbox_add_profile(struct sbx_toolbox *toolbox, const char *name,
 	if (!profile)
 		return fail_memory(err);
 	memcpy(profile->name, name, strlen(name) + 1);
-	if (policy_copy(&policy->policy, &profile->policy.policy, err) < 0) {
-		policy_free(&profile->policy.policy);
+	if (policy_copy(policy, &profile->policy, err) < 0) {
+		policy_free(&profile->policy);
 		free(profile);
 		return -1;
 	}
@@ -27,7 +27,7 @@ int sbx_toolbox_add_sandbox(struct sbx_toolbox *toolbox, const char *name, const
 
 	/* A further sandbox could not have the same ports. */
 	if (policy)
-		policy_unset(&policy->policy, KEY_PUBLISH);
+		policy_unset(policy, KEY_PUBLISH);
 	if (policy && sbx_toolbox_add_profile(toolbox, name, policy, err) == 0)
 		profile = profile_find(toolbox, name, err);
 	sbx_policy_free(policy);
@@ -41,9 +41,8 @@ struct profile *profile_find(const struct sbx_toolbox *toolbox, const char *name
 			     struct sbx_error *err)
 {
 	auto_buffer names = { 0 };
-	struct profile *profile;
 
-	TAILQ_FOREACH(profile, &toolbox->profiles, siblings) {
+	for_each_queued(profile, &toolbox->profiles) {
 		if (!name || !strcmp(profile->name, name))
 			return profile;
 		buffer_printf(&names, "%s%s", names.size ? ", " : "", profile->name);
@@ -83,9 +82,7 @@ struct session *session_open(struct sbx_toolbox *toolbox, struct profile *profil
 struct session *session_find(const struct sbx_toolbox *toolbox, const char *id,
 			     struct sbx_error *err)
 {
-	struct session *session;
-
-	TAILQ_FOREACH(session, &toolbox->sessions, siblings)
+	for_each_queued(session, &toolbox->sessions)
 		if (id && !strcmp(session->id.text, id))
 			return session;
 	return fail_null(fail(
@@ -96,9 +93,9 @@ struct session *session_find(const struct sbx_toolbox *toolbox, const char *id,
 
 static int revive(struct tool_call *call, struct session *session, struct sbx_error *err)
 {
-	if (connection_ask(session->sandbox, &(struct message){ REQUEST_HELLO }, NULL, err) == 0)
+	if (connection_ask(session->sandbox, MESSAGE(REQUEST_HELLO), NULL, err) == 0)
 		return 0;
-	if (err->code != SBX_ERROR_EXPIRED && err->code != SBX_ERROR_UNKNOWN)
+	if (!sandbox_is_gone(err))
 		return -1;
 
 	struct sbx_error why = *err;

@@ -1,18 +1,13 @@
-/* The agent tools, once, for sbx-mcp and for Python. Arguments come from a model: none is trusted.
- */
+/* The agent tools of sbx-mcp and Python. Arguments come from a model, so none is trusted. */
 #pragma once
 
 #include <sys/queue.h>
 
 #include "base/loop.h"
 #include "libsbx/connection.h"
-#include "libsbx/policy.h"
+#include "runtime/policy/policy.h"
 
-enum {
-	MAX_SESSIONS = 32,
-	MAX_CALLS = 256,
-	MAX_CHARACTERS = 8000
-};
+enum { MAX_SESSIONS = 32, MAX_CALLS = 256, MAX_CHARACTERS = 8000 };
 
 struct tool_call {
 	TAILQ_ENTRY(tool_call) siblings;
@@ -28,7 +23,7 @@ struct tool_call {
 
 struct sbx_toolbox {
 	int loop;
-	struct watch bell; /* rings while an answer is due */
+	struct watch answer_due; /* an eventfd, readable while an answer is due */
 	uint64_t wait_ms;
 	int64_t last_ticket;
 	TAILQ_HEAD(, profile) profiles;

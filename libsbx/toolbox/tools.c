@@ -3,7 +3,7 @@
 #include "libsbx/toolbox/sessions.h"
 
 #include "base/text.h"
-#include "libsbx/result.h"
+#include "runtime/protocol/result.h"
 
 /* The offset of a character in valid UTF-8, or the text's size. */
 static size_t offset_of(const char *text, size_t size, size_t character)
@@ -19,9 +19,7 @@ static size_t offset_of(const char *text, size_t size, size_t character)
 /* Takes the string. The end of a program's output says the most, so it is the middle that goes. */
 static void set_text(json_t *answer, const char *name, json_t *string, bool keep_end)
 {
-	enum {
-		NOTE_CHARACTERS = 100
-	};
+	enum { NOTE_CHARACTERS = 100 };
 	json_auto_t *whole = string;
 	const char *text = json_string_value(whole);
 	size_t size = json_string_length(whole), count = 0;
@@ -44,22 +42,22 @@ static void set_text(json_t *answer, const char *name, json_t *string, bool keep
 	json_object_set_new(answer, "truncated", json_true());
 }
 
-void tool_describe_result(json_t *answer, const struct sbx_result *ended)
+void tool_describe_result(json_t *answer, const struct sbx_result *result)
 {
 	static const char *const passed[] = { "figures", "output_files" };
-	const struct result *result = &ended->result;
+
 	json_auto_t *whole = result_describe(result);
 	auto_buffer notes = { 0 };
-	int status = result_status(result);
+	int status = sbx_result_status(result);
 
 	set_text(answer, "stdout", json_of_output(&result->output[0]), true);
 	set_text(answer, "stderr", json_of_output(&result->output[1]), true);
 	json_object_set_new(answer, "exit_code", json_integer(status));
 	if (json_is_string(json_object_get(whole, "value")))
 		set_text(answer, "value", json_incref(json_object_get(whole, "value")), true);
-	for (size_t i = 0; i < COUNT(passed); i++)
-		if (json_array_size(json_object_get(whole, passed[i])))
-			json_object_set(answer, passed[i], json_object_get(whole, passed[i]));
+	for_each_row(name, passed)
+		if (json_array_size(json_object_get(whole, *name)))
+			json_object_set(answer, *name, json_object_get(whole, *name));
 	result_explain(result, &notes);
 	if (result->denials.size)
 		buffer_printf(
@@ -81,7 +79,7 @@ static int run(struct tool_call *call, const json_t *arguments, const char *lang
 	       const char *field, struct sbx_error *err)
 {
 	struct session *session = session_for(call, arguments, err);
-	const char *code = json_string_value(json_object_get(arguments, field));
+	const char *code = json_string_in(arguments, field);
 
 	return session ? call_start(call, session, sbx_request_new_code(language, NULL, code, err),
 				    err)
@@ -116,11 +114,10 @@ int tool_install(struct tool_call *call, const json_t *arguments, struct sbx_err
 int tool_check_task(struct tool_call *call, const json_t *arguments, UNUSED struct sbx_error *err)
 {
 	const json_t *id = json_object_get(arguments, "task_id");
-	const struct tool_call *task;
 
 	json_object_set(call->answer, "task_id", (json_t *)id);
 	json_object_set_new(call->answer, "status", json_string("unknown"));
-	TAILQ_FOREACH(task, &call->toolbox->calls, siblings)
+	for_each_queued(task, &call->toolbox->calls)
 		if (task->task && json_equal(json_object_get(task->answer, "task_id"), id))
 			json_object_update(call->answer, task->answer);
 	return 0;
@@ -143,9 +140,7 @@ int tool_write_file(struct tool_call *call, const json_t *arguments, struct sbx_
 
 int tool_read_file(struct tool_call *call, const json_t *arguments, struct sbx_error *err)
 {
-	enum {
-		ENOUGH_BYTES = 4 * MAX_CHARACTERS + 4
-	};
+	enum { ENOUGH_BYTES = 4 * MAX_CHARACTERS + 4 };
 	struct session *session = session_for(call, arguments, err);
 	json_t *path = json_object_get(arguments, "path");
 	auto_fd file = session ? sbx_file_open(session->sandbox, json_string_value(path), err) : -1;
@@ -173,9 +168,8 @@ int tool_list_sessions(struct tool_call *call, UNUSED const json_t *arguments,
 		       UNUSED struct sbx_error *err)
 {
 	json_t *list = json_array();
-	const struct session *session;
 
-	TAILQ_FOREACH(session, &call->toolbox->sessions, siblings)
+	for_each_queued(session, &call->toolbox->sessions)
 		json_array_append_new(list, describe_session(session));
 	json_object_set_new(call->answer, "sessions", list);
 	return 0;
@@ -207,8 +201,8 @@ int tool_destroy_session(struct tool_call *call, const json_t *arguments, struct
 		return fail(
 			err, EPERM,
 			"that sandbox belongs to the program that you run in, which alone can end it");
-	json_object_update_new(call->answer, json_pack("{ss sb}", "sandbox_session_id",
-						       session->id.text, "destroyed", true));
+	json_merge(call->answer, "{ss sb}", "sandbox_session_id", session->id.text, "destroyed",
+		   true);
 	session_close(call->toolbox, session);
 	return 0;
 }

@@ -23,4 +23,4 @@ int tool_check_arguments(const struct tool *tool, const json_t *arguments, struc
 
 tool_handler tool_run_code, tool_run_command, tool_install, tool_check_task, tool_write_file,
 	tool_read_file, tool_list_sessions, tool_new_session, tool_destroy_session;
-void tool_describe_result(json_t *answer, const struct sbx_result *ended);
+void tool_describe_result(json_t *answer, const struct sbx_result *result);

@@ -6,9 +6,7 @@
 #include "netfilter/gateway/pump.h"
 #include "netfilter/link.h"
 
-enum {
-	DNS_IDLE_S = 10
-};
+enum { DNS_IDLE_S = 10 };
 
 static void tick(UNUSED int fd, UNUSED short what, void *argument)
 {
@@ -89,11 +87,9 @@ static void admit_egress(struct connection *connection)
 	connection->name = names_at(&gateway->names, &connection->address);
 	connection->inspecting = gateway->rules.egress != EGRESS_ALLOW;
 
-	char max[24];
-
 	if (gateway->connection_count > gateway->max_connections) {
-		snprintf(max, sizeof(max), "%zu", gateway->max_connections);
-		connection_refuse(connection, REFUSED_CONNECTIONS, max);
+		connection_refuse(connection, REFUSED_CONNECTIONS,
+				  text_of("%zu", gateway->max_connections).text);
 	} else if (connection->port == LINK_DNS_PORT && !connection->name) {
 		connection->serves_dns = true;
 	} else if (!connection_is_allowed(connection)) {
@@ -108,14 +104,13 @@ static void admit_forward(struct connection *connection)
 {
 	struct gateway *gateway = connection->gateway;
 	bool published = connection->origin.kind == LISTEN_PUBLISHED;
-	char target[32];
 
 	address_parse("127.0.0.1", strlen("127.0.0.1"), &connection->address);
 	connection->port =
 		published ? connection->origin.ports.port : connection->origin.ports.host_port;
-	snprintf(target, sizeof(target), "%s:%u", published ? "sandbox" : "localhost",
-		 connection->port);
-	connection->traffic = gateway_count(gateway, target);
+	connection->traffic = gateway_count(
+		gateway,
+		text_of("%s:%u", published ? "sandbox" : "localhost", connection->port).text);
 	if (gateway->connection_count > gateway->max_connections)
 		connection_fail(connection, "too many connections are open");
 	else

@@ -6,13 +6,7 @@
 
 #include "netfilter/gateway/dial.h"
 
-enum {
-	HOLD_US = 20000
-};
-
-struct destination {
-	char text[DESTINATION_ROOM];
-};
+enum { HOLD_US = 20000 };
 
 void side_release_pipe(struct side *side)
 {
@@ -32,15 +26,11 @@ void side_release_pipe(struct side *side)
 }
 
 /* As the rule that would allow it, or with `exact` always with its port. */
-static struct destination describe(const struct host *host, uint16_t port, bool exact)
+static struct short_text describe(const struct host *host, uint16_t port, bool exact)
 {
-	struct destination out;
-
-	if (!exact && (port == 80 || port == 443))
-		snprintf(out.text, sizeof(out.text), "%s", host_format(host).text);
-	else
-		snprintf(out.text, sizeof(out.text), "%s:%u", host_format(host).text, port);
-	return out;
+	return !exact && (port == 80 || port == 443)
+		       ? host_format(host)
+		       : text_of("%s:%u", host_format(host).text, port);
 }
 
 static bool allows(const struct gateway *gateway, const struct host *host, uint16_t port)
@@ -71,7 +61,7 @@ void connection_close(struct connection *connection)
 	struct gateway *gateway = connection->gateway;
 
 	dial_cancel(connection);
-	for (struct side *side = connection->sides; side < connection->sides + 2; side++) {
+	for_each_row(side, connection->sides) {
 		if (side->fd >= 0)
 			event_del(&side->event);
 		fd_close(&side->fd);
@@ -100,7 +90,7 @@ void connection_refuse(struct connection *connection, enum refusal why, const ch
 void connection_fail(struct connection *connection, const char *why)
 {
 	connection->traffic->failures++;
-	snprintf(connection->traffic->failure, sizeof(connection->traffic->failure), "%s", why);
+	print_into(connection->traffic->failure, "%s", why);
 	connection_close(connection);
 }
 

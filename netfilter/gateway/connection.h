@@ -15,10 +15,7 @@ struct side {
 	size_t piped;
 };
 
-enum {
-	INSIDE,
-	OUTSIDE
-};
+enum { INSIDE, OUTSIDE };
 
 struct connection {
 	LIST_ENTRY(connection) siblings;
@@ -53,7 +50,7 @@ static inline struct host connection_host(const struct connection *connection)
 	struct host host = { 0 };
 
 	if (connection->name)
-		snprintf(host.name, sizeof(host.name), "%s", connection->name->text);
+		print_into(host.name, "%s", connection->name->text);
 	else
 		host.address = connection->address;
 	return host;

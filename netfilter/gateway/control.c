@@ -4,21 +4,16 @@
 #include "netfilter/gateway/answer.h"
 #include "netfilter/gateway/pump.h"
 
-enum {
-	FINISH_MS = 8000,
-	RESERVED_FDS = 128
-};
+enum { FINISH_MS = 8000, RESERVED_FDS = 128 };
 
-/* A command's last writes are still on their way when it exits. Outside, the kernel sees to those.
- */
+/* Waits for the data that a command wrote just before it exited, as the kernel would outside. */
 static void try_to_finish(UNUSED int fd, UNUSED short what, void *argument)
 {
 	struct gateway *gateway = argument;
 	uint64_t waited_ms = (clock_now_us() - gateway->finishing_since_us) / 1000;
 	bool waiting = false;
 
-	for (struct connection *at = LIST_FIRST(&gateway->connections), *next; at; at = next) {
-		next = LIST_NEXT(at, siblings);
+	for_each_listed(at, &gateway->connections) {
 		if (!pump_is_uploading(at))
 			continue;
 		/* A command that failed has most likely given up on this very connection. */
@@ -37,9 +32,7 @@ static void try_to_finish(UNUSED int fd, UNUSED short what, void *argument)
 
 static void begin_finish(struct gateway *gateway, bool command_failed)
 {
-	struct listener *listener;
-
-	LIST_FOREACH(listener, &gateway->listeners, siblings)
+	for_each_listed(listener, &gateway->listeners)
 		while (listener->what.kind != LISTEN_DNS &&
 		       listener->what.kind != LISTEN_PUBLISHED && admit_next(listener))
 			;
@@ -76,17 +69,14 @@ static int add_listener(struct gateway *gateway, const struct gateway_listener *
 /* Closes what the rules no longer allow, and what came through a listener that is gone. */
 static void review_connections(struct gateway *gateway, const struct gateway_listener *gone)
 {
-	for (struct connection *at = LIST_FIRST(&gateway->connections), *next; at; at = next) {
-		next = LIST_NEXT(at, siblings);
+	for_each_listed(at, &gateway->connections)
 		if (gone ? !memcmp(&at->origin, gone, sizeof(*gone)) : !connection_is_allowed(at))
 			connection_close(at);
-	}
 }
 
 static void remove_listeners(struct gateway *gateway, const struct gateway_listener *what)
 {
-	for (struct listener *at = LIST_FIRST(&gateway->listeners), *next; at; at = next) {
-		next = LIST_NEXT(at, siblings);
+	for_each_listed(at, &gateway->listeners) {
 		if (memcmp(&at->what, what, sizeof(*what)) != 0)
 			continue;
 		event_del(&at->event);
@@ -110,7 +100,7 @@ static int replace_rules(struct gateway *gateway, const struct gateway_rules *ru
 	return 0;
 }
 
-static int obey(struct gateway *gateway, struct message *message, struct sbx_error *err)
+static int handle_request(struct gateway *gateway, struct message *message, struct sbx_error *err)
 {
 	const struct gateway_listener *what = message_body(message, gateway_listener);
 	const struct gateway_rules *rules = message_body(message, gateway_rules);
@@ -138,7 +128,7 @@ static void hear_supervisor(int fd, UNUSED short what, void *argument)
 
 	if (channel_receive(fd, &message) <= 0)
 		_exit(0);
-	if (obey(argument, &message, &err) < 0) {
+	if (handle_request(argument, &message, &err) < 0) {
 		channel_post(fd, GATEWAY_FAILED, WITH_ERROR(&err));
 		_exit(1);
 	}
@@ -158,24 +148,13 @@ static int read_proxies(struct gateway *gateway, const struct message *start, st
 	return proxy_parse(strings_next(&list, secure), &gateway->plain_proxy, err);
 }
 
-static struct event_base *open_base(void)
-{
-	struct event_config *config = event_config_new();
-	struct event_base *base = NULL;
-
-	if (config && event_config_require_features(config, EV_FEATURE_ET) == 0)
-		base = event_base_new_with_config(config);
-	if (config)
-		event_config_free(config);
-	return base;
-}
-
 int gateway_run(const struct message *start, size_t max_fds, struct sbx_error *err)
 {
 	static struct gateway only; /* too large for the stack; all code reaches it by pointer */
 	struct gateway *gateway = &only;
 
-	gateway->base = open_base();
+	gateway->base = event_base_new(); /* epoll, which has edge triggers: no environment says
+					     otherwise */
 	gateway->sockets = -1;
 	gateway->spare = dup(STDIN_FILENO);
 	if (!gateway->base)

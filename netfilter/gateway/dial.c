@@ -30,12 +30,7 @@ struct dial {
 	dial_handler *done;
 	const struct proxy *proxy; /* NULL to go directly */
 	struct name *awaited;      /* while it is in that name's list */
-	enum {
-		FINDING_TARGET,
-		FINDING_PROXY,
-		CONNECTING,
-		TUNNELLING
-	} stage;
+	enum { FINDING_TARGET, FINDING_PROXY, CONNECTING, TUNNELLING } stage;
 	uint16_t port;
 	struct attempt attempts[MAX_ANSWERS];
 	size_t count, started, open;
@@ -180,7 +175,7 @@ static int try_connect(const struct attempt *attempt)
 
 static void try_next(struct dial *dial);
 
-/* A peer that accepts, speaks and resets at once has connected all the same. */
+/* A peer that accepts, sends and resets at once still counts as connected. */
 static void attempt_ready(int fd, UNUSED short what, void *argument)
 {
 	struct attempt *attempt = argument;

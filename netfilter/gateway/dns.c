@@ -6,13 +6,8 @@
 
 #include "base/text.h"
 
-/* Stand-ins never change, but the rules behind them may. */
-enum {
-	ANSWER_TTL_S = 60,
-	FLAG_ANSWER = 0x80,
-	FLAG_OPCODE = 0x78,
-	FLAG_RECURSE = 0x01
-};
+/* Placeholders never change, but the rules behind them may. */
+enum { ANSWER_TTL_S = 60, FLAG_ANSWER = 0x80, FLAG_OPCODE = 0x78, FLAG_RECURSE = 0x01 };
 
 /* Of a name that has been read once. The answer repeats it, so it must stand alone. */
 static bool is_compressed(const unsigned char *name)
@@ -63,7 +58,7 @@ static bool read_reverse_v4(const char *name, struct address *address)
 /* Half a byte to a label, the lowest first (RFC 3596). */
 static bool read_reverse_v6(const char *name, struct address *address)
 {
-	static const char digits[] = "0123456789abcdef";
+	static const char digits[] = HEX_DIGITS;
 
 	*address = (struct address){ 0 };
 	for (size_t i = 0; i < 32; i++, name += 2) {

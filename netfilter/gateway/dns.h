@@ -5,9 +5,7 @@
 
 #include "netfilter/address.h"
 
-enum {
-	DNS_MAX_BYTES = 1024
-};
+enum { DNS_MAX_BYTES = 1024 };
 
 struct question {
 	uint16_t type;
@@ -21,7 +19,6 @@ int dns_read_question(const unsigned char *query, size_t size, struct question *
 /* The address that a name under in-addr.arpa or ip6.arpa stands for. */
 bool dns_read_reverse(const char *name, struct address *address);
 
-/* Writes the answer, with one record of the question's type unless `data` is NULL. Gives its size.
- */
+/* Writes the answer, with one record unless `data` is NULL, and returns its size. */
 size_t dns_write_answer(const unsigned char *query, const struct question *question, int code,
 			const void *data, size_t data_size, unsigned char answer[DNS_MAX_BYTES]);

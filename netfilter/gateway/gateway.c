@@ -5,16 +5,14 @@
 #include <linux/rtnetlink.h>
 #include <search.h>
 
-enum {
-	RELIST_US = 100000
-};
+enum { RELIST_US = 100000 };
 
 void gateway_refuse(enum refusal why, const char *target, const char *detail)
 {
 	struct gateway_refusal refusal = { .why = why };
 
-	snprintf(refusal.target, sizeof(refusal.target), "%s", target);
-	snprintf(refusal.detail, sizeof(refusal.detail), "%s", detail);
+	print_into(refusal.target, "%s", target);
+	print_into(refusal.detail, "%s", detail);
 	channel_post(HELPER_CHANNEL, GATEWAY_REFUSAL, BODY_OF(refusal));
 }
 
@@ -32,14 +30,13 @@ struct traffic *gateway_count(struct gateway *gateway, const char *target)
 	if (!known && gateway->traffic_count == GATEWAY_MAX_DESTINATIONS) {
 		traffic->target[0] = '*';
 	} else if (!known) {
-		snprintf(traffic->target, sizeof(traffic->target), "%s", target);
+		print_into(traffic->target, "%s", target);
 		tsearch(traffic, &gateway->traffic_by_target, compare_targets);
 		gateway->traffic_count++;
 	}
 	traffic->connections++;
 	if (gateway->tells_connections)
-		channel_post(HELPER_CHANNEL, GATEWAY_CONNECTION,
-			     .data = buffer_of(target, strlen(target)));
+		channel_post(HELPER_CHANNEL, GATEWAY_CONNECTION, .data = buffer_of_text(target));
 	return traffic;
 }
 
@@ -50,7 +47,7 @@ void gateway_report_traffic(struct gateway *gateway)
 	for (struct traffic *at = gateway->traffic; at <= gateway->traffic + gateway->traffic_count;
 	     at++) {
 		if (at->connections || at->sent_bytes || at->received_bytes || at->failures)
-			buffer_add(&changed, at, sizeof(*at));
+			buffer_push(&changed, *at);
 		at->connections = at->sent_bytes = at->received_bytes = at->failures = 0;
 	}
 	channel_post(HELPER_CHANNEL, GATEWAY_TRAFFIC, .data = changed);
@@ -70,7 +67,7 @@ static bool read_own_addresses(struct buffer *own)
 
 		struct address address = address_of_socket(at->ifa_addr, NULL);
 
-		buffer_add(own, &address, sizeof(address));
+		buffer_push(own, address);
 	}
 	freeifaddrs(all);
 	return !own->failed;

@@ -11,9 +11,7 @@
 #include "netfilter/gateway/protocol.h"
 #include "netfilter/proxy.h"
 
-enum {
-	MAX_PIPES = 16
-};
+enum { MAX_PIPES = 16 };
 
 struct gateway {
 	struct event_base *base;

@@ -85,7 +85,7 @@ static enum finding read_hello(struct span hello, struct host *host)
 	return finding;
 }
 
-/* The hello may be cut into any number of records. */
+/* The hello may be split across any number of records. */
 static enum finding inspect_tls(struct span input, struct host *host)
 {
 	unsigned char joined[INSPECT_MAX_BYTES];
@@ -200,8 +200,7 @@ static enum finding read_fields(struct span input, enum finding finding, struct 
 
 		if (!line.size)
 			return finding;
-		/* A lone CR ends a line for some servers, and a folded line would extend the host.
-		 */
+		/* Some servers end a line at a lone CR, and a folded line would extend the host. */
 		if (memchr(line.at, '\r', line.size) || (last_was_host && isspace(line.at[0])))
 			return FOUND_MALFORMED;
 		last_was_host = skip_prefix(&value, "host") &&
@@ -268,7 +267,5 @@ enum finding inspect(const unsigned char *bytes, size_t size, struct host *host)
 	else if (size > 1)
 		finding =
 			bytes[1] == 3 ? inspect_tls(input, host) : inspect_odd_record(input, host);
-	if (size >= INSPECT_MAX_BYTES && finding >= FOUND_INCOMPLETE)
-		return FOUND_MALFORMED;
-	return finding;
+	return size >= INSPECT_MAX_BYTES && finding >= FOUND_INCOMPLETE ? FOUND_MALFORMED : finding;
 }

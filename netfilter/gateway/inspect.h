@@ -3,9 +3,7 @@
 
 #include "netfilter/rules.h"
 
-enum {
-	INSPECT_MAX_BYTES = 64 << 10
-};
+enum { INSPECT_MAX_BYTES = 64 << 10 };
 
 enum finding {
 	FOUND_NOTHING,    /* another protocol, or a hello or request that names no host */

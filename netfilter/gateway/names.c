@@ -1,7 +1,6 @@
 /*
- * Gives each allowed name a placeholder address, and finds where it really leads, with c-ares: from
- * the host's hosts file and its name servers. Only a connection to an allowed name causes a
- * look-up.
+ * Gives each allowed name a placeholder address, and resolves it with c-ares, from the host's hosts
+ * file and name servers. Only a connection to an allowed name causes a look-up.
  */
 #include "netfilter/gateway/names.h"
 
@@ -14,10 +13,7 @@
 #include "netfilter/link.h"
 
 /* Without a floor, an answer from the hosts file would be looked up again for every connection. */
-enum {
-	MIN_TTL_S = 1,
-	MAX_TTL_S = 3600
-};
+enum { MIN_TTL_S = 1, MAX_TTL_S = 3600 };
 
 struct resolver_socket {
 	LIST_ENTRY(resolver_socket) siblings;
@@ -167,14 +163,14 @@ static int keep_answers(struct name *name, const struct ares_addrinfo *found)
 	};
 
 	for (const struct ares_addrinfo_cname *alias = found->cnames; alias; alias = alias->next)
-		ttl_s = alias->ttl < ttl_s ? alias->ttl : ttl_s;
+		ttl_s = MIN(alias->ttl, ttl_s);
 	for (size_t turn = 0; (next[0] || next[1]) && name->answer_count < MAX_ANSWERS; turn ^= 1) {
 		const struct ares_addrinfo_node *node = next[turn];
 
 		if (!node)
 			continue;
 		name->answers[name->answer_count++] = address_of_socket(node->ai_addr, NULL);
-		ttl_s = node->ai_ttl < ttl_s ? node->ai_ttl : ttl_s;
+		ttl_s = MIN(node->ai_ttl, ttl_s);
 		next[turn] = next_of(node->ai_next, node->ai_family);
 	}
 	return ttl_s;
@@ -198,8 +194,7 @@ static void take_answers(void *argument, int code, UNUSED int timeouts, struct a
 	name->resolving = false;
 	while (!LIST_EMPTY(&name->waiting))
 		LIST_FIRST(&name->waiting)->done(LIST_FIRST(&name->waiting));
-	/* Only now: those may ask for other names, and the resolver must not be replaced under us.
-	 */
+	/* Only now: those may look up other names, which must not replace the resolver. */
 	name->names->resolving--;
 }
 

@@ -1,5 +1,4 @@
-/* The names that a sandbox has asked for: their placeholder addresses, and where they really lead.
- */
+/* The names that a sandbox has looked up, with their placeholder and real addresses. */
 #pragma once
 
 #include <event2/event.h>
@@ -8,9 +7,7 @@
 
 #include "netfilter/rules.h"
 
-enum {
-	MAX_ANSWERS = 8
-};
+enum { MAX_ANSWERS = 8 };
 
 /* Someone who waits for a name to be resolved. `done` takes it out of the list. */
 struct lookup {

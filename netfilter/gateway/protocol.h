@@ -1,8 +1,6 @@
 /* What the supervisor and the gateway say to each other. */
 #pragma once
 
-#include <stdint.h>
-
 #include "netfilter/rules.h"
 
 enum {
@@ -41,23 +39,14 @@ struct gateway_socket {
 };
 
 /* At the end of a run, the answer waits until what the command sent has left. */
-enum report_time {
-	REPORT_NOW,
-	REPORT_AFTER_SUCCESS,
-	REPORT_AFTER_FAILURE
-};
+enum report_time { REPORT_NOW, REPORT_AFTER_SUCCESS, REPORT_AFTER_FAILURE };
 
 struct gateway_start {
 	uint32_t uid, gid; /* to take on, if it was started as root */
 	uint32_t tells_connections;
 };
 
-enum listener_kind {
-	LISTEN_EGRESS,
-	LISTEN_DNS,
-	LISTEN_HOST_PORT,
-	LISTEN_PUBLISHED
-};
+enum listener_kind { LISTEN_EGRESS, LISTEN_DNS, LISTEN_HOST_PORT, LISTEN_PUBLISHED };
 
 struct gateway_listener {
 	uint32_t kind;
@@ -75,9 +64,7 @@ enum refusal {
 	REFUSAL_KINDS,
 };
 
-enum {
-	DESTINATION_ROOM = HOSTNAME_ROOM + 10
-};
+enum { DESTINATION_ROOM = HOSTNAME_ROOM + 10 };
 
 struct gateway_refusal {
 	uint32_t why;

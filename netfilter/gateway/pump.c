@@ -18,11 +18,7 @@ enum {
 	MAX_RESET_WAITS = 500,
 };
 
-enum step {
-	STEP_MOVED,
-	STEP_BLOCKED,
-	STEP_CLOSED
-};
+enum step { STEP_MOVED, STEP_BLOCKED, STEP_CLOSED };
 
 static bool borrow_pipe(struct gateway *gateway, struct side *side)
 {
@@ -42,8 +38,7 @@ void pump_end_cleanly(const struct side *side)
 	setsockopt(side->fd, SOL_SOCKET, SO_LINGER, &(struct linger){ 0 }, sizeof(struct linger));
 }
 
-/* Counts what a write took. A side that fails is not closed yet: it may have last words to be read.
- */
+/* Counts what was written. A side that fails stays open, since it may have data left to read. */
 static size_t note_write(struct side *to, ssize_t sent)
 {
 	struct connection *connection = to->connection;
@@ -97,8 +92,7 @@ static enum step move_bulk(struct side *from, struct side *to)
 		ssize_t got =
 			splice(from->fd, NULL, from->pipe[1], NULL, PIPE_BYTES, SPLICE_F_NONBLOCK);
 
-		/* splice stops at urgent data as if at the end: a plain read has the last word on
-		 * that. */
+		/* splice also returns 0 at urgent data, so let a plain read decide. */
 		if (got <= 0) {
 			int error = errno;
 
@@ -116,7 +110,7 @@ static enum step move_bulk(struct side *from, struct side *to)
 	return STEP_MOVED;
 }
 
-/* The client's first bytes are read for good, since they may take many reads to make sense of. */
+/* The client's first bytes are consumed and buffered, since judging them may take many reads. */
 static enum step read_first(struct connection *connection, struct side *from, struct side *to)
 {
 	struct gateway *gateway = connection->gateway;
@@ -192,7 +186,7 @@ static bool has_queued(int fd, unsigned long which)
 	return ioctl(fd, which, &bytes) == 0 && bytes > 0;
 }
 
-/* A reset throws away what is not yet sent, so what came before it gets a little time. */
+/* A reset discards unsent data, so that gets a little time to leave first. */
 static void pass_reset(struct connection *connection, const struct side *to)
 {
 	if (!to->broken && has_queued(to->fd, SIOCOUTQNSD) &&

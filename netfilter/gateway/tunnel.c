@@ -6,14 +6,12 @@
 
 #include "base/text.h"
 
-enum {
-	MAX_ANSWER_BYTES = 8192
-};
+enum { MAX_ANSWER_BYTES = 8192 };
 
 bool tunnel_ask(const struct proxy *proxy, const struct connection *connection, int fd)
 {
 	struct host host = connection_host(connection);
-	struct host_text name = host_format(&host);
+	struct short_text name = host_format(&host);
 	char encoded[2 * PROXY_MAX_CREDENTIALS];
 	auto_buffer request = { 0 };
 
@@ -46,7 +44,7 @@ static bool is_interim(unsigned status)
 	return status / 100 == 1 && status != 101;
 }
 
-/* What follows the answer is the server's, so it is looked at first and only then taken. */
+/* Peeks first, since the bytes that follow the proxy's answer are the server's. */
 int tunnel_hear(int fd, char *problem, size_t room)
 {
 	char answer[MAX_ANSWER_BYTES + 1] = "";
@@ -63,7 +61,7 @@ int tunnel_hear(int fd, char *problem, size_t room)
 	if (!end && got > 0 && got < MAX_ANSWER_BYTES &&
 	    poll(&(struct pollfd){ fd, POLLRDHUP, 0 }, 1, 0) == 0)
 		return 0;
-	/* Its own words are not repeated: they might hold the password. */
+	/* The proxy's own text is not repeated, since it might hold the password. */
 	if (!status)
 		snprintf(problem, room, "it gave no HTTP answer");
 	else if (status / 100 != 2)

@@ -9,17 +9,11 @@
 #include <sys/socket.h>
 
 #include "base/fd.h"
-#include "base/text.h"
 #include "runtime/code/outputs.h"
 #include "runtime/policy/languages.h"
 #include "runtime/supervisor/audit.h"
 
-enum {
-	MAX_CONTEXTS = 16,
-	MAX_ANSWER_BYTES = 12 << 20,
-	GRACE_MS = 2000,
-	READ_BYTES = 64 << 10
-};
+enum { MAX_CONTEXTS = 16, MAX_ANSWER_BYTES = 12 << 20, GRACE_MS = 2000, READ_BYTES = 64 << 10 };
 
 struct context {
 	LIST_ENTRY(context) siblings;
@@ -76,10 +70,8 @@ static void signal_call(struct work *work, int signal)
 /* Clients decode it, or pass it on to a model. */
 static bool is_base64(const json_t *data)
 {
-	static const char digits[] =
-		"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 	const char *text = json_string_value(data);
-	size_t size = json_string_length(data), plain = text ? strspn(text, digits) : 0;
+	size_t size = json_string_length(data), plain = text ? strspn(text, ALPHANUMERIC "+/") : 0;
 
 	return plain && size % 4 == 0 && size - plain <= 2 &&
 	       strspn(text + plain, "=") == size - plain;
@@ -91,13 +83,12 @@ static json_t *describe_figures(const json_t *figures)
 
 	for_each_json(data, figures)
 		if (is_base64(data))
-			json_array_append_new(
-				list, json_pack("{ss sO}", "mime_type", "image/png", "data", data));
+			json_append(list, "{ss sO}", "mime_type", "image/png", "data", data);
 	return list;
 }
 
 /* `answer` is the driver's, or NULL if it died. */
-static void end_call(struct context *context, struct result *result, const json_t *answer)
+static void end_call(struct context *context, struct sbx_result *result, const json_t *answer)
 {
 	struct sandbox *sandbox = context->sandbox;
 	const char *name = NULL, *message = NULL, *traceback = NULL;
@@ -133,17 +124,16 @@ static void end_call(struct context *context, struct result *result, const json_
 
 static uint64_t count_of(const json_t *answer, const char *name)
 {
-	json_int_t count = json_integer_value(json_object_get(answer, name));
+	json_int_t count = json_number_in(answer, name);
 
 	return count > 0 ? (uint64_t)count : 0;
 }
 
-/* The driver flushed its streams before it answered, so the call's output is in the pipes by now.
- */
+/* The driver flushed its streams before it answered, so all the output is in the pipes. */
 static void take_answer(struct context *context, const json_t *answer)
 {
 	struct sandbox *sandbox = context->sandbox;
-	struct result *result = &context->interpreter->result;
+	struct sbx_result *result = &context->interpreter->result;
 
 	if (!context->busy || json_number_in(answer, "call") != context->call)
 		return;
@@ -155,13 +145,12 @@ static void take_answer(struct context *context, const json_t *answer)
 	result->summary.peak_bytes = count_of(answer, "peak_bytes");
 	end_call(context, result, answer);
 	result_free(result);
-	*result = (struct result){ 0 };
 	sandbox_begin_result(sandbox, result);
 	context->interpreter->output_room =
 		result_output_room(policy_number(sandbox->plan.policy, KEY_OUTPUT));
 }
 
-/* A line that is not the answer to this call is the code's own doing, and is passed over. */
+/* Any line but the answer to this call was written by the code itself, and is ignored. */
 static void hear(struct watch *channel)
 {
 	struct context *context = CONTAINER_OF(channel, struct context, channel);
@@ -174,7 +163,7 @@ static void hear(struct watch *channel)
 		return;
 	if (got <= 0) {
 		watch_close(channel);
-		/* Most likely it is ending, and its own status says more than ours would. */
+		/* It is probably exiting, so wait for its own status before killing it. */
 		context->disconnected = true;
 		timer_set(&context->clock, room ? GRACE_MS : 1);
 		return;
@@ -216,18 +205,17 @@ static struct context *find_context(struct contexts *contexts, const char *langu
 	char name[sizeof(context->name)];
 	size_t count = 0;
 
-	snprintf(name, sizeof(name), "%.64s %.64s", language, called);
+	print_into(name, "%.64s %.64s", language, called);
 	LIST_FOREACH(context, &contexts->all, siblings) {
 		if (!strcmp(context->name, name))
 			return context;
 		count++;
 	}
-	if (count == MAX_CONTEXTS || strlen(called) > 64 || !(context = malloc(sizeof(*context)))) {
-		error_set(err, EAGAIN,
-			  "a sandbox has up to %d contexts, with names of up to 64 bytes",
-			  MAX_CONTEXTS);
-		return NULL;
-	}
+	if (count == MAX_CONTEXTS || strlen(called) > 64 || !(context = malloc(sizeof(*context))))
+		return fail_null(
+			fail(err, EAGAIN,
+			     "a sandbox has up to %d contexts, with names of up to 64 bytes",
+			     MAX_CONTEXTS));
 	*context = (struct context){ .contexts = contexts,
 				     .sandbox = contexts->sandbox,
 				     .channel = watch_of(contexts->sandbox->loop, -1, hear),
@@ -294,8 +282,7 @@ static int start_interpreter(struct context *context, const struct spec *spec,
 	return 0;
 }
 
-/* What the socket has no room for follows as the interpreter reads. If it has died, that is heard.
- */
+/* What does not fit in the socket is relayed later. A dead interpreter is noticed elsewhere. */
 static int send_call(struct context *context, const char *code, struct sbx_error *err)
 {
 	uint32_t installs = context->sandbox->finished_installs;
@@ -392,8 +379,7 @@ int contexts_run(struct contexts *contexts, const struct spec *spec, struct wait
 
 void contexts_close(struct contexts *contexts)
 {
-	for (struct context *context = LIST_FIRST(&contexts->all), *next; context; context = next) {
-		next = LIST_NEXT(context, siblings);
+	for_each_listed(context, &contexts->all) {
 		watch_close(&context->clock);
 		buffer_free(&context->files);
 		free(context->dir);

@@ -7,9 +7,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 
-enum {
-	MAX_ENTRIES = 1024
-};
+enum { MAX_ENTRIES = 1024 };
 
 struct version {
 	uint64_t inode, size, changed_s, changed_ns;
@@ -28,7 +26,7 @@ static void scan(int root, const char *dir, struct buffer *versions, const struc
 	struct stat status;
 	int count = 0;
 
-	snprintf(path, sizeof(path), "%s", dir);
+	print_into(path, "%s", dir);
 	path_clean(path);
 
 	auto_fd fd = path_open_direct(root, path[1] ? path + 1 : ".", O_PATH);
@@ -46,24 +44,20 @@ static void scan(int root, const char *dir, struct buffer *versions, const struc
 					   (uint64_t)status.st_ctim.tv_nsec };
 
 		if (versions)
-			buffer_add(versions, &version, sizeof(version));
+			buffer_push(versions, version);
 		else if (!before->size ||
 			 !bsearch(&version, before->data, before->size / sizeof(version),
 				  sizeof(version), compare_versions))
-			json_array_append_new(changed,
-					      json_pack("{so so sI}", "name",
-							json_of_text(entry->d_name), "folder",
-							json_of_text(path), "size",
-							(json_int_t)status.st_size));
+			json_append(changed, "{so so sI}", "name", json_of_text(entry->d_name),
+				    "folder", json_of_text(path), "size",
+				    (json_int_t)status.st_size);
 	}
 }
 
 void outputs_note(int root, const char *dir, struct buffer *before)
 {
 	scan(root, dir, before, NULL, NULL);
-	if (before->size)
-		qsort(before->data, before->size / sizeof(struct version), sizeof(struct version),
-		      compare_versions);
+	buffer_sort(before, sizeof(struct version), compare_versions);
 }
 
 json_t *outputs_since(int root, const char *dir, const struct buffer *before)

@@ -1,7 +1,6 @@
 /*
  * sbx-gateway: confines itself, and then serves. It stays in the host's network namespace, with no
- * capabilities, a short list of system calls, and of the host's files only those that say how to
- * resolve a name.
+ * capabilities, few system calls, and only the host's files that configure name resolution.
  */
 #include <libgen.h>
 #include <linux/capability.h>
@@ -20,8 +19,8 @@
 
 static bool is_shown(const struct rootfs_plan *view, const char *path)
 {
-	for (size_t i = 0; i < view->count; i++)
-		if (path_below(path, view->ops[i].target))
+	for_each_op(op, view)
+		if (path_below(path, op->target))
 			return true;
 	return false;
 }
@@ -53,12 +52,9 @@ static void show_settings(struct rootfs_plan *view, struct arena *arena, const c
 	show(view, arena,
 	     alone ? (struct mount_op){ MOUNT_BIND, file.path, file.path, S_IFREG }
 		   : (struct mount_op){ MOUNT_BIND, dir, dir, S_IFDIR });
-	for_each_string(link, &file.links) {
-		ssize_t size = readlink(link, text, sizeof(text) - 1);
-
-		text[size < 0 ? 0 : size] = '\0';
-		show(view, arena, (struct mount_op){ MOUNT_SYMLINK, link, text });
-	}
+	for_each_string(link, &file.symlinks)
+		if (path_read_symlink(AT_FDCWD, link, text))
+			show(view, arena, (struct mount_op){ MOUNT_SYMLINK, link, text });
 }
 
 static int leave_host(const struct gateway_start *start, bool privileged, struct sbx_error *err)
@@ -67,10 +63,8 @@ static int leave_host(const struct gateway_start *start, bool privileged, struct
 		.uid = start->uid, .host_uid = start->uid, .gid = start->gid, .host_gid = start->gid
 	};
 
-	if (unshare(CLONE_NEWNS | (privileged ? 0 : CLONE_NEWUSER)) < 0) {
-		error_set_errno(err, "make the gateway's namespaces");
-		return ns_explain(err);
-	}
+	if (unshare(CLONE_NEWNS | (privileged ? 0 : CLONE_NEWUSER)) < 0)
+		return fail_ns(err, "make the gateway's namespaces");
 	return privileged ? 0 : ns_map_ids(0, &ids, err);
 }
 
@@ -92,7 +86,7 @@ static int confine(const struct gateway_start *start, struct sbx_error *err)
 	close(root.root);
 	close(root.backing);
 	/* Root loses the last two capabilities as it changes its id. */
-	if (ns_drop_privilege(privileged ? 1 << CAP_SETUID | 1 << CAP_SETGID : 0, 0, err) < 0 ||
+	if (ns_drop_privilege(privileged ? CAPS_OVER_IDS : 0, 0, err) < 0 ||
 	    landlock_prepare(&view, &ruleset, err) < 0 || landlock_apply(ruleset, err) < 0 ||
 	    (privileged && ns_become(start->uid, start->gid, err) < 0))
 		return -1;

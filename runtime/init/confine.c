@@ -1,7 +1,4 @@
-/*
- * How init confines itself, and with that every command that it will start. No command exists until
- * the last step has succeeded.
- */
+/* How init confines itself, and so every command. None starts until the last step has succeeded. */
 #include "runtime/init/init.h"
 
 #include <linux/capability.h>
@@ -9,10 +6,8 @@
 #include <sys/prctl.h>
 #include <sys/random.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 
 #include "base/fd.h"
-#include "base/process.h"
 
 static int leave_caller(struct init *init, struct sbx_error *err)
 {
@@ -32,6 +27,11 @@ static int await_plan(struct init *init, struct sbx_error *err)
 	return (init->plan = init_plan_receive(init->channel, &init->plan_message, err)) ? 0 : -1;
 }
 
+static int copy_mounts(UNUSED struct init *init, struct sbx_error *err)
+{
+	return unshare(CLONE_NEWNS) < 0 ? fail_ns(err, "make the mount namespace") : 0;
+}
+
 static int take_identity(struct init *init, struct sbx_error *err)
 {
 	const struct ns_plan *ns = &init->plan->ns;
@@ -42,10 +42,9 @@ static int take_identity(struct init *init, struct sbx_error *err)
 		return -1;
 	/* Even if init is stopped. After the change of ids, which would clear it. */
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	if (sethostname(ns->hostname, strlen(ns->hostname)) == 0)
-		return 0;
-	error_set_errno(err, "set the host name");
-	return ns_explain(err);
+	return sethostname(ns->hostname, strlen(ns->hostname)) < 0
+		       ? fail_ns(err, "set the host name")
+		       : 0;
 }
 
 static int begin_network(struct init *init, struct sbx_error *err)
@@ -98,8 +97,8 @@ static int enter_network(struct init *init, struct sbx_error *err)
 
 	if (link_enter(link, init->plan->ns.gid, err) < 0)
 		return -1;
-	for_each_item(uint16_t, port, &init->plan->host_ports)
-		if (open_host_port(init, *port, err) < 0)
+	for_each_string(port, &init->plan->host_ports)
+		if (open_host_port(init, (uint16_t)strtoul(port, NULL, 10), err) < 0)
 			return -1;
 	if ((link->egress || init->plan->host_ports.size) &&
 	    channel_post(init->channel, INIT_NETWORK, .fds = { link->streams, link->dns },
@@ -117,13 +116,10 @@ static int enter_network(struct init *init, struct sbx_error *err)
  */
 static int drop_privilege(struct init *init, struct sbx_error *err)
 {
-	/* Root inside an image keeps those over files, ids and signals. Init also reads others'
-	 * tags. */
-	uint64_t for_commands = init->plan->ns.uid != 0
-					? 0
-					: 1 << CAP_CHOWN | 1 << CAP_DAC_OVERRIDE | 1 << CAP_FOWNER |
-						  1 << CAP_FSETID | 1 << CAP_SETUID |
-						  1 << CAP_SETGID | 1 << CAP_KILL;
+	/* Root in an image keeps some. Init then needs CAP_SYS_RESOURCE to read other users' tags.
+	 */
+	uint64_t for_commands =
+		init->plan->ns.uid ? 0 : CAPS_OVER_FILES | CAPS_OVER_IDS | 1 << CAP_KILL;
 
 	if (prctl(PR_SET_DUMPABLE, 0) < 0)
 		return fail_errno(err, "make init undumpable");
@@ -160,7 +156,7 @@ static int open_loop(struct init *init, struct sbx_error *err)
 {
 	init->loop = init->requests.loop = init->deaths.loop = init->sockets.loop = loop_open();
 	if (init->loop < 0 || watch_set(&init->requests, EPOLLIN) < 0 ||
-	    signals_watch(&init->deaths, (const int[]){ SIGCHLD, 0 }) < 0)
+	    signals_watch(&init->deaths, SIGNALS(SIGCHLD)) < 0)
 		return fail_errno(err, "set up init's event loop");
 	return 0;
 }
@@ -203,6 +199,7 @@ static step *const confine_steps[] = {
 	leave_caller,   /* first: closes whatever the caller left open across exec */
 	open_loop,      /* blocks SIGCHLD, which the threads must inherit */
 	await_plan,     /* which the supervisor has been making meanwhile */
+	copy_mounts,    /* only now: planning may have set off an automount */
 	take_identity,  /* before there are threads; from here on, never the host's root */
 	begin_network,  /* needs the host's /proc */
 	begin_root,     /* runs root_steps, which take about as long as the next three */

@@ -1,6 +1,6 @@
 /*
  * File operations for the caller. They run in init, under the commands' own confinement, so a
- * planted link leads nowhere that a command could not go. Nothing here may block, or take long,
+ * planted symlink leads nowhere that a command could not go. Nothing here may block, or take long,
  * so init writes only small files: otherwise the caller moves the bytes, through a descriptor.
  */
 #include "runtime/init/init.h"
@@ -8,18 +8,15 @@
 #include <inttypes.h>
 #include <linux/magic.h>
 #include <linux/openat2.h>
-#include <stddef.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
 
 #include "base/fd.h"
+#include "base/path.h"
+#include "base/tree.h"
 #include "runtime/protocol/files.h"
 
-enum {
-	MAX_REMOVALS = 4096,
-	MAX_DEPTH = 512
-};
+enum { MAX_REMOVALS = 4096, MAX_DEPTH = 512 };
 
 struct file_job {
 	const char *path, *second, *content;
@@ -33,7 +30,7 @@ struct file_job {
 	struct buffer bytes;
 };
 
-/* In /proc, "self" would be init, whose memory holds the cookie. */
+/* In /proc, "self" would be init, whose memory holds the seccomp cookie. */
 static int check_opened(int fd, mode_t type, const char *path, struct sbx_error *err)
 {
 	struct statfs home;
@@ -51,7 +48,7 @@ static int check_opened(int fd, mode_t type, const char *path, struct sbx_error 
 
 static int open_typed(struct file_job *job, mode_t type, struct sbx_error *err)
 {
-	/* Links such as /proc/self/exe would lead where only init can go. */
+	/* Symlinks such as /proc/self/exe would lead where only init can go. */
 	struct open_how how = { O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC |
 					(S_ISDIR(type) ? O_DIRECTORY : 0U),
 				.resolve = RESOLVE_NO_MAGICLINKS };
@@ -78,25 +75,18 @@ static int stat_file(struct file_job *job, struct sbx_error *err)
 
 	if (lstat(job->path, &status) < 0)
 		return fail_errno(err, "find %s", job->path);
-	buffer_add(&job->bytes, &status, sizeof(status));
+	buffer_push(&job->bytes, status);
 	return 0;
 }
 
-/* Makes each directory that ends at a slash. */
 static int make_parents(const char *path, struct sbx_error *err)
 {
-	const char *last = strrchr(path, '/');
 	char parent[PATH_MAX + 1];
 
-	snprintf(parent, sizeof(parent), "%.*s", last ? (int)(last - path) : 0, path);
-	if (!*parent || mkdir(parent, 0777) == 0 || errno == EEXIST)
-		return 0;
-	for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
-		snprintf(parent, sizeof(parent), "%.*s", (int)(slash - path), path);
-		if (mkdir(parent, 0777) < 0 && errno != EEXIST)
-			return fail_errno(err, "make the directory %s", parent);
-	}
-	return 0;
+	print_into(parent, "%.*s", MAX((int)(path_name(path) - path) - 1, 0), path);
+	return *parent && tree_make_dirs(parent, 0777) < 0
+		       ? fail_errno(err, "make the directory %s", parent)
+		       : 0;
 }
 
 static int make_dir(struct file_job *job, struct sbx_error *err)
@@ -117,16 +107,11 @@ struct beside {
 
 static void name_beside(const char *path, struct beside *names)
 {
-	const char *slash = strrchr(path, '/');
-	int length = slash ? (int)(slash - path) + 1 : 0;
-
-	snprintf(names->dir, sizeof(names->dir), "%.*s.", length, path);
-	snprintf(names->temp, sizeof(names->temp), "%ssbx-draft-%" PRIx64, names->dir,
-		 clock_now_us());
+	print_into(names->dir, "%.*s.", (int)(path_name(path) - path), path);
+	print_into(names->temp, "%ssbx-draft-%" PRIx64, names->dir, clock_now_us());
 }
 
-/* A draft has no name, so that nothing is left if its writer dies. Network file systems need one.
- */
+/* Uses O_TMPFILE where the file system has it, so that nothing is left if the writer dies. */
 static int open_temp(struct file_job *job, struct sbx_error *err)
 {
 	struct stat old = { .st_mode = S_IFREG | 0644 };
@@ -165,13 +150,11 @@ static int put_in_place(const char *temp, const char *path, struct sbx_error *er
 static int commit(int temp, const char *temp_path, const char *path, struct sbx_error *err)
 {
 	struct beside names;
-	char self[32];
 
 	if (*temp_path)
 		return put_in_place(temp_path, path, err);
 	name_beside(path, &names);
-	snprintf(self, sizeof(self), "/proc/self/fd/%d", temp);
-	if (linkat(AT_FDCWD, self, AT_FDCWD, names.temp, AT_SYMLINK_FOLLOW) < 0)
+	if (linkat(AT_FDCWD, fd_path(temp), AT_FDCWD, names.temp, AT_SYMLINK_FOLLOW) < 0)
 		return fail_errno(err, "write %s", path);
 	return put_in_place(names.temp, path, err);
 }
@@ -185,9 +168,8 @@ static int write_file(struct file_job *job, struct sbx_error *err)
 {
 	int status = open_temp(job, err);
 	auto_fd temp = fd_take(&job->fd);
-	auto_buffer named = job->bytes;
+	auto_buffer named = buffer_take(&job->bytes);
 
-	job->bytes = (struct buffer){ 0 };
 	if (status < 0)
 		return -1;
 	if (fd_write_all(temp, job->content, job->content_bytes) == 0)
@@ -204,7 +186,7 @@ static int make_symlink(struct file_job *job, struct sbx_error *err)
 
 	name_beside(job->path, &names);
 	if (symlink(job->second, names.temp) < 0)
-		return fail_errno(err, "make the link %s", job->path);
+		return fail_errno(err, "make the symlink %s", job->path);
 	return put_in_place(names.temp, job->path, err);
 }
 
@@ -233,7 +215,7 @@ static int remove_some(int parent, const char *name, int depth, int *budget)
 
 	auto_dir dir = depth < MAX_DEPTH ? dir_open(parent, name) : NULL;
 
-	for (struct dirent *entry; dir && (entry = dir_next(dir));) {
+	for_each_entry(entry, dir) {
 		int status =
 			*budget > 0 ? remove_some(dirfd(dir), entry->d_name, depth + 1, budget) : 1;
 
@@ -246,9 +228,8 @@ static int remove_some(int parent, const char *name, int depth, int *budget)
 
 static int remove_tree(struct file_job *job, struct sbx_error *err)
 {
-	const char *last = strrchr(job->path, '/');
+	const char *last = path_name(job->path);
 
-	last = last ? last + 1 : job->path;
 	/* As rm does: these name a directory that cannot be removed, but could be emptied. */
 	if (!*last || !strcmp(last, ".") || !strcmp(last, ".."))
 		return fail(err, EINVAL, "cannot remove %s: name the directory itself", job->path);

@@ -29,7 +29,7 @@ struct init {
 	struct link link;
 	struct watch requests, deaths, sockets;
 	uint64_t unrouted;
-	size_t killing; /* how many commands are being hunted down */
+	size_t killing; /* how many commands are being killed */
 	struct child children[MAX_COMMANDS];
 };
 

@@ -4,7 +4,6 @@
  */
 #include "runtime/init/plan.h"
 
-#include "base/fd.h"
 #include "runtime/protocol/init.h"
 
 struct walk {
@@ -42,7 +41,7 @@ static struct mount_op *carry_mounts(struct walk *walk, struct mount_op *ops, si
 	for (size_t i = 0; walk->out && i < count; i++)
 		clear_padding(&ops[i]);
 	ops = carry(walk, ops, count * sizeof(*ops));
-	for (struct mount_op *op = ops; op < ops + count; op++) {
+	for_each_of(op, ops, count) {
 		struct overlay *overlay = op->overlay;
 
 		op->target = carry_text(walk, op->target);
@@ -65,8 +64,8 @@ static void carry_plan(struct walk *walk, struct init_plan *plan)
 	struct buffer *lists[] = { &plan->env, &plan->host_ports, &rootfs->programs,
 				   &rootfs->program_dirs };
 
-	for (size_t i = 0; i < COUNT(lists); i++)
-		lists[i]->data = carry(walk, lists[i]->data, lists[i]->size);
+	for_each_row(list, lists)
+		(*list)->data = carry(walk, (*list)->data, (*list)->size);
 	plan->cwd = carry_text(walk, plan->cwd);
 	plan->ns.hostname = carry_text(walk, plan->ns.hostname);
 	plan->ns.groups = carry(walk, plan->ns.groups, plan->ns.group_count * sizeof(gid_t));

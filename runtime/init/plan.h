@@ -13,7 +13,7 @@ struct init_plan {
 	struct rootfs_plan rootfs;
 	struct filter filter;
 	struct buffer env;        /* of every command */
-	struct buffer host_ports; /* an array of uint16_t */
+	struct buffer host_ports; /* in decimal */
 	const char *cwd;
 	uint64_t max_processes; /* RLIMIT_NPROC; 0 where a cgroup counts them, or nothing does */
 	cpu_set_t cores;        /* empty without a CPU limit */

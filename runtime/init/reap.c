@@ -12,14 +12,12 @@
 
 #include "base/fd.h"
 
-/* A process can be out of reach: stuck in the kernel, or dead and held by a tracer. */
-enum {
-	MAX_KILLING_US = 5000000
-};
+/* Killing gives up in the end: a process may be stuck in the kernel, or held by a tracer. */
+enum { MAX_KILLING_US = 5000000 };
 
 struct child *init_find(struct init *init, uint32_t command)
 {
-	for (struct child *child = init->children; child < init->children + MAX_COMMANDS; child++)
+	for_each_row(child, init->children)
 		if (child->report.command == command)
 			return child;
 	return NULL;
@@ -40,7 +38,7 @@ static struct child *owner_of(struct init *init, pid_t pid)
 
 void init_report_exit(struct init *init, struct child *child)
 {
-	/* Reading the counter takes time, and a command that succeeded needs no excuse. */
+	/* The counter explains a failure, and is too slow to read after every success. */
 	if (child->report.wait_status != 0 && !init->plan->has_egress) {
 		uint64_t total = link_count_unrouted();
 
@@ -65,7 +63,7 @@ static void add_usage(struct init_exit *report, const struct rusage *usage)
 
 static struct child *leader(struct init *init, pid_t pid)
 {
-	for (struct child *child = init->children; child < init->children + MAX_COMMANDS; child++)
+	for_each_row(child, init->children)
 		if (child->pid == pid)
 			return child;
 	return NULL;
@@ -121,7 +119,7 @@ void init_end_everything(struct init *init)
  * always init's child, so even one that forks and exits without end leaves a zombie to be seen. A
  * pass that finds nothing of a command is therefore proof that nothing is left.
  */
-static void hunt(struct init *init)
+static void kill_tagged(struct init *init)
 {
 	auto_dir proc = dir_open(AT_FDCWD, "/proc");
 	bool found[MAX_COMMANDS] = { false };
@@ -131,8 +129,7 @@ static void hunt(struct init *init)
 		struct child *owner = pid > 1 ? owner_of(init, pid) : NULL;
 
 		if (owner && owner->killed_at_us) {
-			/* A group never spans commands, and its signal is one that no fork outruns.
-			 */
+			/* A group never spans commands, and no fork outruns its signal. */
 			pid_t group = getpgid(pid);
 
 			kill(group > 1 ? -group : pid, SIGKILL);
@@ -165,7 +162,7 @@ void init_reap(struct init *init)
 		}
 	}
 	if (init->killing)
-		hunt(init);
+		kill_tagged(init);
 }
 
 void init_kill(struct init *init, struct child *child)
@@ -173,11 +170,11 @@ void init_kill(struct init *init, struct child *child)
 	if (!init->plan->persistent) {
 		kill(-1, SIGKILL);
 	} else if (!child->killed_at_us) {
-		/* By pid too: it may not have its tag yet. */
+		/* By pid too, since it may not have its tag yet. */
 		kill(child->pid, SIGKILL);
 		child->killed_at_us = clock_now_us();
 		child->report.wait_status = SIGKILL;
 		init->killing++;
-		hunt(init);
+		kill_tagged(init);
 	}
 }

@@ -6,7 +6,6 @@
 #include <sys/wait.h>
 
 #include "base/fd.h"
-#include "base/process.h"
 
 struct launch {
 	const struct init *init;
@@ -55,8 +54,7 @@ static int attach_streams(const struct launch *launch, struct sbx_error *err)
 		return fail_errno(err, "start a session");
 	for (int fd = 0; fd < 3; fd++) {
 		uint8_t kind = launch->spec->header.streams[fd];
-		/* Not init's own: that is the host's, on a mount where its mode could be changed.
-		 */
+		/* Init's own /dev/null is on the host's mount, where its mode could be changed. */
 		int source = kind == STREAM_PIPE       ? *next_pipe++
 			     : kind == STREAM_TERMINAL ? launch->terminal
 			     : kind == STREAM_MERGE    ? STDOUT_FILENO
@@ -90,9 +88,8 @@ static _Noreturn __attribute__((noinline)) void become_command(const struct laun
 	struct init_spawn_failure failure = { launch->spec->header.command };
 	int status = SBX_STATUS_REFUSED;
 	struct sbx_error err;
-	sigset_t none;
+	sigset_t none = SIGNALS(0);
 
-	sigemptyset(&none);
 	if (enter_cgroups(launch, &err) == 0 && set_limits(launch, &err) == 0 &&
 	    attach_streams(launch, &err) == 0 && enter_dir(launch, &err) == 0) {
 		sigprocmask(SIG_SETMASK, &none, NULL);

@@ -1,9 +1,7 @@
-/* Which index an installer uses: the policy's, or else the one that the caller's pip or npm would.
- */
+/* Which index an installer uses: the policy's, or else the one that pip or npm is set up with. */
 #include "runtime/packages/indexes.h"
 
 #include "base/fd.h"
-#include "base/text.h"
 #include "runtime/policy/packages.h"
 
 /* Files come lowest priority first. */
@@ -73,7 +71,7 @@ static void list_files(const struct plan *from, const struct setting_paths *path
 		buffer_printf(files, "%s/.config/%s%c", home, paths->config_file, 0);
 }
 
-/* A file that the sandbox can write has no say. Any of the variables overrides the files. */
+/* Ignores a file that the sandbox can write. Environment variables override the files. */
 static void find_configured(const struct plan *from, int ecosystem, const char *key,
 			    const char *variables, struct buffer *urls)
 {
@@ -93,20 +91,20 @@ static void find_configured(const struct plan *from, int ecosystem, const char *
 			strings_add_words(&value, set);
 		}
 	}
-	buffer_add(urls, value.data, value.size);
+	buffer_append(urls, value);
 }
 
-static int set_variable(struct policy *to, const char *name, const char *value,
+static int set_variable(struct sbx_policy *to, const char *name, const char *value,
 			struct sbx_error *err)
 {
 	auto_buffer entry = { 0 };
 
 	buffer_printf(&entry, "%s=%s", name, value ? value : "");
-	return entry.failed ? fail_memory(err) : policy_add(to, KEY_ENV, entry.data, NULL, err);
+	return entry.failed ? fail_memory(err) : policy_add(to, KEY_ENV, entry.data, err);
 }
 
 /* Opens the way to one index. One on the host's loopback becomes a host port. */
-static int allow_index(const char *text, struct policy *to, struct buffer *plain_hosts,
+static int allow_index(const char *text, struct sbx_policy *to, struct buffer *plain_hosts,
 		       struct sbx_error *err)
 {
 	char rule[DESTINATION_ROOM];
@@ -115,34 +113,35 @@ static int allow_index(const char *text, struct policy *to, struct buffer *plain
 	if (package_read_url(text, &url, err) < 0)
 		return -1;
 
-	struct host_text name = host_format(&url.host);
+	struct short_text name = host_format(&url.host);
 	bool local = text_lists("localhost 127.0.0.1 [::1]", name.text, " ");
 
 	if (url.scheme == URL_HTTP)
 		buffer_printf(plain_hosts, "%s ", name.text);
-	snprintf(rule, sizeof(rule), "%s%s%u", local ? "" : name.text, local ? "" : ":", url.port);
+	print_into(rule, "%s%s%u", local ? "" : name.text, local ? "" : ":", url.port);
 	if (!strcmp(name.text, "pypi.org") &&
-	    policy_add(to, KEY_ALLOW, "files.pythonhosted.org:443", NULL, err) < 0)
+	    policy_add(to, KEY_ALLOW, "files.pythonhosted.org:443", err) < 0)
 		return -1;
-	return policy_add(to, local ? KEY_HOST_PORTS : KEY_ALLOW, rule, NULL, err);
+	return policy_add(to, local ? KEY_HOST_PORTS : KEY_ALLOW, rule, err);
 }
 
-static int pass_trust(const struct plan *from, struct policy *to, struct sbx_error *err)
+static int pass_trust(const struct plan *from, struct sbx_policy *to, struct sbx_error *err)
 {
-	for (size_t i = 0; i < COUNT(trust_variables); i++) {
-		const char *path = getenv(trust_variables[i]);
+	for_each_row(name, trust_variables) {
+		const char *path = getenv(*name);
 
 		if (path && *path == '/' && trust_is_safe(&from->untrusted, path) &&
 		    access(path, R_OK) == 0 &&
-		    (set_variable(to, trust_variables[i], path, err) < 0 ||
+		    (set_variable(to, *name, path, err) < 0 ||
 		     (!text_after(path, "/etc/") && !text_after(path, "/usr/") &&
-		      policy_add(to, KEY_READ, path, NULL, err) < 0)))
+		      policy_add(to, KEY_READ, path, err) < 0)))
 			return -1;
 	}
 	return 0;
 }
 
-int indexes_grant(const struct plan *from, int ecosystem, struct policy *to, struct sbx_error *err)
+int indexes_grant(const struct plan *from, int ecosystem, struct sbx_policy *to,
+		  struct sbx_error *err)
 {
 	bool python = ecosystem == ECOSYSTEM_PYTHON;
 	auto_buffer urls = { 0 }, extra = { 0 }, plain_hosts = { 0 };
@@ -152,7 +151,7 @@ int indexes_grant(const struct plan *from, int ecosystem, struct policy *to, str
 
 		if (index && strstr(index, "://"))
 			strings_add(&urls, index);
-		else if (index && policy_add(to, KEY_ALLOW, index, NULL, err) < 0)
+		else if (index && policy_add(to, KEY_ALLOW, index, err) < 0)
 			return -1;
 	}
 	if (!urls.size) {

@@ -3,4 +3,5 @@
 
 #include "runtime/plan/plan.h"
 
-int indexes_grant(const struct plan *from, int ecosystem, struct policy *to, struct sbx_error *err);
+int indexes_grant(const struct plan *from, int ecosystem, struct sbx_policy *to,
+		  struct sbx_error *err);

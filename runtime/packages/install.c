@@ -26,11 +26,11 @@ static const enum key inherited[] = {
 struct installer {
 	const struct plan *own; /* of the sandbox that it serves */
 	enum ecosystem ecosystem;
-	struct policy policy;
+	struct sbx_policy policy;
 	struct sandbox sandbox;
 	struct waiter waiter;
 	struct watch supervisor;
-	struct result result;
+	struct sbx_result result;
 };
 
 /* A program that a sandbox planted on PATH must not get the installer's network. */
@@ -48,23 +48,22 @@ static void drop_untrusted_path(const struct plan *plan)
 
 static int make_policy(struct installer *installer, struct sbx_error *err)
 {
-	const struct policy *own = installer->own->policy;
-	struct policy *policy = &installer->policy;
+	const struct sbx_policy *own = installer->own->policy;
+	struct sbx_policy *policy = &installer->policy;
 
-	for (size_t i = 0; i < COUNT(inherited); i++)
-		for_each_string(text, policy_list(own, inherited[i]))
-			if (policy_add(policy, inherited[i], text, NULL, err) < 0)
+	for_each_row(key, inherited)
+		for_each_string(text, policy_list(own, *key))
+			if (policy_add(policy, *key, text, err) < 0)
 				return -1;
-	if (policy_add(policy, KEY_WORKSPACE_MODE, "scratch", NULL, err) < 0 ||
-	    policy_add(policy, KEY_TIMEOUT, policy_text(own, KEY_INSTALL_TIMEOUT), NULL, err) < 0)
+	if (policy_add(policy, KEY_WORKSPACE_MODE, "scratch", err) < 0 ||
+	    policy_add(policy, KEY_TIMEOUT, policy_text(own, KEY_INSTALL_TIMEOUT), err) < 0)
 		return -1;
 	return indexes_grant(installer->own, (int)installer->ecosystem, policy, err);
 }
 
-static void take_result(struct waiter *waiter, struct result *result)
+static void take_result(struct waiter *waiter, struct sbx_result *result)
 {
-	CONTAINER_OF(waiter, struct installer, waiter)->result = *result;
-	*result = (struct result){ 0 };
+	CONTAINER_OF(waiter, struct installer, waiter)->result = result_take(result);
 }
 
 /* The supervisor has cancelled the install, or is gone. */
@@ -83,11 +82,10 @@ static int supervise(struct installer *installer, const struct spec *asked, stru
 	auto_free char *script = sandbox_read_helper("install.py", err);
 	auto_buffer argv = { 0 };
 
-	if (!script || sandbox_start(&installer->sandbox, installer->supervisor.loop, err) < 0)
+	if (!script || sandbox_start(&installer->sandbox, err) < 0)
 		return -1;
 	if (installer->ecosystem == ECOSYSTEM_PYTHON)
-		strings_add_all(&argv, (const char *[]){ "python3", "-c", script,
-							 PACKAGES_AT "/python", NULL });
+		strings_add_all(&argv, WORDS("python3", "-c", script, PACKAGES_AT "/python"));
 	else
 		strings_add_words(&argv, "npm install --prefix " PACKAGES_AT
 					 "/node --no-audit --no-fund --no-update-notifier --");
@@ -126,14 +124,11 @@ static int install_packages(struct installer *installer, const struct spec *spec
 			    struct sbx_error *err)
 {
 	const struct registry_entry *entry = installer->own->entry;
-	char at[32], inner[32];
-
-	snprintf(at, sizeof(at), PACKAGES_AT "/%s", ecosystem_name(installer->ecosystem));
-	snprintf(inner, sizeof(inner), STORE_PACKAGES "/%s", ecosystem_name(installer->ecosystem));
-
-	struct store stage = registry_path(entry, STAGE), live = registry_path(entry, inner);
+	struct short_text at = text_of(PACKAGES_AT "/%s", ecosystem_name(installer->ecosystem));
+	struct short_text inner = text_of(STORE_PACKAGES "/%s", path_name(at.text));
+	struct store stage = registry_path(entry, STAGE), live = registry_path(entry, inner.text);
 	struct plan_purpose purpose = { .stage = stage.path,
-					.stage_at = at,
+					.stage_at = at.text,
 					.installs_for = entry->record.id.text };
 
 	drop_untrusted_path(installer->own);
@@ -141,13 +136,13 @@ static int install_packages(struct installer *installer, const struct spec *spec
 	    make_policy(installer, err) < 0)
 		return -1;
 
-	int status = sandbox_prepare(&installer->sandbox, &installer->policy, purpose, NULL, false,
-				     err) < 0
+	int status = sandbox_prepare(&installer->sandbox, &installer->policy, purpose,
+				     installer->supervisor.loop, err) < 0
 			     ? -1
 			     : supervise(installer, spec, err);
 
 	sandbox_stop(&installer->sandbox, NULL);
-	if (status == 0 && result_status(&installer->result) == 0 &&
+	if (status == 0 && sbx_result_status(&installer->result) == 0 &&
 	    renameat2(AT_FDCWD, stage.path, AT_FDCWD, live.path, RENAME_EXCHANGE) < 0)
 		status = fail_errno(err, "put the new packages in place");
 	store_remove(AT_FDCWD, stage.path, NO_ERROR);
@@ -164,8 +159,7 @@ static _Noreturn void become_installer(const struct plan *own, enum ecosystem ec
 	installer.supervisor = watch_of(loop_open(), channel, lose_supervisor);
 	if (install_packages(&installer, spec, &err) < 0)
 		result_fail(&installer.result, &err);
-	/* sbx wrote the installer's policy, so name the keys that the operator can change instead.
-	 */
+	/* sbx wrote the installer's policy, so name keys that the operator can change. */
 	for_each_item(struct denial, denial, &installer.result.denials)
 		if (denial->reason == DENIED_TIMEOUT || denial->reason == REFUSED_UNLISTED)
 			denial->reason = denial->reason == DENIED_TIMEOUT ? DENIED_INSTALL_TIME
@@ -194,10 +188,10 @@ static void cancel(struct work *work, UNUSED int signal)
 	shutdown(CONTAINER_OF(work, struct install, work)->channel.fd, SHUT_WR);
 }
 
-static bool is_permitted(const struct policy *policy, int ecosystem)
+static bool is_permitted(const struct sbx_policy *policy, int ecosystem)
 {
 	for_each_string(name, policy_list(policy, KEY_INSTALL_ECOSYSTEMS))
-		if (ecosystem_find(name, &(struct sbx_error){ 0 }) == ecosystem)
+		if (ecosystem_find(name, NO_ERROR) == ecosystem)
 			return true;
 	return false;
 }
@@ -206,9 +200,9 @@ int install_start(struct install *install, const struct spec *spec, struct waite
 		  struct sbx_error *err)
 {
 	struct sandbox *sandbox = install->sandbox;
-	int ends[2], ecosystem = spec->env.size
-					 ? fail(err, EBADMSG, "an install takes no variables")
-					 : ecosystem_find(spec->argv.data, err);
+	int ends[2], ecosystem = spec->env.size ? fail(err, EBADMSG,
+						       "an install takes no environment variables")
+						: ecosystem_find(spec->argv.data, err);
 
 	if (ecosystem < 0)
 		return -1;

@@ -68,7 +68,7 @@ static const char *choose_home(struct plan *plan, const char *home)
 		     path_below(path, "/sys") || !strcmp(path, "/tmp") || !strcmp(path, "/var") ||
 		     !strcmp(path, "/var/tmp");
 
-	/* System accounts have homes such as /usr/sbin, which must not be covered. */
+	/* System accounts have homes such as /usr/sbin, which must not be hidden. */
 	if (unfit || (system_contains(path) && (!S_ISDIR(place.status.st_mode) || last == path ||
 						place.status.st_uid != plan->ns.host_uid)))
 		return FALLBACK_HOME;

@@ -30,13 +30,11 @@ static json_t *describe_files(const struct rootfs_plan *rootfs)
 {
 	json_t *files = json_array();
 
-	for (const struct mount_op *op = rootfs->ops; op < rootfs->ops + rootfs->count; op++) {
+	for_each_op(op, rootfs) {
 		bool moved = op->kind == MOUNT_BIND && strcmp(op->source, op->target) != 0;
 
-		json_array_append_new(files,
-				      json_pack("{so ss so*}", "path", json_of_text(op->target),
-						"access", describe_access(op), "from",
-						moved ? json_of_text(op->source) : NULL));
+		json_append(files, "{so ss so*}", "path", json_of_text(op->target), "access",
+			    describe_access(op), "from", moved ? json_of_text(op->source) : NULL);
 	}
 	return files;
 }

@@ -1,19 +1,16 @@
 /*
  * Makes git work inside, while keeping what the host's git would later run out of reach. All that
- * is read from the workspace may have been written by an earlier sandbox: it can add covers, but it
- * gains a mount only when something outside the workspace vouches for it.
+ * is read from the workspace may have been written by an earlier sandbox: it can add overmounts,
+ * but it gains a mount only when something outside the workspace vouches for it.
  */
 #include "runtime/plan/git.h"
 
 #include <libgen.h>
 
 #include "base/fd.h"
-#include "base/text.h"
 #include "runtime/plan/gitconfig.h"
 
-enum {
-	MAX_MODULE_DEPTH = 12
-};
+enum { MAX_MODULE_DEPTH = 12 };
 
 struct findings {
 	struct git_reader reader;
@@ -22,7 +19,7 @@ struct findings {
 
 static const char *join(struct view *view, const char *dir, const char *name)
 {
-	return arena_printf(view->arena, "%s/%s", dir, name);
+	return view_printf(view, "%s/%s", dir, name);
 }
 
 static bool holds(struct view *view, const char *dir, const char *name)
@@ -41,7 +38,7 @@ static bool is_dir(struct view *view, const char *path)
 
 static const char *parent_of(struct view *view, const char *path)
 {
-	return dirname(arena_strdup(view->arena, path));
+	return dirname(view_copy(view, path));
 }
 
 static void note_settings(struct git_reader *reader, const char *name, const char *value)
@@ -53,7 +50,7 @@ static void note_settings(struct git_reader *reader, const char *name, const cha
 							     : NULL;
 
 	if (slot)
-		*slot = arena_strdup(reader->view->arena, value);
+		*slot = view_copy(reader->view, value);
 }
 
 static void seal_settings(struct git_reader *reader, const char *name, const char *value)
@@ -101,8 +98,7 @@ static bool leads_to(struct view *view, const char *path, const char *wanted)
 {
 	auto_resolved place = { 0 };
 
-	return path &&
-	       trust_resolve(&view->plan->untrusted, path, &place, &(struct sbx_error){ 0 }) == 0 &&
+	return path && trust_resolve(&view->plan->untrusted, path, &place, NO_ERROR) == 0 &&
 	       !strcmp(place.path, wanted);
 }
 
@@ -152,12 +148,11 @@ const char *git_grant(struct view *view)
 
 	const char *named = S_ISREG(status.st_mode) ? read_pointer(view, entry, "gitdir: ") : NULL;
 
-	if (!named ||
-	    trust_resolve(&view->plan->untrusted, named, &place, &(struct sbx_error){ 0 }) < 0 ||
+	if (!named || trust_resolve(&view->plan->untrusted, named, &place, NO_ERROR) < 0 ||
 	    !S_ISDIR(place.status.st_mode))
 		return entry;
 
-	const char *gitdir = arena_strdup(view->arena, place.path);
+	const char *gitdir = view_copy(view, place.path);
 	const char *common = common_dir(view, gitdir);
 
 	if (points_back(view, gitdir, common) && path_resolve(common, &repository) == 0) {
@@ -231,10 +226,9 @@ static void protect_repository(struct view *view, const char *dir, int depth)
 {
 	static const char *const controls[] = { "hooks", "config", "config.worktree" };
 
-	for (size_t i = 0; i < COUNT(controls); i++)
-		view_seal_or_forbid(view, join(view, dir, controls[i]));
-	/* It would redirect all three, and git never puts one here: if there is one, it goes too.
-	 */
+	for_each_row(control, controls)
+		view_seal_or_forbid(view, join(view, dir, *control));
+	/* A `commondir` file would redirect all three, and git never puts one here. */
 	auto_resolved place;
 
 	if (view_found(view, path_resolve(dir, &place), dir) && view_can_write(view, place.path))
@@ -279,5 +273,5 @@ const char *git_identity(struct view *view, const char *gitdir)
 	read_global_config(&findings);
 	add_setting(&text, "name", findings.name);
 	add_setting(&text, "email", findings.email);
-	return text.data ? arena_printf(view->arena, "[user]\n%s", text.data) : NULL;
+	return text.data ? view_printf(view, "[user]\n%s", text.data) : NULL;
 }

@@ -6,19 +6,14 @@
 #include <libgen.h>
 
 #include "base/fd.h"
-#include "base/text.h"
 
-enum {
-	MAX_BYTES = 1 << 20,
-	MAX_FILES = 32
-};
+enum { MAX_BYTES = 1 << 20, MAX_FILES = 32 };
 
 const char *git_expand_path(const struct git_reader *reader, const char *path, const char *base)
 {
 	if (text_after(path, "~/"))
-		return arena_printf(reader->view->arena, "%s%s", reader->view->plan->home,
-				    path + 1);
-	return *path == '/' ? path : arena_printf(reader->view->arena, "%s/%s", base, path);
+		return view_printf(reader->view, "%s%s", reader->view->plan->home, path + 1);
+	return *path == '/' ? path : view_printf(reader->view, "%s/%s", base, path);
 }
 
 /* Decodes a value where it stands, and returns where the next line starts. */
@@ -58,9 +53,9 @@ static bool condition_holds(const struct git_reader *reader, const char *conditi
 	if (!pattern || !*pattern || !reader->gitdir)
 		return false;
 	if (text_after(pattern, "./"))
-		pattern = arena_printf(reader->view->arena, "%s%s", base, pattern + 1);
-	pattern = arena_printf(reader->view->arena, "%s%s", git_expand_path(reader, pattern, "*"),
-			       pattern[strlen(pattern) - 1] == '/' ? "*" : "");
+		pattern = view_printf(reader->view, "%s%s", base, pattern + 1);
+	pattern = view_printf(reader->view, "%s%s", git_expand_path(reader, pattern, "*"),
+			      pattern[strlen(pattern) - 1] == '/' ? "*" : "");
 	return fnmatch(pattern, reader->gitdir, folded ? FNM_CASEFOLD : 0) == 0;
 }
 
@@ -73,12 +68,11 @@ static char *read_header(char *at, struct section *section)
 	size_t length = strcspn(at, " \t\"]\n");
 	const char *end = at + strcspn(at, "\"]\n");
 
-	snprintf(section->name, sizeof(section->name), "%.*s", (int)length, at);
+	print_into(section->name, "%.*s", (int)length, at);
 	*section->condition = '\0';
 	if (*end == '"') {
 		length = strcspn(end + 1, "\"\n");
-		snprintf(section->condition, sizeof(section->condition), "%.*s", (int)length,
-			 end + 1);
+		print_into(section->condition, "%.*s", (int)length, end + 1);
 		end += length + 1;
 	}
 	at += (end - at) + (ptrdiff_t)strcspn(end, "]\n");
@@ -96,7 +90,7 @@ static void read_file(struct git_reader *reader, const char *path, int *files_le
 	    !view_found(reader->view, text ? 0 : -1, path) || !text)
 		return;
 
-	const char *base = dirname(arena_strdup(reader->view->arena, path));
+	const char *base = dirname(view_copy(reader->view, path));
 
 	for (char *at = text + (text_after(text, "\xef\xbb\xbf") ? 3 : 0);
 	     *(at += strspn(at, " \t\r\n"));) {
@@ -107,7 +101,7 @@ static void read_file(struct git_reader *reader, const char *path, int *files_le
 			at = *at == '[' ? read_header(at + 1, &section) : strchrnul(at, '\n');
 			continue;
 		}
-		snprintf(name, sizeof(name), "%s.%.*s", section.name, (int)length, at);
+		print_into(name, "%s.%.*s", section.name, (int)length, at);
 		for (char *letter = name; *letter; letter++)
 			*letter = (char)tolower((unsigned char)*letter);
 		at = decode_value(value);

@@ -15,8 +15,7 @@ static int check_place(const char *path, struct sbx_error *err)
 	return 0;
 }
 
-/* It may be an automount point, which O_PATH alone passes over, and which nothing inside can set
- * off. */
+/* An automount point must be triggered here: O_PATH alone does not, and the sandbox cannot. */
 static int trigger_mount(struct resolved *dir)
 {
 	auto_fd fd = path_open_direct(AT_FDCWD, dir->path, O_PATH | O_DIRECTORY);
@@ -39,8 +38,7 @@ static int grant(struct view *view, const char *path, const char *at, struct mou
 		return fail_errno(err, "open %s", source.path);
 	if (check_place(source.path, err) < 0 || (op.target && check_place(op.target, err) < 0))
 		return -1;
-	/* Root's view of the system is never handed over; a project that lives in it is no part of
-	 * it. */
+	/* System directories are never idmapped for root, but a project inside one is. */
 	if (view->plan->maps_owners && op.writable && system_lies_in(source.path))
 		return fail(err, EPERM,
 			    "%s holds system directories, which root cannot hand to a sandbox",
@@ -66,8 +64,7 @@ int grant_workspace(struct view *view, struct sbx_error *err)
 		return 0;
 	if (mode == WORKSPACE_SCRATCH) {
 		plan->cwd = plan->workspace_at = view_clean_copy(view, at ? at : SCRATCH_AT);
-		view_add(view,
-			 (struct mount_op){ MOUNT_PRIVATE, plan->workspace_at, .mode = 0755 });
+		view_mount(view, MOUNT_PRIVATE, plan->workspace_at, .mode = 0755);
 		return check_place(plan->workspace_at, err);
 	}
 	bool located = getcwd(current, sizeof(current));
@@ -96,14 +93,13 @@ int grant_workspace(struct view *view, struct sbx_error *err)
 	if (plan->cow) {
 		struct overlay *overlay = arena_alloc(view->arena, sizeof(*overlay));
 
-		*overlay = (struct overlay){ arena_strdup(view->arena,
-							  registry_path(plan->entry, NULL).path),
+		*overlay = (struct overlay){ view_copy(view, registry_path(plan->entry, NULL).path),
 					     STORE_CHANGES, .tree = -1 };
 		plan->rootfs.ops[0].overlay = overlay;
 	}
 	if (located && !plan->purpose.persistent)
 		below = path_below(current, plan->workspace);
-	plan->cwd = arena_printf(view->arena, "%s%s", plan->workspace_at, below ? below : "");
+	plan->cwd = view_printf(view, "%s%s", plan->workspace_at, below ? below : "");
 	return 0;
 }
 

@@ -35,8 +35,7 @@ int image_plan_account(struct plan *plan, struct sbx_error *err)
 	if (policy_has(plan->policy, KEY_IMAGE_USER) &&
 	    choose_user(plan, policy_text(plan->policy, KEY_IMAGE_USER), err) < 0)
 		return -1;
-	/* An ordinary caller's own id can be but one inside, and the workspace needs it to be the
-	 * user's. */
+	/* An ordinary caller's id maps to one id inside, which must be that of the image's user. */
 	if (json_is_true(json_object_get(plan->image, "ranged")) &&
 	    (ns->privileged || ns->uid == 0) && !ns_take_range(ns))
 		return fail(
@@ -53,11 +52,9 @@ void image_add_root(struct view *view)
 	struct overlay *overlay = arena_alloc(view->arena, sizeof(*overlay));
 	struct mount_op *root = arena_alloc(view->arena, sizeof(*root));
 
-	*overlay =
-		(struct overlay){ arena_strdup(view->arena, registry_path(plan->entry, NULL).path),
-				  STORE_ROOT, .disposable = true, .tree = -1 };
-	/* Topmost first. The kernel refuses a layer twice, and the lower of the two adds nothing.
-	 */
+	*overlay = (struct overlay){ view_copy(view, registry_path(plan->entry, NULL).path),
+				     STORE_ROOT, .disposable = true, .tree = -1 };
+	/* Topmost first. The kernel refuses a repeated layer, and the lower copy adds nothing. */
 	for (size_t i = json_array_size(layers); i-- > 0;) {
 		const char *layer = json_string_value(json_array_get(layers, i));
 
@@ -69,8 +66,7 @@ void image_add_root(struct view *view)
 	*root = (struct mount_op){
 		MOUNT_BIND,
 		"/",
-		arena_strdup(view->arena,
-			     store_path(&plan->entry->store, STORE_LAYERS, NULL, NULL).path),
+		view_copy(view, store_path(&plan->entry->store, STORE_LAYERS, NULL, NULL).path),
 		S_IFDIR,
 		!policy_number(plan->policy, KEY_READ_ONLY_ROOT),
 		.overlay = overlay,
@@ -80,11 +76,11 @@ void image_add_root(struct view *view)
 					      : OWNER_MAP
 	};
 	plan->rootfs.image = root;
-	view_add(view, (struct mount_op){ MOUNT_PRIVATE, "/dev", .mode = 0755, .frozen = true });
+	view_mount(view, MOUNT_PRIVATE, "/dev", .mode = 0755, .frozen = true);
 	if (dir && *dir == '/') {
 		const char *clean = plan->cwd = view_clean_copy(view, dir);
 
 		if (clean[1] && !view_binds(view, view->granted, clean))
-			view_add(view, (struct mount_op){ MOUNT_DIR, clean });
+			view_mount(view, MOUNT_DIR, clean);
 	}
 }

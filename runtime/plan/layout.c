@@ -9,6 +9,7 @@
 #include "runtime/plan/system.h"
 
 #define CGROUPS "/sys/fs/cgroup"
+#define HOSTS "127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n127.0.0.1 %s\n"
 #define CORES "/sys/devices/system/cpu"
 
 static const struct mount_op fixtures[] = {
@@ -57,16 +58,16 @@ static void add_text(struct view *view, const char *path, const char *text)
 		add_default(view, (struct mount_op){ MOUNT_TEXT, path, text, .optional = true });
 }
 
-/* Programs count cores by this file as well as by their affinity. */
+/* Programs count cores from this file, as well as from their affinity. */
 static const char *list_cores(struct view *view)
 {
 	const char *list = NULL;
 
 	for (size_t core = 0; CPU_COUNT(&view->plan->cores) && core < CPU_SETSIZE; core++)
 		if (CPU_ISSET(core, &view->plan->cores))
-			list = arena_printf(view->arena, "%s%s%zu", list ? list : "",
-					    list ? "," : "", core);
-	return list ? arena_printf(view->arena, "%s\n", list) : NULL;
+			list = view_printf(view, "%s%s%zu", list ? list : "", list ? "," : "",
+					   core);
+	return list ? view_printf(view, "%s\n", list) : NULL;
 }
 
 static void show_cgroup(struct view *view, const char *source, const char *target, unsigned type)
@@ -100,8 +101,8 @@ static void show_memory_limit(struct view *view)
 		add_text(view, CGROUPS "/cgroup.controllers",
 			 cgroup->limits[CGROUP_PIDS] ? "cpu memory pids\n" : "cpu memory\n");
 	for (size_t i = 0; dir && cgroup->version == 1 && i < COUNT(others); i++)
-		show_cgroup(view, arena_printf(view->arena, "%s/notify_on_release", others[i]),
-			    others[i], S_IFREG);
+		show_cgroup(view, view_printf(view, "%s/notify_on_release", others[i]), others[i],
+			    S_IFREG);
 }
 
 /* The store is the caller's alone, so a privileged supervisor opens what is in it. */
@@ -109,14 +110,13 @@ static void add_own_dir(struct view *view, const char *source, const char *targe
 {
 	const struct plan *plan = view->plan;
 
-	view_add(view, (struct mount_op){ MOUNT_BIND, target, source, S_IFDIR, writable,
-					  .owner = plan->maps_owners     ? OWNER_MAP
-						   : plan->ns.privileged ? OWNER_MAP_IF_ABLE
-									 : OWNER_AS_IS });
+	view_mount(view, MOUNT_BIND, target, source, S_IFDIR, writable,
+		   .owner = plan->maps_owners     ? OWNER_MAP
+			    : plan->ns.privileged ? OWNER_MAP_IF_ABLE
+						  : OWNER_AS_IS);
 }
 
-/* Node looks for modules in each directory up to the root, for `import` as well as for `require`.
- */
+/* Node searches each directory up to the root for modules, for both `import` and `require`. */
 static void add_packages(struct view *view)
 {
 	const struct plan *plan = view->plan;
@@ -125,8 +125,7 @@ static void add_packages(struct view *view)
 		add_own_dir(view, plan->purpose.stage, plan->purpose.stage_at, true);
 	if (!plan->packages)
 		return;
-	add_own_dir(view,
-		    arena_strdup(view->arena, registry_path(plan->entry, STORE_PACKAGES).path),
+	add_own_dir(view, view_copy(view, registry_path(plan->entry, STORE_PACKAGES).path),
 		    PACKAGES_AT, false);
 	add_default(view, (struct mount_op){ MOUNT_SYMLINK, "/node_modules",
 					     PACKAGES_AT "/node/node_modules" });
@@ -140,8 +139,7 @@ static void add_git_identity(struct view *view, const char *gitdir, const char *
 		add_default(view,
 			    (struct mount_op){
 				    MOUNT_FILE,
-				    view_clean_copy(
-					    view, arena_printf(view->arena, "%s/.gitconfig", home)),
+				    view_clean_copy(view, view_printf(view, "%s/.gitconfig", home)),
 				    identity });
 }
 
@@ -161,27 +159,21 @@ static int add_default_view(struct view *view, const char *gitdir, struct sbx_er
 	if (plan->image)
 		image_add_root(view);
 	/* An image's own /tmp serves, and may hold what it came with. */
-	for (size_t i = 0; i < COUNT(fixtures); i++)
+	for_each_row(fixture, fixtures)
 		if (!plan->image || !plan->rootfs.image->writable ||
-		    !strstr(fixtures[i].target, "/tmp"))
-			add_default(view, fixtures[i]);
+		    !strstr(fixture->target, "/tmp"))
+			add_default(view, *fixture);
 	if (!plan->image)
 		add_host_view(view, gitdir);
 	else if (gitdir)
 		add_git_identity(view, gitdir, plan->image_home);
 	if (access(CORES, R_OK) == 0) {
-		view_add(view,
-			 (struct mount_op){ MOUNT_BIND, CORES, CORES, S_IFDIR, .optional = true });
+		view_mount(view, MOUNT_BIND, CORES, CORES, S_IFDIR, .optional = true);
 		add_text(view, CORES "/online", list_cores(view));
 	}
 	show_memory_limit(view);
 	/* The host's own entries would give out addresses that the gateway has not checked. */
-	add_text(
-		view, "/etc/hosts",
-		arena_printf(
-			view->arena,
-			"127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n127.0.0.1 %s\n",
-			plan->ns.hostname));
+	add_text(view, "/etc/hosts", view_printf(view, HOSTS, plan->ns.hostname));
 	add_text(view, "/etc/resolv.conf", "nameserver " LINK_GATEWAY_V4 "\n");
 	add_text(view, "/etc/passwd", plan->passwd);
 	add_text(view, "/etc/group", plan->group);
@@ -206,13 +198,11 @@ static bool is_granted(struct view *view, const char *path)
 
 	if (!view_found(view, path_resolve(path, &place), path))
 		return false;
-	for (size_t i = 0; i < view->granted; i++) {
-		const struct mount_op *op = &view->plan->rootfs.ops[i];
+	for_each_of(op, view->plan->rootfs.ops, view->granted)
 
 		if (op->kind == MOUNT_BIND &&
 		    (path_below(place.path, op->source) || path_below(op->source, place.path)))
 			return true;
-	}
 	return false;
 }
 
@@ -231,7 +221,7 @@ static int hide_private_dirs(struct view *view, struct sbx_error *err)
 	return dirs.failed ? fail_memory(err) : 0;
 }
 
-/* What decides the next run's confinement must be out of this one's reach. */
+/* sbx's programs and policy files decide how the next run is confined, so they are read-only. */
 static int seal_own_files(struct view *view, struct sbx_error *err)
 {
 	auto_free char *own_policy = policy_default_path();
@@ -239,8 +229,8 @@ static int seal_own_files(struct view *view, struct sbx_error *err)
 
 	if (path_of_prefix(prefix, err) < 0)
 		return -1;
-	for (size_t i = 0; i < COUNT(own_files); i++) {
-		const char *path = arena_printf(view->arena, "%s/%s", prefix, own_files[i]);
+	for_each_row(file, own_files) {
+		const char *path = view_printf(view, "%s/%s", prefix, *file);
 
 		if (view_can_write(view, path))
 			view_seal_or_forbid(view, path);
@@ -256,7 +246,7 @@ static int seal_own_files(struct view *view, struct sbx_error *err)
 int plan_layout(struct plan *plan, struct sbx_error *err)
 {
 	struct view *view = &(struct view){ plan, &plan->arena };
-	const struct policy *policy = plan->policy;
+	const struct sbx_policy *policy = plan->policy;
 	const struct rootfs_plan *rootfs = &view->plan->rootfs;
 
 	if (trust_list(policy, &view->plan->untrusted, err) < 0)
@@ -281,7 +271,7 @@ int plan_layout(struct plan *plan, struct sbx_error *err)
 	    hide_private_dirs(view, err) < 0 || plan_programs(view, err) < 0)
 		return -1;
 	add_packages(view); /* after the store that they come from has been hidden */
-	for (struct mount_op *op = rootfs->ops; op < rootfs->ops + rootfs->count; op++)
+	for_each_op(op, rootfs)
 		op->no_code = rootfs->lists_programs && (op->writable || op->kind == MOUNT_PRIVATE);
 	return view_finish(view, err);
 }

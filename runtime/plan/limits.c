@@ -37,7 +37,7 @@ static bool probe_cgroup(struct plan *plan, struct sbx_error *err)
 
 static bool probe_all_limits(struct plan *plan, struct sbx_error *err)
 {
-	const struct policy *policy = plan->policy;
+	const struct sbx_policy *policy = plan->policy;
 	uint64_t *limits = plan->cgroup.limits;
 
 	limits[CGROUP_MEMORY] = policy_number(policy, KEY_MEMORY);
@@ -56,7 +56,7 @@ bool plan_needs_scope(struct plan *plan)
 /* Gives up limits one at a time until the rest can be had. RLIMIT_NPROC can stand in for pids. */
 static int plan_cgroup(struct plan *plan, struct sbx_error *err)
 {
-	const struct policy *policy = plan->policy;
+	const struct sbx_policy *policy = plan->policy;
 	uint64_t *limits = plan->cgroup.limits;
 	uint64_t memory = policy_number(policy, KEY_MEMORY), cpus = policy_number(policy, KEY_CPUS);
 
@@ -82,7 +82,7 @@ static int plan_cgroup(struct plan *plan, struct sbx_error *err)
 
 int plan_limits(struct plan *plan, struct sbx_error *err)
 {
-	const struct policy *policy = plan->policy;
+	const struct sbx_policy *policy = plan->policy;
 	const uint64_t *limits = plan->cgroup.limits;
 	struct sysinfo host;
 

@@ -6,14 +6,6 @@
 #include "runtime/plan/layout.h"
 #include "runtime/plan/limits.h"
 
-static void pass_variable(struct buffer *env, const char *name)
-{
-	const char *value = getenv(name);
-
-	if (value)
-		buffer_printf(env, "%s=%s%c", name, value, 0);
-}
-
 static void extend_variable(struct plan *plan, const char *prefix, const char *more)
 {
 	const char *value = "";
@@ -30,8 +22,6 @@ static void add_image_variables(struct plan *plan)
 {
 	strings_add(&plan->env,
 		    "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
-	pass_variable(&plan->env, "TERM");
-	pass_variable(&plan->env, "TZ");
 	for_each_json(entry, json_object_get(plan->image, "env"))
 		if (json_string_length(entry) > 1 && strchr(json_string_value(entry) + 1, '='))
 			strings_add(&plan->env, json_string_value(entry));
@@ -40,29 +30,24 @@ static void add_image_variables(struct plan *plan)
 /* Later entries win. */
 static void plan_environment(struct plan *plan)
 {
-	static const char *const passed[] = { "PATH=", "TERM=", "LANG=", "LANGUAGE=", "TZ=" };
-	/* By name: ssh lets any LC_ variable through, so people keep tokens in them. */
-	static const char locale[] = "ALL CTYPE NUMERIC TIME COLLATE MONETARY MESSAGES PAPER NAME "
-				     "ADDRESS TELEPHONE MEASUREMENT IDENTIFICATION";
-	char category[16];
+
+	/* Each by name: ssh forwards any LC_ variable, and so people keep tokens in them. */
+	static const char passed[] =
+		"PATH TERM LANG LANGUAGE TZ LC_ALL LC_CTYPE LC_NUMERIC LC_TIME "
+		"LC_COLLATE LC_MONETARY LC_MESSAGES LC_PAPER LC_NAME LC_ADDRESS "
+		"LC_TELEPHONE LC_MEASUREMENT LC_IDENTIFICATION";
+	auto_buffer names = { 0 };
 
 	buffer_printf(&plan->env, "PATH=/usr/local/bin:/usr/bin:/bin%cHOME=%s%cUSER=%s%c", 0,
 		      plan->image ? plan->image_home : plan->home, 0, plan->user, 0);
+	strings_add_words(&names, plan->image ? "TERM TZ" : passed);
+	plan->env.failed |= names.failed;
+	for_each_string(name, &names)
+		strings_add_variable(&plan->env, name);
 	if (plan->image)
 		add_image_variables(plan);
-	for (char **entry = environ; !plan->image && *entry; entry++) {
-		for (size_t i = 0; i < COUNT(passed); i++)
-			if (text_after(*entry, passed[i]))
-				strings_add(&plan->env, *entry);
-		if (text_after(*entry, "LC_") && sscanf(*entry, "LC_%15[^=]", category) == 1 &&
-		    text_lists(locale, category, " "))
-			strings_add(&plan->env, *entry);
-	}
 	for_each_string(entry, policy_list(plan->policy, KEY_ENV))
-		if (strchr(entry, '='))
-			strings_add(&plan->env, entry);
-		else
-			pass_variable(&plan->env, entry);
+		strings_add_variable(&plan->env, entry);
 	if (plan->packages) {
 		extend_variable(plan, "PATH=",
 				PACKAGES_AT "/python/bin:" PACKAGES_AT "/node/node_modules/.bin");
@@ -75,9 +60,8 @@ static int plan_filter(struct plan *plan, struct sbx_error *err)
 	struct filter_plan filter = { .allow = *policy_list(plan->policy, KEY_SYSCALLS_ALLOW),
 				      .deny = *policy_list(plan->policy, KEY_SYSCALLS_DENY) };
 
-	for (size_t i = 0; i < plan->rootfs.count; i++)
-		if (plan->rootfs.ops[i].writable && plan->rootfs.ops[i].owner != OWNER_AS_IS &&
-		    !plan->rootfs.ops[i].overlay)
+	for_each_op(op, &plan->rootfs)
+		if (op->writable && op->owner != OWNER_AS_IS && !op->overlay)
 			filter.refuse_setid = true;
 	filter.refuse_groups = plan->ns.uid == 0 && !plan->ns.ranged;
 	filter.refuse_memory_files = plan->rootfs.lists_programs;
@@ -143,8 +127,8 @@ void plan_free(struct plan *plan)
 				   &plan->rootfs.programs,
 				   &plan->rootfs.program_dirs };
 
-	for (size_t i = 0; i < COUNT(lists); i++)
-		buffer_free(lists[i]);
+	for_each_row(list, lists)
+		buffer_free(*list);
 	if (plan->rootfs.image)
 		buffer_free(&plan->rootfs.image->overlay->layers);
 	filter_free(&plan->filter);

@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include "base/arena.h"
 #include "cgroups/groups.h"
 #include "runtime/init/plan.h"
 #include "runtime/policy/trust.h"
@@ -15,13 +14,15 @@
 
 struct plan_purpose {
 	bool persistent;
-	const char *stage, *stage_at; /* for an installer: its one writable directory */
-	const char *installs_for;     /* and the id of the sandbox that it serves */
+	bool dry_run;                    /* it is only planned, and nothing is written */
+	const struct sandbox_id *parent; /* that it is a fork of; or NULL */
+	const char *stage, *stage_at;    /* for an installer: its one writable directory */
+	const char *installs_for;        /* and the id of the sandbox that it serves */
 };
 
 struct plan {
 	/* Given by the supervisor. */
-	struct policy *policy;
+	struct sbx_policy *policy;
 	struct plan_purpose purpose;
 	const struct registry_entry
 		*entry;                 /* its id, and if it needs them the store and its image */

@@ -56,28 +56,18 @@ struct pattern {
 
 struct search {
 	struct view *view;
-	struct buffer dirs;     /* free of links; those with programs alone come first */
+	struct buffer dirs;     /* free of symlinks; those with programs alone come first */
 	size_t outer_size;      /* how much of that list those take */
 	struct listed *entries; /* of all the directories, once something has needed them */
 	size_t entry_count;
 };
-
-static bool is_shown(const struct view *view, const char *path)
-{
-	const struct rootfs_plan *list = &view->plan->rootfs;
-
-	for (size_t i = 0; i < list->count; i++)
-		if (list->ops[i].kind == MOUNT_BIND && path_below(path, list->ops[i].source))
-			return true;
-	return false;
-}
 
 static void add_dir(struct search *search, const char *path)
 {
 	auto_resolved dir;
 
 	if (view_found(search->view, path_resolve(path, &dir), path) &&
-	    S_ISDIR(dir.status.st_mode) && is_shown(search->view, dir.path) &&
+	    S_ISDIR(dir.status.st_mode) && view_shows(search->view, dir.path) &&
 	    !strings_hold(&search->dirs, dir.path))
 		strings_add(&search->dirs, dir.path);
 }
@@ -86,21 +76,21 @@ static void find_dirs(struct search *search)
 {
 	struct view *view = search->view;
 	const char *path = getenv("PATH");
-	char *entries = path ? arena_strdup(view->arena, path) : NULL;
+	char *entries = path ? view_copy(view, path) : NULL;
 
-	for (size_t i = 0; i < COUNT(program_dirs); i++)
-		add_dir(search, program_dirs[i]);
+	for_each_row(name, program_dirs)
+		add_dir(search, *name);
 	for (char *entry; (entry = strsep(&entries, ":"));)
 		if (*entry == '/' && !strings_hold(&search->dirs, entry))
 			add_dir(search, entry);
 	search->outer_size = search->dirs.size;
-	for (size_t i = 0; i < COUNT(inner_dirs); i++) {
-		const char *pattern = inner_dirs[i];
+	for_each_row(inner, inner_dirs) {
+		const char *pattern = *inner;
 		CLEANUP(globfree) glob_t found = { 0 };
 
 		if (*pattern == '~')
-			pattern = arena_printf(view->arena, "%s%s", view->plan->home, pattern + 1);
-		if (is_shown(view, pattern) || *inner_dirs[i] == '~')
+			pattern = view_printf(view, "%s%s", view->plan->home, pattern + 1);
+		if (view_shows(view, pattern) || **inner == '~')
 			glob(pattern, GLOB_NOSORT, NULL, &found);
 		for (size_t j = 0; j < found.gl_pathc; j++)
 			add_dir(search, found.gl_pathv[j]);
@@ -113,8 +103,8 @@ static void add_match(struct search *search, const char *dir, const char *name,
 	char path[2 * PATH_MAX];
 	auto_resolved file;
 
-	file.links = (struct buffer){ 0 };
-	snprintf(path, sizeof(path), "%s/%s", dir, name);
+	file.symlinks = (struct buffer){ 0 };
+	print_into(path, "%s/%s", dir, name);
 	if (view_found(search->view, faccessat(AT_FDCWD, path, F_OK, AT_EACCESS), path) &&
 	    view_found(search->view, path_resolve(path, &file), path) && file.status.st_mode &&
 	    (!*dir || S_ISREG(file.status.st_mode)) && !strings_hold(matches, file.path))
@@ -132,7 +122,7 @@ static void list_dirs(struct search *search)
 
 		if (!view_found(search->view, listing ? 0 : -1, dir) || !listing)
 			continue;
-		for (struct dirent *entry; (entry = dir_next(listing));)
+		for_each_entry(entry, listing)
 			*arena_push(arena, search->entries, search->entry_count) =
 				(struct listed){ dir, arena_strdup(arena, entry->d_name),
 						 entry->d_ino };
@@ -166,12 +156,10 @@ static void add_pattern(struct buffer *patterns, const char *text)
 		pattern.first = 0;
 	if (strchr("*?]", pattern.last))
 		pattern.last = 0;
-	buffer_add(patterns, &pattern, sizeof(pattern));
+	buffer_push(patterns, pattern);
 }
 
-/* The real files that some names, patterns and paths stand for. Directories are read only if need
- * be.
- */
+/* The real files that some names, patterns and paths stand for. */
 static void find_programs(struct search *search, const struct buffer *wanted,
 			  struct buffer *matches)
 {
@@ -207,7 +195,7 @@ static void add_hard_links(struct search *search, struct buffer *matches)
 	for_each_string(path, matches)
 		if (view_found(search->view, stat(path, &status), path) &&
 		    S_ISREG(status.st_mode) && status.st_nlink > 1)
-			buffer_add(&inodes, &status, sizeof(status));
+			buffer_push(&inodes, status);
 	if (inodes.size)
 		list_dirs(search);
 	for_each_item(struct stat, known, &inodes)
@@ -215,20 +203,20 @@ static void add_hard_links(struct search *search, struct buffer *matches)
 			const struct listed *entry = &search->entries[i];
 
 			if (known->st_ino == entry->inode &&
-			    stat(arena_printf(search->view->arena, "%s/%s", entry->dir,
-					      entry->name),
+			    stat(view_printf(search->view, "%s/%s", entry->dir, entry->name),
 				 &status) == 0 &&
 			    status.st_dev == known->st_dev)
 				add_match(search, entry->dir, entry->name, matches);
 		}
 }
 
-static int list_refused(const struct policy *policy, struct buffer *refused, struct sbx_error *err)
+static int list_refused(const struct sbx_policy *policy, struct buffer *refused,
+			struct sbx_error *err)
 {
 	const struct buffer *denied = policy_list(policy, KEY_PROGRAMS_DENY);
 	auto_buffer all = { 0 }, names = { 0 };
 
-	buffer_add(refused, denied->data, denied->size);
+	buffer_append(refused, *denied);
 	languages_list(policy, &all, &names);
 	for_each_string(name, policy_list(policy, KEY_LANGUAGES))
 		if (!languages_find(&all, name, err))
@@ -263,19 +251,17 @@ static void replace_loader(struct view *view, const char *program, struct buffer
 	if (view_found(view, loader_of(program, named), program) && *named &&
 	    view_found(view, path_resolve(named, &loader), named) && loader.status.st_mode &&
 	    !strings_hold(replaced, loader.path)) {
-		const char *path = arena_strdup(view->arena, loader.path);
+		const char *path = view_copy(view, loader.path);
 
 		strings_add(replaced, path);
-		view_add(view, (struct mount_op){ MOUNT_LOADER, path, path });
+		view_mount(view, MOUNT_LOADER, path, path);
 	}
 }
 
 /* Where a host path shows on a read-only mount. */
 static void add_shown(struct view *view, const char *path, struct buffer *list)
 {
-	const struct rootfs_plan *rootfs = &view->plan->rootfs;
-
-	for (const struct mount_op *op = rootfs->ops; op < rootfs->ops + rootfs->count; op++)
+	for_each_op(op, &view->plan->rootfs)
 		if (op->kind == MOUNT_BIND && !op->writable && path_below(path, op->source))
 			buffer_printf(list, "%s%s%c", op->target, path_below(path, op->source), 0);
 }
@@ -318,7 +304,7 @@ static int allow_programs(struct search *search, struct sbx_error *err)
 
 int plan_programs(struct view *view, struct sbx_error *err)
 {
-	const struct policy *policy = view->plan->policy;
+	const struct sbx_policy *policy = view->plan->policy;
 	bool allows = policy_restricts(policy, KEY_PROGRAMS_ALLOW);
 	bool denies =
 		policy_has(policy, KEY_PROGRAMS_DENY) || policy_restricts(policy, KEY_LANGUAGES);
@@ -335,10 +321,11 @@ int plan_programs(struct view *view, struct sbx_error *err)
 	find_dirs(&search);
 
 	int status = search.dirs.failed ? fail_memory(err)
-		     : (allows && allow_programs(&search, err) < 0) ||
-				     (denies && deny_programs(&search, err) < 0)
-			     ? -1
-			     : 0;
+		     : allows           ? allow_programs(&search, err)
+					: 0;
+
+	if (status == 0 && denies)
+		status = deny_programs(&search, err);
 
 	view->plan->enforced |= CONTROL_PROGRAMS & ~view->plan->unenforced;
 	buffer_free(&search.dirs);

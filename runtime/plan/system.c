@@ -1,5 +1,4 @@
-/* The host's system directories, and the tools that the caller has installed elsewhere, read-only.
- */
+/* Shows the host's system directories and the caller's own toolchains, read-only. */
 #include "runtime/plan/system.h"
 
 #include <fcntl.h>
@@ -75,16 +74,16 @@ static const char *const secret_paths[] = {
 
 bool system_contains(const char *path)
 {
-	for (size_t i = 0; i < COUNT(system_dirs); i++)
-		if (path_below(path, system_dirs[i]))
+	for_each_row(dir, system_dirs)
+		if (path_below(path, *dir))
 			return true;
 	return false;
 }
 
 bool system_lies_in(const char *path)
 {
-	for (size_t i = 0; i < COUNT(system_dirs); i++)
-		if (path_below(system_dirs[i], path))
+	for_each_row(dir, system_dirs)
+		if (path_below(*dir, path))
 			return true;
 	return false;
 }
@@ -93,7 +92,7 @@ static void add_system_dir(struct view *view, const char *path)
 {
 	auto_resolved dir;
 
-	if (trust_resolve(&view->plan->untrusted, path, &dir, &(struct sbx_error){ 0 }) < 0 ||
+	if (trust_resolve(&view->plan->untrusted, path, &dir, NO_ERROR) < 0 ||
 	    !S_ISDIR(dir.status.st_mode) || !strcmp(dir.path, "/"))
 		return;
 	if (!view_binds(view, view->plan->rootfs.count, dir.path) && !view_is_taken(view, dir.path))
@@ -103,8 +102,8 @@ static void add_system_dir(struct view *view, const char *path)
 
 void system_add_dirs(struct view *view)
 {
-	for (size_t i = 0; i < COUNT(system_dirs); i++)
-		add_system_dir(view, system_dirs[i]);
+	for_each_row(dir, system_dirs)
+		add_system_dir(view, *dir);
 }
 
 static bool is_secret(const struct view *view, const char *path)
@@ -162,45 +161,42 @@ static void show(struct view *view, const struct resolved *tree)
 static void show_in(struct view *view, const char *dir, const char *name)
 {
 	char path[2 * PATH_MAX];
-	struct sbx_error unused;
 	auto_resolved tree;
 
 	stpcpy(stpcpy(stpcpy(path, dir), "/"), name);
-	if (trust_resolve(&view->plan->untrusted, path, &tree, &unused) == 0)
+	if (trust_resolve(&view->plan->untrusted, path, &tree, NO_ERROR) == 0)
 		show(view, &tree);
 }
 
-/* Programs in PREFIX/bin need what lies beside it. PREFIX/share is not shown: ~/.local has secrets
- * there. */
+/* Programs in PREFIX/bin need its siblings, but not `share`: ~/.local/share holds secrets. */
 static void show_path_entry(struct view *view, const char *entry)
 {
 	static const char *const siblings[] = { "lib", "lib64", "libexec", "include",
 						"pyvenv.cfg" };
-	struct sbx_error unused;
 	auto_resolved dir;
 
-	if (trust_resolve(&view->plan->untrusted, entry, &dir, &unused) < 0 ||
+	if (trust_resolve(&view->plan->untrusted, entry, &dir, NO_ERROR) < 0 ||
 	    !S_ISDIR(dir.status.st_mode))
 		return;
 
 	const char *name = strrchr(dir.path, '/') + 1;
 	bool fresh = !is_shown(view, dir.path);
 
-	/* A link on PATH may be from a sandbox of another project: it must lead to programs. */
-	if (dir.links.size && !text_lists("bin sbin .bin shims", name, " "))
+	/* Another project's sandbox may have made a symlink on PATH: it must lead to programs. */
+	if (dir.symlinks.size && !text_lists("bin sbin .bin shims", name, " "))
 		return;
 	show(view, &dir);
 	if (!fresh || strcmp(name, "bin") != 0 || !strcmp(dirname(dir.path), view->plan->home))
 		return;
-	for (size_t i = 0; i < COUNT(siblings); i++)
-		show_in(view, dir.path, siblings[i]);
+	for_each_row(sibling, siblings)
+		show_in(view, dir.path, *sibling);
 }
 
 void system_add_toolchains(struct view *view)
 {
 	const char *path = getenv("PATH");
 	auto_fd home = open(view->plan->home, O_PATH | O_CLOEXEC);
-	char *entries = path ? arena_strdup(view->arena, path) : NULL;
+	char *entries = path ? view_copy(view, path) : NULL;
 
 	for (size_t i = 0; home >= 0 && i < COUNT(install_trees); i++)
 		if (faccessat(home, install_trees[i], F_OK, AT_EACCESS) == 0)

@@ -1,11 +1,7 @@
-/* Keeps the list of mounts: where covers go, what must be pinned, and in which order it is done. */
+/* Keeps the list of mounts: where overmounts go, what must be pinned, and in which order. */
 #include "runtime/plan/view.h"
 
-#include <fcntl.h>
-
-enum {
-	MAX_MOUNTS = 4096
-};
+enum { MAX_MOUNTS = 4096 };
 
 /* Whether a path is out of reach only because of a mode that a command could change back. */
 static bool could_be_opened(const struct view *view, const char *path)
@@ -27,8 +23,7 @@ bool view_found(struct view *view, int status, const char *path)
 {
 	int error = status < 0 ? errno : 0;
 
-	/* What the caller cannot reach, its commands cannot either, unless one of them closed it.
-	 */
+	/* Commands cannot reach what the caller cannot, unless they can undo its mode. */
 	if (error == EACCES && could_be_opened(view, path))
 		error_set(
 			&view->failure, error,
@@ -54,7 +49,7 @@ void view_add(struct view *view, struct mount_op op)
 
 const char *view_clean_copy(struct view *view, const char *path)
 {
-	char *copy = arena_strdup(view->arena, path);
+	char *copy = view_copy(view, path);
 
 	path_clean(copy);
 	return copy;
@@ -63,7 +58,7 @@ const char *view_clean_copy(struct view *view, const char *path)
 void view_add_bind(struct view *view, const struct resolved *source, struct mount_op op)
 {
 	op.kind = MOUNT_BIND;
-	op.source = arena_strdup(view->arena, source->path);
+	op.source = view_copy(view, source->path);
 	op.target = op.target ? op.target : op.source;
 	op.mode = source->status.st_mode;
 	op.owner = view->plan->maps_owners ? op.owner : OWNER_AS_IS;
@@ -72,10 +67,8 @@ void view_add_bind(struct view *view, const struct resolved *source, struct moun
 
 bool view_binds(const struct view *view, size_t count, const char *target)
 {
-	const struct mount_op *ops = view->plan->rootfs.ops;
-
-	for (size_t i = 0; i < count; i++)
-		if (ops[i].kind == MOUNT_BIND && path_below(target, ops[i].target))
+	for_each_of(op, view->plan->rootfs.ops, count)
+		if (op->kind == MOUNT_BIND && path_below(target, op->target))
 			return true;
 	return false;
 }
@@ -84,8 +77,8 @@ static bool is_free_for_symlink(const struct view *view, const char *path)
 {
 	const struct rootfs_plan *list = &view->plan->rootfs;
 
-	for (size_t i = 0; i < list->count; i++)
-		if (path_below(list->ops[i].target, path))
+	for_each_op(op, list)
+		if (path_below(op->target, path))
 			return false;
 	return !view_binds(view, list->count, path) && !path_below(path, "/proc") &&
 	       !path_below(path, "/dev");
@@ -95,15 +88,10 @@ void view_add_symlinks(struct view *view, const struct resolved *source)
 {
 	char text[PATH_MAX];
 
-	for_each_string(link, &source->links) {
-		ssize_t size =
-			is_free_for_symlink(view, link) ? readlink(link, text, sizeof(text)) : -1;
-
-		if (size > 0)
-			view_add(view,
-				 (struct mount_op){ MOUNT_SYMLINK, arena_strdup(view->arena, link),
-						    arena_copy(view->arena, text, (size_t)size) });
-	}
+	for_each_string(link, &source->symlinks)
+		if (is_free_for_symlink(view, link) && path_read_symlink(AT_FDCWD, link, text))
+			view_mount(view, MOUNT_SYMLINK, view_copy(view, link),
+				   view_copy(view, text));
 }
 
 /* What is left of a host path below a bind's source, or NULL if the bind does not show it. */
@@ -112,11 +100,18 @@ static const char *shown_by(const struct mount_op *op, const char *path)
 	return op->kind == MOUNT_BIND ? path_below(path, op->source) : NULL;
 }
 
+bool view_shows(const struct view *view, const char *path)
+{
+	for_each_op(op, &view->plan->rootfs)
+		if (shown_by(op, path))
+			return true;
+	return false;
+}
+
 bool view_can_write(const struct view *view, const char *path)
 {
-	for (size_t i = 0; i < view->granted; i++)
-		if (view->plan->rootfs.ops[i].writable &&
-		    shown_by(&view->plan->rootfs.ops[i], path))
+	for_each_of(op, view->plan->rootfs.ops, view->granted)
+		if (op->writable && shown_by(op, path))
 			return true;
 	return false;
 }
@@ -151,17 +146,15 @@ static void overmount_everywhere(struct view *view, const char *path, enum mount
 			rest = "";
 		if (rest && (kind == MOUNT_HIDE || op->writable) &&
 		    !(op->overlay && view->withholding))
-			view_add(view,
-				 (struct mount_op){
-					 kind, arena_printf(view->arena, "%s%s", op->target, rest),
-					 .optional = true });
+			view_mount(view, kind, view_printf(view, "%s%s", op->target, rest),
+				   .optional = true);
 	}
 }
 
 static void overmount_resolved(struct view *view, const struct resolved *place,
 			       enum mount_kind kind)
 {
-	for_each_string(link, &place->links)
+	for_each_string(link, &place->symlinks)
 		overmount_everywhere(view, link, MOUNT_SEAL);
 	overmount_everywhere(view, place->path, kind);
 }
@@ -176,7 +169,7 @@ int view_overmount(struct view *view, const char *path, enum mount_kind kind, st
 		view_found(view, -1, path);
 		return 0;
 	}
-	/* Stopping it from being made would take a placeholder in the work tree. */
+	/* To stop it from being created, we would have to put a placeholder in the work tree. */
 	if (!place.status.st_mode && kind != MOUNT_HIDE)
 		return fail(err, ENOENT, "%s does not exist", path);
 	if (kind == MOUNT_HIDE && view->plan->workspace &&
@@ -191,14 +184,14 @@ void view_seal_or_forbid(struct view *view, const char *path)
 {
 	auto_resolved place;
 
-	/* A loop of links, or a closed directory: sealing as far as it went keeps it that way. */
+	/* After a symlink loop or a closed directory, seal as much of the path as resolved. */
 	bool reached = view_found(view, path_resolve(path, &place), path);
 
 	if (reached && place.status.st_mode) {
 		overmount_resolved(view, &place, MOUNT_SEAL);
 		return;
 	}
-	for_each_string(link, &place.links)
+	for_each_string(link, &place.symlinks)
 		overmount_everywhere(view, link, MOUNT_SEAL);
 	path_clean(place.path);
 	if (view_can_write(view, place.path)) {
@@ -225,7 +218,7 @@ static int compare_ops(const void *left, const void *right)
 	return b->writable - a->writable;
 }
 
-/* The innermost mount above an op in a sorted list, not counting covers if `solid` is set. */
+/* The innermost mount above an op in a sorted list, not counting overmounts if `solid` is set. */
 static const struct mount_op *enclosing(const struct mount_op *first, const struct mount_op *op,
 					bool solid)
 {
@@ -256,10 +249,8 @@ static void pin_parents(struct view *view)
 
 			/* The op before this one has pinned the directories that they share. */
 			if (strncmp(list->ops[i - 1].target, target, length + 1) != 0)
-				view_add(view,
-					 (struct mount_op){ MOUNT_PIN,
-							    arena_copy(view->arena, target, length),
-							    .optional = true });
+				view_mount(view, MOUNT_PIN, arena_copy(view->arena, target, length),
+					   .optional = true);
 		}
 	}
 }
@@ -294,7 +285,7 @@ int view_finish(struct view *view, struct sbx_error *err)
 	qsort(list->ops, list->count, sizeof(*list->ops), compare_ops);
 	pin_parents(view);
 	if (view->failure.code)
-		return fail(err, view->failure.code, "%s", view->failure.message);
+		return fail_as(err, &view->failure);
 	qsort(list->ops, list->count, sizeof(*list->ops), compare_ops);
 	for (size_t i = 0; i < list->count; i++) {
 		struct mount_op *op = &list->ops[kept];
@@ -315,8 +306,8 @@ int view_finish(struct view *view, struct sbx_error *err)
 
 bool view_is_taken(const struct view *view, const char *target)
 {
-	for (size_t i = 0; i < view->granted; i++)
-		if (!strcmp(view->plan->rootfs.ops[i].target, target))
+	for_each_of(op, view->plan->rootfs.ops, view->granted)
+		if (!strcmp(op->target, target))
 			return true;
 	return false;
 }

@@ -12,7 +12,7 @@ static json_t *describe_text(const struct key_row *row, const char *text)
 }
 
 /* A structured value that has only its first field is shown as that field alone. */
-static json_t *describe_list(const struct policy *policy, enum key key)
+static json_t *describe_list(const struct sbx_policy *policy, enum key key)
 {
 	const struct key_row *row = &policy_keys[key];
 	json_t *items = json_array();
@@ -31,11 +31,11 @@ static json_t *describe_list(const struct policy *policy, enum key key)
 	return items;
 }
 
-json_t *policy_describe(const struct policy *policy)
+json_t *policy_describe(const struct sbx_policy *policy)
 {
 	json_t *whole = json_object();
 
-	for (enum key key = 0; key < KEY_COUNT; key++) {
+	for_each_key(key) {
 		const struct key_row *row = &policy_keys[key];
 
 		if (row->shape != SHAPE_ONE && policy_restricts(policy, key))

@@ -1,12 +1,7 @@
 /* libyaml, with limits: left alone it takes quadratic time over deep nesting and many anchors. */
 #include "runtime/policy/document.h"
 
-enum {
-	MAX_DEPTH = 16,
-	MAX_ANCHORS = 256,
-	MAX_SPENT = 32 << 20,
-	NODE_COST = 32
-};
+enum { MAX_DEPTH = 16, MAX_ANCHORS = 256, MAX_SPENT = 32 << 20, NODE_COST = 32 };
 
 static int blame_line(const struct document *document, size_t line, struct sbx_error *err)
 {
@@ -18,8 +13,7 @@ int document_blame(const struct document *document, const yaml_node_t *node, str
 	return blame_line(document, node->start_mark.line, err);
 }
 
-/* The first byte of the character at a mark. libyaml counts characters, without a byte order mark.
- */
+/* The first byte of the character at a mark, which counts characters after any byte order mark. */
 static char character_at(const char *text, yaml_mark_t mark)
 {
 	text += strncmp(text, "\xef\xbb\xbf", 3) ? 0 : 3;
@@ -146,19 +140,16 @@ static int spend(struct document *document, size_t cost, struct sbx_error *err)
 
 const char *document_text(struct document *document, const yaml_node_t *node, struct sbx_error *err)
 {
-	if (node->type != YAML_SCALAR_NODE) {
-		error_set(err, EINVAL, "expected a single value, not a %s",
-			  node->type == YAML_SEQUENCE_NODE ? "list" : "mapping");
-		return NULL;
-	}
+	if (node->type != YAML_SCALAR_NODE)
+		return fail_null(fail(err, EINVAL, "expected a single value, not a %s",
+				      node->type == YAML_SEQUENCE_NODE ? "list" : "mapping"));
 	const char *text = (const char *)node->data.scalar.value;
 
 	if (spend(document, NODE_COST + node->data.scalar.length, err) < 0)
 		return NULL;
 	if (strlen(text) == node->data.scalar.length)
 		return text;
-	error_set(err, EINVAL, "the text holds a NUL");
-	return NULL;
+	return fail_null(fail(err, EINVAL, "the text holds a NUL"));
 }
 
 const yaml_node_t *document_item(struct document *document, const yaml_node_t *node, size_t index)
@@ -185,12 +176,10 @@ static int gather(struct document *document, const yaml_node_t *mapping, struct 
 	const yaml_node_t *merge = NULL, *item;
 	size_t rank = all->size;
 
-	if (mapping->type != YAML_MAPPING_NODE || depth > MAX_DEPTH) {
-		error_set(err, EINVAL, "%s",
-			  depth > MAX_DEPTH ? "merges go more than 16 deep"
-					    : "expected keys with values, as in `key: value`");
-		return document_blame(document, mapping, err);
-	}
+	if (mapping->type != YAML_MAPPING_NODE || depth > MAX_DEPTH)
+		return fail_at(document, mapping, err, EINVAL, "%s",
+			       depth > MAX_DEPTH ? "merges go more than 16 deep"
+						 : "expected keys with values, as in `key: value`");
 	if (spend(document, NODE_COST, err) < 0)
 		return document_blame(document, mapping, err);
 	for (const yaml_node_pair_t *at = mapping->data.mapping.pairs.start;
@@ -203,7 +192,7 @@ static int gather(struct document *document, const yaml_node_t *mapping, struct 
 			return document_blame(document, next.pair.key, err);
 		if (!strcmp(next.pair.name, "<<"))
 			merge = next.pair.value;
-		buffer_add(all, &next, sizeof(next));
+		buffer_push(all, next);
 	}
 	for (size_t i = 0; merge && (item = document_item(document, merge, i)); i++)
 		if (gather(document, item, all, depth + 1, err) < 0)
@@ -211,11 +200,11 @@ static int gather(struct document *document, const yaml_node_t *mapping, struct 
 	return all->failed ? fail_memory(err) : 0;
 }
 
-static int compare_paths(const void *left, const void *right)
+static int compare_places(const void *left, const void *right)
 {
 	const struct pair *a = left, *b = right;
 
-	return (a->key > b->key) - (a->key < b->key);
+	return COMPARE(a->key, b->key);
 }
 
 static int compare_ranked(const void *left, const void *right)
@@ -224,8 +213,8 @@ static int compare_ranked(const void *left, const void *right)
 	int order = strcmp(a->pair.name, b->pair.name);
 
 	if (!order)
-		order = (a->mapping > b->mapping) - (a->mapping < b->mapping);
-	return order ? order : compare_paths(&a->pair, &b->pair);
+		order = COMPARE(a->mapping, b->mapping);
+	return order ? order : compare_places(&a->pair, &b->pair);
 }
 
 int document_pairs(struct document *document, const yaml_node_t *mapping, struct buffer *pairs,
@@ -241,20 +230,16 @@ int document_pairs(struct document *document, const yaml_node_t *mapping, struct
 	struct ranked *sorted = (void *)all.data;
 	size_t count = all.size / sizeof(*sorted);
 
-	if (count)
-		qsort(sorted, count, sizeof(*sorted), compare_ranked);
+	buffer_sort(&all, sizeof(*sorted), compare_ranked);
 	for (size_t i = 0; i < count; i++) {
 		bool again = i > 0 && !strcmp(sorted[i].pair.name, sorted[i - 1].pair.name);
 
-		if (again && sorted[i].mapping == sorted[i - 1].mapping) {
-			error_set(err, EINVAL, "the key '%.200s' is repeated", sorted[i].pair.name);
-			return document_blame(document, sorted[i].pair.key, err);
-		}
+		if (again && sorted[i].mapping == sorted[i - 1].mapping)
+			return fail_at(document, sorted[i].pair.key, err, EINVAL,
+				       "the key '%.200s' is repeated", sorted[i].pair.name);
 		if (!again && strcmp(sorted[i].pair.name, "<<") != 0)
 			buffer_add(pairs, &sorted[i].pair, sizeof(struct pair));
 	}
-	if (pairs->size)
-		qsort(pairs->data, pairs->size / sizeof(struct pair), sizeof(struct pair),
-		      compare_paths);
+	buffer_sort(pairs, sizeof(struct pair), compare_places);
 	return pairs->failed ? fail_memory(err) : 0;
 }

@@ -5,9 +5,7 @@
 
 #include "base/buffer.h"
 
-enum {
-	DOCUMENT_MAX_BYTES = 1 << 20
-};
+enum { DOCUMENT_MAX_BYTES = 1 << 20 };
 
 struct document {
 	const char *name; /* for messages; NULL for text from a flag, which has no lines */
@@ -23,6 +21,9 @@ void document_free(struct document *document);
 
 /* Puts the node's place in front of an error. Always -1. */
 int document_blame(const struct document *document, const yaml_node_t *node, struct sbx_error *err);
+
+#define fail_at(document, node, err, ...) \
+	(error_set(err, __VA_ARGS__), document_blame(document, node, err))
 
 /* True for nothing at all, `~` and `null`. */
 bool node_is_null(const yaml_node_t *node);

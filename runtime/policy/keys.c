@@ -1,15 +1,14 @@
 /* The policy's keys. */
 #include "runtime/policy/policy.h"
 
+#include "base/text.h"
 #include "netfilter/proxy.h"
 #include "runtime/policy/packages.h"
 #include "seccomp/filter.h"
 
 static int check_env(const char *text, struct sbx_error *err)
 {
-	if (*text == '=')
-		return fail(err, EINVAL, "a variable needs a name");
-	return 0;
+	return *text == '=' ? fail(err, EINVAL, "an environment variable needs a name") : 0;
 }
 
 static int check_proxy(const char *text, struct sbx_error *err)
@@ -38,8 +37,7 @@ static int check_words(const char *text, struct sbx_error *err)
 
 static int check_hostname(const char *text, struct sbx_error *err)
 {
-	if (strlen(text) > 64 ||
-	    text[strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_")])
+	if (strlen(text) > 64 || !text_has_only(text, ALPHANUMERIC ".-_"))
 		return fail(err, EINVAL, "'%s' is not a host name of up to 64 characters", text);
 	return 0;
 }

@@ -39,9 +39,8 @@ static struct language *find(const struct buffer *all, const char *name)
 	return NULL;
 }
 
-/* A policy's entries are "NAME=WORDS". `names` has all the room it needs, so nothing in it moves.
- */
-static void extend(const struct policy *policy, enum key key, struct buffer *all,
+/* A policy's entries are "NAME=WORDS". `names` has its room reserved, so it never moves. */
+static void extend(const struct sbx_policy *policy, enum key key, struct buffer *all,
 		   struct buffer *names)
 {
 	for_each_string(entry, policy_list(policy, key)) {
@@ -62,7 +61,7 @@ static void extend(const struct policy *policy, enum key key, struct buffer *all
 	}
 }
 
-void languages_list(const struct policy *policy, struct buffer *all, struct buffer *names)
+void languages_list(const struct sbx_policy *policy, struct buffer *all, struct buffer *names)
 {
 	buffer_add(all, built_in, sizeof(built_in));
 	if (!buffer_reserve(names, policy_list(policy, KEY_LANGUAGE_PROGRAMS)->size +
@@ -90,7 +89,7 @@ const struct language *languages_find(const struct buffer *all, const char *name
 	return NULL;
 }
 
-bool languages_permit(const struct policy *policy, const struct language *language)
+bool languages_permit(const struct sbx_policy *policy, const struct language *language)
 {
 	for_each_string(name, policy_list(policy, KEY_LANGUAGES))
 		if (!strcmp(language->name, name) || text_lists(language->aliases, name, " "))

@@ -12,12 +12,11 @@ struct language {
 	const char *more_programs; /* from the policy, or NULL */
 };
 
-/* Fills a buffer with every language. `names` holds those of the policy's, and must last as long.
- */
-void languages_list(const struct policy *policy, struct buffer *all, struct buffer *names);
+/* Lists every language. `names` holds the names that the policy adds, and must last as long. */
+void languages_list(const struct sbx_policy *policy, struct buffer *all, struct buffer *names);
 
 /* By name or alias. */
 const struct language *languages_find(const struct buffer *all, const char *name,
 				      struct sbx_error *err);
 
-bool languages_permit(const struct policy *policy, const struct language *language);
+bool languages_permit(const struct sbx_policy *policy, const struct language *language);

@@ -5,20 +5,16 @@
 
 #include "base/fd.h"
 #include "base/path.h"
-#include "base/text.h"
 #include "runtime/policy/document.h"
 
-enum {
-	MAX_PROFILES = 256,
-	MAX_EXTENDS = 16
-};
+enum { MAX_PROFILES = 256, MAX_EXTENDS = 16 };
 
 struct reader {
 	struct document *document;
 	const char *base; /* where relative paths start */
 	struct buffer profiles;
-	struct policy *policy;
-	policy_visitor *visit; /* or NULL, to read one profile into `policy` */
+	struct sbx_policy *policy;
+	sbx_profile_visitor *visit; /* or NULL, to read one profile into `policy` */
 	void *context;
 	bool seen[KEY_COUNT]; /* in this profile, whether written as `a.b` or nested */
 };
@@ -38,7 +34,7 @@ static int blame(const struct reader *reader, enum key key, const yaml_node_t *n
 	return document_blame(reader->document, node, err);
 }
 
-/* In a path's place, a bare ~ is the home directory and not YAML's null. */
+/* Where a path is expected, a bare ~ is the home directory and not YAML's null. */
 static bool is_unset(enum key key, const yaml_node_t *node)
 {
 	bool path = policy_keys[key].type == VALUE_PATH || policy_keys[key].type == VALUE_TARGET;
@@ -96,8 +92,7 @@ static int read_pair(struct reader *reader, enum key key, const struct pair *pai
 			return -1;
 		buffer_printf(&entry, "%c%s", i ? ' ' : '=', text);
 	}
-	return entry.failed ? fail_memory(err)
-			    : policy_add(reader->policy, key, entry.data, NULL, err);
+	return entry.failed ? fail_memory(err) : policy_add(reader->policy, key, entry.data, err);
 }
 
 static int read_pairs(struct reader *reader, enum key key, const yaml_node_t *node,
@@ -123,7 +118,8 @@ static int read_item(struct reader *reader, enum key key, const yaml_node_t *nod
 
 	const char *text = document_text(reader->document, node, err);
 
-	if (!text || policy_add(reader->policy, key, text, reader->base, err) < 0)
+	if (!text || policy_add_value(reader->policy, key, (struct value){ { text } }, reader->base,
+				      err) < 0)
 		return blame(reader, key, node, err);
 	return 0;
 }
@@ -152,7 +148,7 @@ static int read_value(struct reader *reader, enum key key, const yaml_node_t *no
 
 static bool is_section(const char *name)
 {
-	for (int key = 0; key < KEY_COUNT; key++) {
+	for_each_key(key) {
 		const char *rest = text_after(policy_keys[key].name, name);
 
 		if (rest && *rest == '.')
@@ -176,19 +172,15 @@ static int read_named(struct reader *reader, const char *name, const yaml_node_t
 		reader->seen[key] = true;
 		return read_value(reader, (enum key)key, value, err);
 	}
-	if (!node_is_null(value) && value->type != YAML_MAPPING_NODE) {
-		error_set(err, EINVAL, "%s: expected keys with values, as in `key: value`", name);
-		return document_blame(reader->document, value, err);
-	}
+	if (!node_is_null(value) && value->type != YAML_MAPPING_NODE)
+		return fail_at(reader->document, value, err, EINVAL,
+			       "%s: expected keys with values, as in `key: value`", name);
 	if (document_pairs(reader->document, value, &pairs, err) < 0)
 		return -1;
-	for_each_item(struct pair, pair, &pairs) {
-		char whole[256];
-
-		snprintf(whole, sizeof(whole), "%s.%s", name, pair->name);
-		if (read_named(reader, whole, pair->key, pair->value, err) < 0)
+	for_each_item(struct pair, pair, &pairs)
+		if (read_named(reader, text_of("%s.%s", name, pair->name).text, pair->key,
+			       pair->value, err) < 0)
 			return -1;
-	}
 	return 0;
 }
 
@@ -235,10 +227,9 @@ static int read_profile(struct reader *reader, const yaml_node_t *node, int dept
 
 	const yaml_node_t *extends = find_value(&pairs, "extends"), *parent;
 
-	if (extends && depth >= MAX_EXTENDS) {
-		error_set(err, ELOOP, "`extends` goes round in a cycle, or more than 16 deep");
-		return document_blame(reader->document, extends, err);
-	}
+	if (extends && depth >= MAX_EXTENDS)
+		return fail_at(reader->document, extends, err, ELOOP,
+			       "`extends` goes round in a cycle, or more than 16 deep");
 	if (extends && (!(parent = follow(reader, extends, err)) ||
 			read_profile(reader, parent, depth + 1, err) < 0))
 		return -1;
@@ -250,7 +241,7 @@ static int read_profile(struct reader *reader, const yaml_node_t *node, int dept
 	return 0;
 }
 
-/* A mistake in a profile is an error today, not on the day that someone picks it. */
+/* Checks every profile, so that a mistake shows now and not when someone first picks it. */
 static int check_profiles(const struct reader *reader, const struct buffer *top,
 			  struct sbx_error *err)
 {
@@ -286,7 +277,7 @@ static int take_profile(struct reader *reader, const char *name, const yaml_node
 		return read_profile(reader, node, 0, err);
 	own.policy = &one;
 	reader->document->spent = 0;
-	buffer_add(&one.files, reader->policy->files.data, reader->policy->files.size);
+	buffer_append(&one.files, reader->policy->files);
 	if (one.files.failed)
 		return fail_memory(err);
 	return read_profile(&own, node, 0, err) < 0
@@ -382,13 +373,14 @@ static int load(struct reader reader, const char *named, const char *profile, st
 	return take_profile(&reader, "default", NULL, err);
 }
 
-int policy_load(struct policy *policy, const char *path, const char *profile, struct sbx_error *err)
+int policy_load(struct sbx_policy *policy, const char *path, const char *profile,
+		struct sbx_error *err)
 {
 	return load((struct reader){ .policy = policy }, path, profile, err);
 }
 
-int policy_load_each(const char *path, const char *profile, policy_visitor *visit, void *context,
-		     struct sbx_error *err)
+int sbx_policy_load_each(const char *path, const char *profile, sbx_profile_visitor *visit,
+			 void *context, struct sbx_error *err)
 {
 	auto_policy files = { 0 };
 
@@ -396,7 +388,7 @@ int policy_load_each(const char *path, const char *profile, policy_visitor *visi
 		    profile, err);
 }
 
-int policy_set_yaml(struct policy *policy, const char *name, const char *yaml,
+int policy_set_yaml(struct sbx_policy *policy, const char *name, const char *yaml,
 		    struct sbx_error *err)
 {
 	auto_document document = { 0 };

@@ -5,7 +5,6 @@
 
 #include "base/text.h"
 
-#define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 #define NAME ALPHANUMERIC "._-"
 
 static const char *const names[ECOSYSTEMS][2] = { { "python", "python pip pypi" },
@@ -31,9 +30,9 @@ static bool is_archive(const char *text, size_t size)
 					       ".tar.gz",   ".tar.bz2", ".tar.xz", ".tar.lz",
 					       ".tar.lzma", ".tar.zst", ".tar.z" };
 
-	for (size_t i = 0; i < COUNT(endings); i++)
-		if (size >= strlen(endings[i]) &&
-		    !strncasecmp(text + size - strlen(endings[i]), endings[i], strlen(endings[i])))
+	for_each_row(ending, endings)
+		if (size >= strlen(*ending) &&
+		    !strncasecmp(text + size - strlen(*ending), *ending, strlen(*ending)))
 			return true;
 	return false;
 }
@@ -75,7 +74,7 @@ static bool is_node_spec(const char *spec)
 
 	/* To npm, a range that starts with a dot is a directory. */
 	return range > spec && (!*range || (*range++ == '@' && *range && *range != '.' &&
-					    !range[strspn(range, NAME "<>=^~*+|")]));
+					    text_has_only(range, NAME "<>=^~*+|")));
 }
 
 int package_check_spec(enum ecosystem ecosystem, const char *spec, struct sbx_error *err)
@@ -106,13 +105,11 @@ int package_read_url(const char *text, struct url *url, struct sbx_error *err)
 static int take_ecosystem(const char **entry, struct sbx_error *err)
 {
 	size_t length = strspn(*entry, NAME);
-	char name[32];
 
 	if ((*entry)[length] != '=')
 		return ECOSYSTEMS;
-	snprintf(name, sizeof(name), "%.*s", (int)length, *entry);
 	*entry += length + 1;
-	return ecosystem_find(name, err);
+	return ecosystem_find(text_of("%.*s", (int)length, *entry - length - 1).text, err);
 }
 
 int package_check_index(const char *entry, struct sbx_error *err)
@@ -126,7 +123,7 @@ int package_check_index(const char *entry, struct sbx_error *err)
 
 const char *package_index_for(const char *entry, enum ecosystem ecosystem)
 {
-	int named = take_ecosystem(&entry, &(struct sbx_error){ 0 });
+	int named = take_ecosystem(&entry, NO_ERROR);
 
 	return named == ECOSYSTEMS || named == (int)ecosystem ? entry : NULL;
 }

@@ -3,11 +3,7 @@
 
 #include "netfilter/rules.h"
 
-enum ecosystem {
-	ECOSYSTEM_PYTHON,
-	ECOSYSTEM_NODE,
-	ECOSYSTEMS
-};
+enum ecosystem { ECOSYSTEM_PYTHON, ECOSYSTEM_NODE, ECOSYSTEMS };
 
 /* By name, or by its installer's. */
 int ecosystem_find(const char *name, struct sbx_error *err);

@@ -1,21 +1,19 @@
 /* Checks and stores a policy's values. Runs in the caller, which may be a library's host. */
 #include "runtime/policy/policy.h"
 
-#include <inttypes.h>
 #include <strings.h>
 #include <sys/stat.h>
 
-#include "base/path.h"
 #include "base/text.h"
 
-void policy_free(struct policy *policy)
+void policy_free(struct sbx_policy *policy)
 {
-	for (int key = 0; key < KEY_COUNT; key++)
-		policy_unset(policy, (enum key)key);
+	for_each_key(key)
+		policy_unset(policy, key);
 	buffer_free(&policy->files);
 }
 
-void policy_unset(struct policy *policy, enum key key)
+void policy_unset(struct sbx_policy *policy, enum key key)
 {
 	buffer_free(&policy->settings[key].texts);
 	policy->settings[key] = (struct setting){ 0 };
@@ -26,16 +24,15 @@ static size_t nearness(const char *name, const struct key_row *row, int *shown)
 {
 	const char *dot = strchr(row->name, '.'), *last = strrchr(name, '.');
 	size_t whole = text_distance(name, row->name), apart = SIZE_MAX, section = SIZE_MAX;
-	char first[32];
+	struct short_text first = text_of("%.*s", (int)strcspn(row->name, "."), row->name);
 
-	snprintf(first, sizeof(first), "%.*s", (int)strcspn(row->name, "."), row->name);
 	if (dot) {
 		apart = text_distance(last ? last + 1 : name, dot + 1) + 1;
-		section = text_distance(name, first);
+		section = text_distance(name, first.text);
 	}
-	whole = apart < whole ? apart : whole;
-	*shown = (int)strlen(section < whole ? first : row->name);
-	return section < whole ? section : whole;
+	whole = MIN(apart, whole);
+	*shown = (int)strlen(section < whole ? first.text : row->name);
+	return MIN(section, whole);
 }
 
 int policy_find_key(const char *name, struct sbx_error *err)
@@ -43,32 +40,20 @@ int policy_find_key(const char *name, struct sbx_error *err)
 	size_t min = SIZE_MAX;
 	int nearest = 0, nearest_shown = 0, shown;
 
-	for (int key = 0; key < KEY_COUNT; key++)
+	for_each_key(key)
 		if (!strcmp(policy_keys[key].name, name))
-			return key;
-	for (int key = 0; key < KEY_COUNT; key++) {
+			return (int)key;
+	for_each_key(key) {
 		size_t distance = nearness(name, &policy_keys[key], &shown);
 
 		if (distance < min) {
 			min = distance;
-			nearest = key;
+			nearest = (int)key;
 			nearest_shown = shown;
 		}
 	}
 	return fail(err, EINVAL, "unknown key '%.200s'; the nearest is '%.*s'", name, nearest_shown,
 		    policy_keys[nearest].name);
-}
-
-static bool find_choice(const char *choices, const char *text, uint64_t *index)
-{
-	for (*index = 0; *choices; ++*index) {
-		size_t length = strcspn(choices, "|");
-
-		if (length == strlen(text) && !strncasecmp(choices, text, length))
-			return true;
-		choices += length + (choices[length] != '\0');
-	}
-	return false;
 }
 
 static int to_amount(const struct key_row *row, const char *text, uint64_t *amount,
@@ -88,14 +73,16 @@ static int to_amount(const struct key_row *row, const char *text, uint64_t *amou
 static int to_number(const struct key_row *row, const char *text, uint64_t *number,
 		     struct sbx_error *err)
 {
-	*number = 0;
-	if (row->type == VALUE_CHOICE && !find_choice(row->form, text, number))
-		return fail(err, EINVAL, "'%s' is not one of %s", text, row->form);
-	if (row->type == VALUE_BOOL) {
-		if (!find_choice("false|true|no|yes|off|on", text, number))
-			return fail(err, EINVAL, "'%s' is not true or false", text);
-		*number &= 1;
-	}
+	bool is_bool = row->type == VALUE_BOOL;
+	int choice = is_bool || row->type == VALUE_CHOICE
+			     ? text_find(is_bool ? "false|true|no|yes|off|on" : row->form, text,
+					 "|", true)
+			     : 0;
+
+	if (choice < 0)
+		return fail(err, EINVAL, "'%s' is not %s%s", text,
+			    is_bool ? "true or false" : "one of ", is_bool ? "" : row->form);
+	*number = (unsigned)(is_bool ? choice % 2 : choice);
 	if (row->type < VALUE_BYTES || !strcasecmp(text, "none"))
 		return 0;
 	if (to_amount(row, text, number, err) < 0)
@@ -111,7 +98,7 @@ static int to_number(const struct key_row *row, const char *text, uint64_t *numb
 	return 0;
 }
 
-/* ".." stays: where it leads depends on links, which the plan follows with care. */
+/* ".." stays: where it leads depends on symlinks, which the plan follows with care. */
 static int add_path(struct buffer *list, const char *text, const char *base, struct sbx_error *err)
 {
 	auto_free char *current = NULL;
@@ -132,13 +119,13 @@ static int add_path(struct buffer *list, const char *text, const char *base, str
 	return 0;
 }
 
-/* Missing paths may be hidden, but this one was most likely meant to start at the workspace. */
+/* A missing path may be hidden, but a relative one was most likely meant for the workspace. */
 static int check_hidden(const char *text, const char *base, struct sbx_error *err)
 {
 	char path[2 * PATH_MAX];
 	struct stat status;
 
-	snprintf(path, sizeof(path), "%s/%s", base, text);
+	print_into(path, "%s/%s", base, text);
 	if (lstat(path, &status) == 0)
 		return 0;
 	return fail(err, ENOENT,
@@ -166,7 +153,7 @@ static int add_field(struct buffer *entry, enum value_type type, const char *tex
 	return 0;
 }
 
-int policy_add_value(struct policy *policy, enum key key, struct value value, const char *base,
+int policy_add_value(struct sbx_policy *policy, enum key key, struct value value, const char *base,
 		     struct sbx_error *err)
 {
 	const struct key_row *row = &policy_keys[key];
@@ -188,14 +175,13 @@ int policy_add_value(struct policy *policy, enum key key, struct value value, co
 	if (row->shape == SHAPE_ONE)
 		policy_unset(policy, key);
 	setting->number = number;
-	buffer_add(&setting->texts, entry.data, entry.size);
+	buffer_append(&setting->texts, entry);
 	return entry.failed || setting->texts.failed ? fail_memory(err) : 0;
 }
 
-int policy_add(struct policy *policy, enum key key, const char *text, const char *base,
-	       struct sbx_error *err)
+int policy_add(struct sbx_policy *policy, enum key key, const char *text, struct sbx_error *err)
 {
-	return policy_add_value(policy, key, (struct value){ { text } }, base, err);
+	return policy_add_value(policy, key, (struct value){ { text } }, NULL, err);
 }
 
 /* Reads a value from the strings that follow `last`. Returns the last that it took, or NULL. */
@@ -207,24 +193,23 @@ static const char *take_value(const struct buffer *list, const char *last, enum 
 	return last;
 }
 
-bool policy_next(const struct policy *policy, enum key key, struct value *value)
+bool policy_next(const struct sbx_policy *policy, enum key key, struct value *value)
 {
 	return take_value(policy_list(policy, key), value->fields[field_count(key) - 1], key,
 			  value);
 }
 
-const char *policy_text(const struct policy *policy, enum key key)
+const char *policy_text(const struct sbx_policy *policy, enum key key)
 {
 	return policy_has(policy, key) ? policy_list(policy, key)->data : policy_keys[key].fallback;
 }
 
-uint64_t policy_number(const struct policy *policy, enum key key)
+uint64_t policy_number(const struct sbx_policy *policy, enum key key)
 {
 	uint64_t number = policy->settings[key].number;
-	struct sbx_error unused;
 
 	if (!policy_has(policy, key) && policy_keys[key].fallback)
-		to_number(&policy_keys[key], policy_keys[key].fallback, &number, &unused);
+		to_number(&policy_keys[key], policy_keys[key].fallback, &number, NO_ERROR);
 	return number;
 }
 
@@ -242,13 +227,13 @@ char *policy_default_path(void)
 }
 
 /* Each value follows its key's name. An empty value is [], and an empty name is a policy file's. */
-void policy_pack(const struct policy *policy, struct buffer *list)
+void policy_pack(const struct sbx_policy *policy, struct buffer *list)
 {
 	for_each_string(file, &policy->files)
-		strings_add_all(list, (const char *[]){ "", file, NULL });
-	for (enum key key = 0; key < KEY_COUNT; key++) {
+		strings_add_all(list, WORDS("", file));
+	for_each_key(key) {
 		if (policy->settings[key].emptied)
-			strings_add_all(list, (const char *[]){ policy_keys[key].name, "", NULL });
+			strings_add_all(list, WORDS(policy_keys[key].name, ""));
 		for_each_value(value, policy, key) {
 			strings_add(list, policy_keys[key].name);
 			for (size_t i = 0; i < field_count(key); i++)
@@ -257,7 +242,7 @@ void policy_pack(const struct policy *policy, struct buffer *list)
 	}
 }
 
-int policy_unpack(struct policy *policy, const struct buffer *list, struct sbx_error *err)
+int policy_unpack(struct sbx_policy *policy, const struct buffer *list, struct sbx_error *err)
 {
 	for (const char *name, *text = NULL; (name = strings_next(list, text));) {
 		int key = *name ? policy_find_key(name, err) : 0;
@@ -278,7 +263,7 @@ int policy_unpack(struct policy *policy, const struct buffer *list, struct sbx_e
 	return policy->files.failed ? fail_memory(err) : 0;
 }
 
-int policy_copy(const struct policy *policy, struct policy *copy, struct sbx_error *err)
+int policy_copy(const struct sbx_policy *policy, struct sbx_policy *copy, struct sbx_error *err)
 {
 	auto_buffer packed = { 0 };
 
@@ -286,7 +271,7 @@ int policy_copy(const struct policy *policy, struct policy *copy, struct sbx_err
 	return packed.failed ? fail_memory(err) : policy_unpack(copy, &packed, err);
 }
 
-enum egress policy_egress(const struct policy *policy)
+enum egress policy_egress(const struct sbx_policy *policy)
 {
 	if (policy_has(policy, KEY_EGRESS))
 		return (enum egress)policy_number(policy, KEY_EGRESS);

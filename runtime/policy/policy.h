@@ -4,8 +4,6 @@
  */
 #pragma once
 
-#include <stdint.h>
-
 #include "netfilter/rules.h"
 
 enum key {
@@ -53,6 +51,8 @@ enum key {
 	KEY_COUNT,
 };
 
+#define for_each_key(key) for (enum key key = 0; (key) < KEY_COUNT; (key)++)
+
 enum workspace_mode {
 	WORKSPACE_RW,
 	WORKSPACE_RO,
@@ -84,15 +84,9 @@ enum value_shape {
 };
 
 /* The part of a value that is never shown. A key that has one is also never written to disk. */
-enum secret_part {
-	SECRET_NONE,
-	SECRET_AFTER_EQUALS,
-	SECRET_USERINFO
-};
+enum secret_part { SECRET_NONE, SECRET_AFTER_EQUALS, SECRET_USERINFO };
 
-enum {
-	KEY_MAX_FIELDS = 4
-};
+enum { KEY_MAX_FIELDS = 4 };
 
 /* A field of a structured value, which YAML writes as a mapping. The first one is required. */
 struct key_field {
@@ -105,10 +99,7 @@ struct value {
 	const char *fields[KEY_MAX_FIELDS];
 };
 
-enum {
-	BIND_PATH,
-	BIND_AT
-};
+enum { BIND_PATH, BIND_AT };
 
 struct key_row {
 	const char *name, *flag;
@@ -133,79 +124,70 @@ struct setting {
 	bool emptied;        /* a list was set to [], which also drops what it holds by default */
 };
 
-struct policy {
+struct sbx_policy {
 	struct setting settings[KEY_COUNT];
 	struct buffer files; /* that it was read from */
+	uint32_t revision;   /* how often it has been updated, if it is a running sandbox's */
 };
 
-void policy_free(struct policy *policy);
+void policy_free(struct sbx_policy *policy);
 
-#define auto_policy CLEANUP(policy_free) struct policy
+#define auto_policy CLEANUP(policy_free) struct sbx_policy
 
 /* The key with this name, or -1 and an error that names the nearest. */
 int policy_find_key(const char *name, struct sbx_error *err);
 
-/* Sets a key, or adds to a list. Relative paths start at `base`, or with NULL the current
- * directory.
- */
-int policy_add(struct policy *policy, enum key key, const char *text, const char *base,
-	       struct sbx_error *err);
-int policy_add_value(struct policy *policy, enum key key, struct value value, const char *base,
+/* Sets a key, or adds to a list. Relative paths start at `base`, or at the current directory. */
+int policy_add(struct sbx_policy *policy, enum key key, const char *text, struct sbx_error *err);
+int policy_add_value(struct sbx_policy *policy, enum key key, struct value value, const char *base,
 		     struct sbx_error *err);
-void policy_unset(struct policy *policy, enum key key);
+void policy_unset(struct sbx_policy *policy, enum key key);
 
 /* Reads a profile from a file, or with NULL from the user's own file if there is one. */
-int policy_load(struct policy *policy, const char *path, const char *profile,
+int policy_load(struct sbx_policy *policy, const char *path, const char *profile,
 		struct sbx_error *err);
 
-/* As policy_load, but with no profile named, visits each of the file's: its default one first. */
-typedef int policy_visitor(const char *name, struct policy *policy, void *context,
-			   struct sbx_error *err);
-int policy_load_each(const char *path, const char *profile, policy_visitor *visit, void *context,
-		     struct sbx_error *err);
-
 /* Sets a key, or a section of keys, from YAML text. */
-int policy_set_yaml(struct policy *policy, const char *name, const char *yaml,
+int policy_set_yaml(struct sbx_policy *policy, const char *name, const char *yaml,
 		    struct sbx_error *err);
 
-/* Where the user's own file is looked for, for the caller to free. NULL without a home directory.
- */
+/* The path of the user's own file, for the caller to free. NULL without a home directory. */
 char *policy_default_path(void);
 
 /* A new JSON object of the keys that have a value. */
-struct json_t *policy_describe(const struct policy *policy);
+struct json_t *policy_describe(const struct sbx_policy *policy);
 
 /* Into an empty one. */
-int policy_copy(const struct policy *policy, struct policy *copy, struct sbx_error *err);
+int policy_copy(const struct sbx_policy *policy, struct sbx_policy *copy, struct sbx_error *err);
 
 /* A policy as a list of strings, to cross a socket. */
-void policy_pack(const struct policy *policy, struct buffer *list);
-int policy_unpack(struct policy *policy, const struct buffer *list, struct sbx_error *err);
+void policy_pack(const struct sbx_policy *policy, struct buffer *list);
+int policy_unpack(struct sbx_policy *policy, const struct buffer *list, struct sbx_error *err);
 
-static inline bool policy_has(const struct policy *policy, enum key key)
+static inline bool policy_has(const struct sbx_policy *policy, enum key key)
 {
 	return policy->settings[key].texts.size > 0;
 }
 
 /* Of a list that permits everything until it is set, even to []. */
-static inline bool policy_restricts(const struct policy *policy, enum key key)
+static inline bool policy_restricts(const struct sbx_policy *policy, enum key key)
 {
 	return policy_has(policy, key) || policy->settings[key].emptied;
 }
 
-static inline const struct buffer *policy_list(const struct policy *policy, enum key key)
+static inline const struct buffer *policy_list(const struct sbx_policy *policy, enum key key)
 {
 	return &policy->settings[key].texts;
 }
 
 /* These give the default where the key is not set: NULL or 0 if there is none. */
-const char *policy_text(const struct policy *policy, enum key key);
-uint64_t policy_number(const struct policy *policy, enum key key);
+const char *policy_text(const struct sbx_policy *policy, enum key key);
+uint64_t policy_number(const struct sbx_policy *policy, enum key key);
 
 /* Steps to a key's next value, or from a zeroed one to its first. False after the last. */
-bool policy_next(const struct policy *policy, enum key key, struct value *value);
+bool policy_next(const struct sbx_policy *policy, enum key key, struct value *value);
 #define for_each_value(item, policy, key) \
 	for (struct value item = { 0 }; policy_next(policy, key, &(item));)
 
 /* network.egress, whose default depends on network.allow. */
-enum egress policy_egress(const struct policy *policy);
+enum egress policy_egress(const struct sbx_policy *policy);

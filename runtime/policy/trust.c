@@ -1,12 +1,10 @@
 /*
- * Paths through trees that sandboxes write. A link there may have been planted by an earlier run,
- * to turn the operator's `--read data` into `--read ~/.ssh`, so none is followed.
+ * Paths through trees that sandboxes write. A symlink there may have been planted by an earlier
+ * run, to turn the operator's `--read data` into `--read ~/.ssh`, so none is followed.
  */
 #include "runtime/policy/trust.h"
 
-#include <fcntl.h>
-
-#include "base/text.h"
+#include "base/fd.h"
 
 static int add_tree(struct buffer *untrusted, const char *path, struct sbx_error *err)
 {
@@ -18,7 +16,7 @@ static int add_tree(struct buffer *untrusted, const char *path, struct sbx_error
 	return 0;
 }
 
-int trust_list(const struct policy *policy, struct buffer *untrusted, struct sbx_error *err)
+int trust_list(const struct sbx_policy *policy, struct buffer *untrusted, struct sbx_error *err)
 {
 	const char *workspace = policy_text(policy, KEY_WORKSPACE_PATH);
 	bool bound = policy_number(policy, KEY_WORKSPACE_MODE) < WORKSPACE_SCRATCH;
@@ -49,11 +47,11 @@ int trust_resolve(const struct buffer *untrusted, const char *path, struct resol
 {
 	if (path_resolve(path, out) < 0)
 		return fail_errno(err, "open %s", path);
-	for_each_string(link, &out->links)
+	for_each_string(link, &out->symlinks)
 		if (trust_is_writable(untrusted, link))
 			return fail(
 				err, ELOOP,
-				"%s is a link that a sandbox could have made; if you mean %s, name that",
+				"%s is a symlink that a sandbox could have made; if you mean %s, name that",
 				link, out->path);
 	return 0;
 }
@@ -72,7 +70,7 @@ static bool names_descriptor(const char *path, int *fd)
 	return true;
 }
 
-int trust_resolve_own(const struct policy *policy, const char *path, struct resolved *out,
+int trust_resolve_own(const struct sbx_policy *policy, const char *path, struct resolved *out,
 		      struct sbx_error *err)
 {
 	auto_free char *whole = path_absolute(path);
@@ -92,13 +90,13 @@ int trust_resolve_own(const struct policy *policy, const char *path, struct reso
 	return 0;
 }
 
-int trust_open_output(struct policy *policy, const char *path, int flags, struct sbx_error *err)
+int trust_open_output(struct sbx_policy *policy, const char *path, int flags, struct sbx_error *err)
 {
 	auto_resolved file = { 0 };
 	int fd;
 
 	if (names_descriptor(path, &fd)) {
-		fd = fcntl(fd, F_DUPFD_CLOEXEC, 3);
+		fd = fd_dup(fd);
 		return fd < 0 ? fail_errno(err, "open %s", path) : fd;
 	}
 	if (trust_resolve_own(policy, path, &file, err) < 0)

@@ -5,7 +5,7 @@
 #include "runtime/policy/policy.h"
 
 /* Lists the untrusted trees: the workspace, and each writable grant. */
-int trust_list(const struct policy *policy, struct buffer *untrusted, struct sbx_error *err);
+int trust_list(const struct sbx_policy *policy, struct buffer *untrusted, struct sbx_error *err);
 bool trust_is_writable(const struct buffer *untrusted, const char *path);
 
 /* As path_resolve, but refuses a symlink that lies in an untrusted tree. */
@@ -16,9 +16,9 @@ int trust_resolve(const struct buffer *untrusted, const char *path, struct resol
 bool trust_is_safe(const struct buffer *untrusted, const char *path);
 
 /* As trust_resolve, for a path that the caller gave, which may be relative. */
-int trust_resolve_own(const struct policy *policy, const char *path, struct resolved *out,
+int trust_resolve_own(const struct sbx_policy *policy, const char *path, struct resolved *out,
 		      struct sbx_error *err);
 
-/* Opens such a path to write, and adds it to the policy's own files, which no sandbox can change.
- */
-int trust_open_output(struct policy *policy, const char *path, int flags, struct sbx_error *err);
+/* Opens such a path to write, and adds it to the files that no sandbox can change. */
+int trust_open_output(struct sbx_policy *policy, const char *path, int flags,
+		      struct sbx_error *err);

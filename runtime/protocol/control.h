@@ -11,9 +11,7 @@
 #include "base/channel.h"
 #include "store/record.h"
 
-enum {
-	PROTOCOL_VERSION = 3
-};
+enum { PROTOCOL_VERSION = 3 };
 
 enum control_message {
 	REPLY_FAILED = 0, /* an error */

@@ -8,13 +8,13 @@ enum file_operation {
 	FILE_OPEN,     /* answers with a descriptor */
 	FILE_OPEN_DIR, /* likewise */
 	FILE_TEMP,     /* answers with a descriptor, and its temporary path if it has one */
-	FILE_COMMIT,   /* the draft comes back, and its temporary path as the second */
+	FILE_COMMIT,   /* takes that descriptor back, and its temporary path as the second */
 	FILE_MAKE_DIR,
 	FILE_MAKE_SYMLINK,
 	FILE_MOVE,
 	FILE_REMOVE,
 	FILE_REMOVE_TREE, /* does a part; answers with a file_progress */
-	FILE_WRITE,       /* a small file, from draft to commit */
+	FILE_WRITE,       /* a small file, in one step */
 	FILE_OPERATIONS,
 };
 

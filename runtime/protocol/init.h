@@ -28,9 +28,7 @@ enum init_message {
 	INIT_DONE,
 };
 
-enum {
-	MAX_COMMANDS = 128
-};
+enum { MAX_COMMANDS = 128 };
 
 /* Each body that is about a command starts with its id. */
 struct init_command {

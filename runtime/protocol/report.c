@@ -1,11 +1,7 @@
 /* A result in words and in JSON. Its texts were escaped when they were added. */
 #include "runtime/protocol/result.h"
 
-#include "base/json.h"
-
-enum {
-	MAX_LINES = 5
-};
+enum { MAX_LINES = 5 };
 
 static const char *const ending_names[] = { "exit",   "signal",    "timeout",
 					    "memory", "cancelled", "error" };
@@ -81,7 +77,7 @@ static void add_words(const struct denial *denial, struct buffer *lines)
 		}
 }
 
-void result_explain(const struct result *result, struct buffer *lines)
+void result_explain(const struct sbx_result *result, struct buffer *lines)
 {
 	uint64_t refusals = 0, failures = 0;
 
@@ -104,15 +100,14 @@ void result_explain(const struct result *result, struct buffer *lines)
 			"sbx: the interpreter ended, and the variables of earlier calls were lost\n");
 	/* The command saw only a reset, so it cannot have said why. */
 	for_each_item(struct traffic, traffic, &result->traffic)
-		if (traffic->failures && result_status(result) != 0 && failures++ < MAX_LINES)
+		if (traffic->failures && sbx_result_status(result) != 0 && failures++ < MAX_LINES)
 			buffer_printf(lines, "sbx: could not reach %s: %s\n", traffic->target,
 				      traffic->failure);
 	if (refusals > MAX_LINES)
 		buffer_printf(lines, "sbx: more was denied; --result FILE lists them\n");
 	for (size_t i = 0; i < COUNT(control_names); i++)
 		if (result->summary.unenforced >> i & 1)
-			buffer_printf(lines,
-				      "sbx: ran without %s, which this host cannot enforce\n",
+			buffer_printf(lines, "sbx: ran without %s, which cannot be enforced here\n",
 				      control_names[i]);
 }
 
@@ -135,23 +130,22 @@ json_t *result_describe_denial(const struct denial *denial)
 			 *denial->detail ? denial->detail : NULL);
 }
 
-json_t *result_describe_activity(const struct result *result)
+json_t *result_describe_activity(const struct sbx_result *result)
 {
 	json_t *denials = json_array(), *traffic = json_array(), *published = json_array();
 
 	for_each_item(struct denial, denial, &result->denials)
 		json_array_append_new(denials, result_describe_denial(denial));
 	for_each_item(struct traffic, item, &result->traffic)
-		json_array_append_new(
-			traffic, json_pack("{ss sI sI sI sI ss*}", "target", item->target,
-					   "connections", (json_int_t)item->connections,
-					   "sent_bytes", (json_int_t)item->sent_bytes,
-					   "received_bytes", (json_int_t)item->received_bytes,
-					   "failures", (json_int_t)item->failures, "last_failure",
-					   item->failures ? item->failure : NULL));
+		json_append(traffic, "{ss sI sI sI sI ss*}", "target", item->target, "connections",
+			    (json_int_t)item->connections, "sent_bytes",
+			    (json_int_t)item->sent_bytes, "received_bytes",
+			    (json_int_t)item->received_bytes, "failures",
+			    (json_int_t)item->failures, "last_failure",
+			    item->failures ? item->failure : NULL);
 	for_each_item(struct forward, ports, &result->published)
-		json_array_append_new(published, json_pack("{si si}", "port", ports->port,
-							   "host_port", ports->host_port));
+		json_append(published, "{si si}", "port", ports->port, "host_port",
+			    ports->host_port);
 	return json_pack("{so so so sI so so}", "enforced",
 			 result_describe_controls(result->summary.enforced), "unenforced",
 			 result_describe_controls(result->summary.unenforced), "denials", denials,
@@ -159,7 +153,7 @@ json_t *result_describe_activity(const struct result *result)
 			 traffic, "published", published);
 }
 
-json_t *result_describe_ending(const struct result *result)
+json_t *result_describe_ending(const struct sbx_result *result)
 {
 	const struct summary *summary = &result->summary;
 
@@ -172,7 +166,7 @@ json_t *result_describe_ending(const struct result *result)
 			 "peak_memory_bytes", (json_int_t)summary->peak_bytes);
 }
 
-json_t *result_describe(const struct result *result)
+json_t *result_describe(const struct sbx_result *result)
 {
 	json_auto_t *whole = result_describe_ending(result);
 

@@ -5,25 +5,27 @@
 
 #include "base/text.h"
 
-#define PARTS(result)                                                                           \
-	{                                                                                       \
-		&(result)->denials, &(result)->traffic, &(result)->published, &(result)->error, \
-			&(result)->principal, &(result)->extra, &(result)->output[0],           \
-			&(result)->output[1]                                                    \
-	}
+#define PARTS(result)                                                                   \
+	&(result)->denials, &(result)->traffic, &(result)->published, &(result)->error, \
+		&(result)->principal, &(result)->extra, &(result)->output[0], &(result)->output[1]
 
-enum {
-	PART_COUNT = 8,
-	CHECKED_PARTS = 4,
-	MAX_OUTPUT_BYTES = 48 << 20
-};
+enum { PART_COUNT = 8, CHECKED_PARTS = 4, MAX_OUTPUT_BYTES = 48 << 20 };
 
-void result_free(struct result *result)
+struct sbx_result result_take(struct sbx_result *result)
 {
-	struct buffer *parts[] = PARTS(result);
+	struct sbx_result taken = *result;
 
-	for (size_t i = 0; i < PART_COUNT; i++)
-		buffer_free(parts[i]);
+	*result = (struct sbx_result){ 0 };
+	return taken;
+}
+
+void result_free(struct sbx_result *result)
+{
+	struct buffer *parts[] = { PARTS(result) };
+
+	for_each_row(part, parts)
+		buffer_free(*part);
+	result->summary = (struct summary){ 0 };
 }
 
 size_t result_output_room(uint64_t limit)
@@ -31,7 +33,7 @@ size_t result_output_room(uint64_t limit)
 	return limit ? MIN(limit, MAX_OUTPUT_BYTES) : MAX_OUTPUT_BYTES;
 }
 
-void result_fail(struct result *result, const struct sbx_error *err)
+void result_fail(struct sbx_result *result, const struct sbx_error *err)
 {
 	result->summary.ended = SBX_ENDED_ERROR;
 	result->summary.exit_code = SBX_STATUS_REFUSED;
@@ -43,7 +45,7 @@ void result_fail(struct result *result, const struct sbx_error *err)
 #define COPY_SAFELY(field, text) \
 	text_escape(field, sizeof(field), text, strnlen(text, sizeof(field) - 1))
 
-struct denial result_deny(struct result *result, unsigned reason, const char *target,
+struct denial result_deny(struct sbx_result *result, unsigned reason, const char *target,
 			  const char *detail, uint64_t count)
 {
 	struct denial denial = { .count = count, .reason = reason };
@@ -59,13 +61,13 @@ struct denial result_deny(struct result *result, unsigned reason, const char *ta
 	if (result->denials.size <
 	    (MAX_DENIALS - (reason < REFUSAL_KINDS || reason == DENIED_SYSCALL ? 16U : 0)) *
 		    sizeof(denial))
-		buffer_add(&result->denials, &denial, sizeof(denial));
+		buffer_push(&result->denials, denial);
 	else if (result->summary.dropped_denials < UINT32_MAX)
 		result->summary.dropped_denials++;
 	return denial;
 }
 
-static struct traffic *find_traffic(struct result *result, const char *target)
+static struct traffic *find_traffic(struct sbx_result *result, const char *target)
 {
 	for_each_item(struct traffic, known, &result->traffic)
 		if (!strcmp(known->target, target))
@@ -73,7 +75,7 @@ static struct traffic *find_traffic(struct result *result, const char *target)
 	return NULL;
 }
 
-void result_add_traffic(struct result *result, const struct traffic *traffic)
+void result_add_traffic(struct sbx_result *result, const struct traffic *traffic)
 {
 	struct traffic added = *traffic, *known;
 
@@ -81,11 +83,11 @@ void result_add_traffic(struct result *result, const struct traffic *traffic)
 	COPY_SAFELY(added.failure, traffic->failure);
 	known = find_traffic(result, added.target);
 	if (!known && result->traffic.size >= GATEWAY_MAX_DESTINATIONS * sizeof(added)) {
-		snprintf(added.target, sizeof(added.target), "*");
+		print_into(added.target, "*");
 		known = find_traffic(result, added.target);
 	}
 	if (!known) {
-		buffer_add(&result->traffic, &added, sizeof(added));
+		buffer_push(&result->traffic, added);
 		return;
 	}
 	known->connections += added.connections;
@@ -96,13 +98,13 @@ void result_add_traffic(struct result *result, const struct traffic *traffic)
 	known->received_bytes += added.received_bytes;
 }
 
-void result_note_dropped(struct result *result, uint64_t bytes, uint64_t limit)
+void result_note_dropped(struct sbx_result *result, uint64_t bytes, uint64_t limit)
 {
 	if (bytes)
 		result_deny(result, DENIED_OUTPUT, "output", text_of_bytes(limit).text, bytes);
 }
 
-int result_status(const struct result *result)
+int sbx_result_status(const struct sbx_result *result)
 {
 	if (result->summary.ended == SBX_ENDED_TIMEOUT)
 		return SBX_STATUS_TIMEOUT;
@@ -115,20 +117,20 @@ struct result_header {
 	uint32_t sizes[PART_COUNT];
 };
 
-int result_send(int channel, const struct result *result)
+int result_send(int channel, const struct sbx_result *result)
 {
-	const struct buffer *parts[] = PARTS(result);
+	const struct buffer *parts[] = { PARTS(result) };
 	struct result_header header = { .summary = result->summary };
 	auto_buffer data = { 0 };
 
 	for (size_t i = 0; i < COUNT(parts); i++) {
 		header.sizes[i] = (uint32_t)parts[i]->size;
-		buffer_add(&data, parts[i]->data, parts[i]->size);
+		buffer_append(&data, *parts[i]);
 	}
 	return channel_post(channel, REPLY_RESULT, BODY_OF(header), .data = data);
 }
 
-static bool adopt(struct result *result, const struct result *foreign)
+static bool adopt(struct sbx_result *result, const struct sbx_result *foreign)
 {
 	struct sbx_error error;
 
@@ -139,7 +141,7 @@ static bool adopt(struct result *result, const struct result *foreign)
 	}
 	for_each_item(struct traffic, traffic, &foreign->traffic)
 		result_add_traffic(result, traffic);
-	buffer_add(&result->published, foreign->published.data, foreign->published.size);
+	buffer_append(&result->published, foreign->published);
 	if (foreign->error.size) {
 		error_set(&error, 0, "%s", foreign->error.data);
 		buffer_printf(&result->error, "%s", error.message);
@@ -150,11 +152,11 @@ static bool adopt(struct result *result, const struct result *foreign)
 	return result->summary.ended <= SBX_ENDED_ERROR && (unsigned)result->summary.signal < 128;
 }
 
-int result_unpack(struct result *result, const struct message *reply, struct sbx_error *err)
+int result_unpack(struct sbx_result *result, const struct message *reply, struct sbx_error *err)
 {
 	const struct result_header *header = message_body(reply, result_header);
 	auto_result foreign = { 0 };
-	struct buffer *checked[] = PARTS(&foreign), *parts[] = PARTS(result);
+	struct buffer *checked[] = { PARTS(&foreign) }, *parts[] = { PARTS(result) };
 	size_t at = 0, i = 0;
 
 	memcpy(parts, checked, CHECKED_PARTS * sizeof(struct buffer *));

@@ -40,9 +40,7 @@ enum reason {
 	REASONS,
 };
 
-enum {
-	MAX_DENIALS = 64
-};
+enum { MAX_DENIALS = 64 };
 
 struct denial {
 	uint64_t count;
@@ -50,11 +48,7 @@ struct denial {
 	char target[DESTINATION_ROOM], detail[196];
 };
 
-enum context_state {
-	STATE_NONE,
-	STATE_KEPT,
-	STATE_LOST
-};
+enum context_state { STATE_NONE, STATE_KEPT, STATE_LOST };
 
 struct summary {
 	uint32_t ended;
@@ -66,7 +60,7 @@ struct summary {
 	uint64_t wall_us, cpu_us, peak_bytes;
 };
 
-struct result {
+struct sbx_result {
 	struct summary summary;
 	struct buffer denials, traffic, published; /* arrays of denial, traffic and forward */
 	struct buffer error; /* why the command did not start, if it did not */
@@ -75,41 +69,39 @@ struct result {
 	struct buffer output[2]; /* where that was captured */
 };
 
-void result_free(struct result *result);
+struct sbx_result result_take(struct sbx_result *result); /* and leaves it empty */
+void result_free(struct sbx_result *result);
 
-#define auto_result CLEANUP(result_free) struct result
+#define auto_result CLEANUP(result_free) struct sbx_result
 
 /* Records that sbx itself failed. */
-void result_fail(struct result *result, const struct sbx_error *err);
+void result_fail(struct sbx_result *result, const struct sbx_error *err);
 
 /* The texts may be hostile. Returns the denial as it was recorded. */
-struct denial result_deny(struct result *result, unsigned reason, const char *target,
+struct denial result_deny(struct sbx_result *result, unsigned reason, const char *target,
 			  const char *detail, uint64_t count);
-void result_add_traffic(struct result *result, const struct traffic *traffic);
+void result_add_traffic(struct sbx_result *result, const struct traffic *traffic);
 
 /* Records that captured output went past its limit, if any was dropped. */
-void result_note_dropped(struct result *result, uint64_t bytes, uint64_t limit);
-
-/* The exit status that stands for it. */
-int result_status(const struct result *result);
+void result_note_dropped(struct sbx_result *result, uint64_t bytes, uint64_t limit);
 
 /* Appends a line for each thing that a person should be told, with "sbx: " in front. */
-void result_explain(const struct result *result, struct buffer *lines);
+void result_explain(const struct sbx_result *result, struct buffer *lines);
 
 /* How much output the supervisor may capture under a limit, for it to fit in one result. */
 size_t result_output_room(uint64_t limit);
 
 /* New JSON objects. */
-struct json_t *result_describe(const struct result *result);
+struct json_t *result_describe(const struct sbx_result *result);
 struct json_t *result_describe_denial(const struct denial *denial);
-struct json_t *result_describe_ending(const struct result *result);
+struct json_t *result_describe_ending(const struct sbx_result *result);
 
 /* A new JSON object with all but how it ended: what a whole sandbox has too. */
-struct json_t *result_describe_activity(const struct result *result);
+struct json_t *result_describe_activity(const struct sbx_result *result);
 
 /* A new JSON array of the names of these controls. */
 struct json_t *result_describe_controls(unsigned controls);
 
 /* As REPLY_RESULT. Sending sets errno. */
-int result_send(int channel, const struct result *result);
-int result_unpack(struct result *result, const struct message *reply, struct sbx_error *err);
+int result_send(int channel, const struct sbx_result *result);
+int result_unpack(struct sbx_result *result, const struct message *reply, struct sbx_error *err);

@@ -17,15 +17,16 @@ int spec_pack(struct spec *spec, struct message *message, struct sbx_error *err)
 	if (!spec->argv.size)
 		return fail(err, EINVAL, "no command was given");
 	if (!fits(spec))
-		return fail(err, E2BIG,
-			    "a command may have at most 4 MiB of arguments and 4096 variables");
+		return fail(
+			err, E2BIG,
+			"a command may have at most 4 MiB of arguments and 4096 environment variables");
 	spec->header.argv_bytes = (uint32_t)spec->argv.size;
 	*message = (struct message){ message->type, BODY_OF(spec->header),
 				     .fd_count = spec->fd_count };
 	memcpy(message->fds, spec->fds, sizeof(spec->fds));
 	strings_add(&message->data, spec->cwd);
-	buffer_add(&message->data, spec->argv.data, spec->argv.size);
-	buffer_add(&message->data, spec->env.data, spec->env.size);
+	buffer_append(&message->data, spec->argv);
+	buffer_append(&message->data, spec->env);
 	return 0;
 }
 
@@ -69,8 +70,7 @@ int spec_add_pipe(struct spec *spec, int stream, struct sbx_error *err)
 
 	auto_fd ours = ends[stream == 0];
 
-	/* Opening /dev/stdout checks the pipe's mode, and a root caller's commands are another
-	 * user. */
+	/* Opening /dev/stdout checks the pipe's mode, and root's commands are another user. */
 	if (geteuid() == 0)
 		fchmod(ours, 0600 | (stream ? S_IWOTH : S_IROTH));
 	return fcntl(ours, F_SETFL, O_NONBLOCK) < 0 ? fail_errno(err, "make a pipe")

@@ -52,6 +52,5 @@ int spec_unpack(struct spec *spec, const struct message *message, struct sbx_err
 /* The number of descriptors that the command itself gets. */
 size_t spec_count_fds(const struct spec *spec);
 
-/* Makes the pipe for a stream. Returns our end, non-blocking, and puts the command's in the spec.
- */
+/* Makes a stream's pipe. Returns our end, non-blocking, and puts the other in the spec. */
 int spec_add_pipe(struct spec *spec, int stream, struct sbx_error *err);

@@ -26,8 +26,7 @@ static void take_signal(struct watch *watch)
 	if (number == SIGCONT && server->sandbox.plan.purpose.persistent)
 		manage_publish(server, NULL);
 	else if (number != SIGCONT && number != SIGUSR1)
-		snprintf(server->reason, sizeof(server->reason), "its supervisor got signal %d",
-			 number);
+		print_into(server->reason, "its supervisor got signal %d", number);
 	server->ending |= number != SIGCONT;
 }
 
@@ -40,9 +39,8 @@ static int open_up(struct server *server, const struct control_create *create,
 	sandbox->entry.record.name = *create->name ? create->name : NULL;
 	sandbox->entry.lock = RECORD_FD;
 	/* From here on the policy is read by clients, whose current directory is another. */
-	if ((workspace &&
-	     policy_add(&server->policy, KEY_WORKSPACE_PATH, workspace, NULL, err) < 0) ||
-	    sandbox_start(sandbox, server->loop, err) < 0)
+	if ((workspace && policy_add(&server->policy, KEY_WORKSPACE_PATH, workspace, err) < 0) ||
+	    sandbox_start(sandbox, err) < 0)
 		return -1;
 	/* Only now: init, and so commands, keep the caller's limit. */
 	fd_raise_limit();
@@ -50,8 +48,7 @@ static int open_up(struct server *server, const struct control_create *create,
 		watch_close(&server->creator);
 	if (chdir("/") < 0 || fcntl(HELPER_CHANNEL, F_SETFL, O_NONBLOCK) < 0 ||
 	    (server->creator.fd >= 0 && watch_set(&server->creator, EPOLLIN) < 0) ||
-	    signals_watch(&server->signals,
-			  (const int[]){ SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGCONT, 0 }) < 0)
+	    signals_watch(&server->signals, SIGNALS(SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGCONT)) < 0)
 		return fail_errno(err, "set up the supervisor");
 	if ((create->persistent && manage_begin(server, labels, err) < 0) ||
 	    requests_add_client(server, HELPER_CHANNEL, err) < 0)
@@ -66,7 +63,7 @@ static void close_down(struct server *server)
 	struct sandbox *sandbox = &server->sandbox;
 
 	if (sandbox->lost)
-		snprintf(server->reason, sizeof(server->reason), "%s", sandbox->loss.message);
+		print_into(server->reason, "%s", sandbox->loss.message);
 	/* Before any command ends, so that a client that looks next finds the reason. */
 	if (*server->reason)
 		registry_add_reason(&sandbox->entry, server->reason);
@@ -100,12 +97,11 @@ static int serve(struct server *server, const struct message *request, struct sb
 	if (policy_unpack(&server->policy, &policy, err) < 0)
 		return -1;
 
-	int status = sandbox_prepare(&server->sandbox, &server->policy,
-				     (struct plan_purpose){ create->persistent },
-				     *create->parent.text ? &create->parent : NULL, false, err) < 0
-			     ? -1
-			     : open_up(server, create, &labels, err);
+	struct plan_purpose purpose = { create->persistent,
+					.parent = *create->parent.text ? &create->parent : NULL };
+	int status = sandbox_prepare(&server->sandbox, &server->policy, purpose, server->loop, err);
 
+	status = status < 0 ? -1 : open_up(server, create, &labels, err);
 	while (status == 0 && !server->ending && !server->sandbox.lost) {
 		if (loop_step(server->loop, -1) < 0) {
 			error_set_errno(err, "wait for events");
@@ -117,7 +113,7 @@ static int serve(struct server *server, const struct message *request, struct sb
 	return status;
 }
 
-static int obey(struct server *server, struct sbx_error *err)
+static int handle_request(struct server *server, struct sbx_error *err)
 {
 	auto_message request = { 0 };
 
@@ -139,8 +135,7 @@ static int obey(struct server *server, struct sbx_error *err)
 				: probe_policy(&server->policy, err);
 	auto_free char *text = facts ? json_to_text(facts, JSON_PRETTY, err) : NULL;
 
-	if (text &&
-	    channel_post(HELPER_CHANNEL, REPLY_DONE, .data = buffer_of(text, strlen(text))) < 0)
+	if (text && channel_post(HELPER_CHANNEL, REPLY_DONE, .data = buffer_of_text(text)) < 0)
 		return fail_errno(err, "send the reply");
 	return text ? 0 : -1;
 }
@@ -165,7 +160,8 @@ int main(void)
 				 .creator = watch_of(loop, creator, end_with_creator),
 				 .signals = watch_of(loop, -1, take_signal),
 				 .clients = TAILQ_HEAD_INITIALIZER(server.clients) };
-	int status = loop < 0 ? fail_errno(&err, "start the supervisor") : obey(&server, &err);
+	int status =
+		loop < 0 ? fail_errno(&err, "start the supervisor") : handle_request(&server, &err);
 
 	if (status < 0)
 		channel_post(HELPER_CHANNEL, REPLY_FAILED, WITH_ERROR(&err));

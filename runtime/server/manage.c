@@ -5,15 +5,12 @@
 #include "runtime/supervisor/audit.h"
 #include "runtime/supervisor/ports.h"
 
-enum {
-	MAX_LABELS = 64,
-	MAX_LABEL_BYTES = 1024
-};
+enum { MAX_LABELS = 64, MAX_LABEL_BYTES = 1024 };
 
 static void expire(struct server *server, enum key key, const char *how)
 {
-	snprintf(server->reason, sizeof(server->reason), "%s %s (%s)", how,
-		 text_of_ms(policy_number(&server->policy, key)).text, policy_keys[key].name);
+	print_into(server->reason, "%s %s (%s)", how,
+		   text_of_ms(policy_number(&server->policy, key)).text, policy_keys[key].name);
 	server->ending = true;
 }
 
@@ -56,13 +53,11 @@ static json_t *read_labels(const struct buffer *labels, struct sbx_error *err)
 		if (equals == label || strlen(label) > MAX_LABEL_BYTES ||
 		    json_object_size(object) == MAX_LABELS ||
 		    json_object_setn_new(object, label, (size_t)(equals - label),
-					 json_string(equals + (*equals != '\0'))) < 0) {
-			error_set(
+					 json_string(equals + (*equals != '\0'))) < 0)
+			return fail_null(fail(
 				err, EINVAL,
 				"'%.100s': a sandbox has up to 64 labels, each KEY=VALUE in up to 1024 bytes of UTF-8",
-				label);
-			return NULL;
-		}
+				label));
 	}
 	return json_incref(object);
 }
@@ -122,14 +117,14 @@ int manage_hello(struct client *client, UNUSED struct message *request,
 /* Without its lifetime, so that handing it back restarts that only if it is set again. */
 int manage_policy(struct client *client, UNUSED struct message *request, struct sbx_error *err)
 {
-	struct policy shown = client->server->policy;
+	struct sbx_policy shown = client->server->policy;
 	auto_buffer packed = { 0 };
 
 	shown.settings[KEY_LIFETIME] = (struct setting){ 0 };
 	policy_pack(&shown, &packed);
 	return packed.failed ? fail_memory(err)
 			     : client_reply(client, REPLY_DONE,
-					    BODY(control_policy, client->server->revision),
+					    BODY(control_policy, client->server->policy.revision),
 					    .data = packed);
 }
 
@@ -139,10 +134,10 @@ static bool differ(const struct setting *old, const struct setting *new)
 	       (old->texts.size && memcmp(old->texts.data, new->texts.data, old->texts.size) != 0);
 }
 
-static int check_update(const struct server *server, const struct policy *next,
+static int check_update(const struct server *server, const struct sbx_policy *next,
 			struct sbx_error *err)
 {
-	for (int key = 0; key < KEY_COUNT; key++)
+	for_each_key(key)
 		if (!policy_keys[key].updatable &&
 		    differ(&server->policy.settings[key], &next->settings[key]))
 			return fail(err, EINVAL, "%s cannot change while a sandbox runs",
@@ -156,9 +151,9 @@ static int check_update(const struct server *server, const struct policy *next,
 	return 0;
 }
 
-static void swap_settings(struct policy *left, struct policy *right, bool with_lifetime)
+static void swap_settings(struct sbx_policy *left, struct sbx_policy *right, bool with_lifetime)
 {
-	for (int key = 0; key < KEY_COUNT; key++)
+	for_each_key(key)
 		if (policy_keys[key].updatable && (key != KEY_LIFETIME || with_lifetime)) {
 			struct setting held = left->settings[key];
 
@@ -173,7 +168,7 @@ int manage_update(struct client *client, struct message *request, struct sbx_err
 	const struct control_policy *base = request->body;
 	auto_policy next = { 0 };
 
-	if (base->revision != server->revision)
+	if (base->revision != server->policy.revision)
 		return fail(err, EAGAIN,
 			    "the sandbox's policy has changed since this copy of it was taken");
 	if (policy_unpack(&next, &request->data, err) < 0 || check_update(server, &next, err) < 0)
@@ -188,7 +183,7 @@ int manage_update(struct client *client, struct message *request, struct sbx_err
 		ports_publish(&server->sandbox, NO_ERROR);
 		return -1;
 	}
-	server->revision++;
+	server->policy.revision++;
 	audit_write(&server->sandbox, "update",
 		    json_pack("{so}", "policy", policy_describe(&server->policy)));
 	/* Once the gateway has answered, the old rules' connections are closed. */

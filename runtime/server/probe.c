@@ -23,18 +23,18 @@ static int try_to_start(const struct trial *trial, unsigned *enforced, struct sb
 	struct sandbox sandbox;
 
 	/* Without Landlock the other controls are still worth knowing about. */
-	if (policy_add(&policy, KEY_WORKSPACE_MODE, "scratch", NULL, err) < 0 ||
-	    policy_add(&policy, KEY_STRICT, landlock_probe() ? "true" : "false", NULL, err) < 0 ||
-	    policy_add(&policy, trial->key, trial->value, NULL, err) < 0)
+	if (policy_add(&policy, KEY_WORKSPACE_MODE, "scratch", err) < 0 ||
+	    policy_add(&policy, KEY_STRICT, landlock_probe() ? "true" : "false", err) < 0 ||
+	    policy_add(&policy, trial->key, trial->value, err) < 0)
 		return -1;
 
 	int status = sandbox_prepare(&sandbox, &policy, (struct plan_purpose){ .persistent = true },
-				     NULL, false, err);
+				     loop, err);
 
 	if (status == 0 && sandbox.plan.unenforced & (CONTROL_MEMORY | CONTROL_CPUS))
 		status = fail(err, ENOTSUP,
 			      "no cgroup can be made; set limits.cgroup_parent to a delegated one");
-	if (status == 0 && (status = sandbox_start(&sandbox, loop, err)) == 0)
+	if (status == 0 && (status = sandbox_start(&sandbox, err)) == 0)
 		*enforced |= sandbox.plan.enforced;
 	sandbox_stop(&sandbox, NULL);
 	sandbox_free(&sandbox);
@@ -46,7 +46,7 @@ json_t *probe_host(void)
 	json_auto_t *controls = json_object();
 	unsigned enforced = 0;
 
-	for (const struct trial *trial = trials; trial < trials + COUNT(trials); trial++) {
+	for_each_row(trial, trials) {
 		struct sbx_error err;
 		bool works = try_to_start(trial, &enforced, &err) == 0;
 
@@ -60,11 +60,12 @@ json_t *probe_host(void)
 			 "cgroup_version", cgroup);
 }
 
-json_t *probe_policy(struct policy *policy, struct sbx_error *err)
+json_t *probe_policy(struct sbx_policy *policy, struct sbx_error *err)
 {
 	CLEANUP(sandbox_free) struct sandbox sandbox;
 
-	return sandbox_prepare(&sandbox, policy, (struct plan_purpose){ 0 }, NULL, true, err) < 0
+	return sandbox_prepare(&sandbox, policy, (struct plan_purpose){ .dry_run = true }, -1,
+			       err) < 0
 		       ? NULL
 		       : plan_describe(&sandbox.plan);
 }

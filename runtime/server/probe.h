@@ -7,4 +7,4 @@
 json_t *probe_host(void);
 
 /* What a policy would do here. */
-json_t *probe_policy(struct policy *policy, struct sbx_error *err);
+json_t *probe_policy(struct sbx_policy *policy, struct sbx_error *err);

@@ -5,9 +5,7 @@
 #include "runtime/server/tasks.h"
 #include "runtime/supervisor/init_channel.h"
 
-enum {
-	MAX_CLIENTS = 512
-};
+enum { MAX_CLIENTS = 512 };
 
 static int inspect(struct client *client, UNUSED struct message *request, struct sbx_error *err)
 {
@@ -20,45 +18,34 @@ static int inspect(struct client *client, UNUSED struct message *request, struct
 
 	egress_collect(sandbox, REPORT_NOW);
 	json_object_update_new(whole, result_describe_activity(&sandbox->total));
-	json_object_update_new(
-		whole,
-		json_pack(
-			"{so so s{sf so} so so ss*}", "workspace_at",
-			json_of_text(sandbox->plan.workspace_at), "expires_in_ms",
-			server->expires_us ? json_integer((json_int_t)(left_us / 1000))
-					   : json_null(),
-			"usage", "cpu_ms",
-			(double)(usage.cpu_us ? usage.cpu_us : sandbox->total.summary.cpu_us) /
-				1000,
-			"peak_memory_bytes",
-			usage.peak_bytes ? json_integer((json_int_t)usage.peak_bytes) : json_null(),
-			"tasks", tasks_describe(server), "policy", policy_describe(&server->policy),
-			"error", sandbox->error.code ? sandbox->error.message : NULL));
+	json_merge(whole, "{so so s{sf so} so so ss*}", "workspace_at",
+		   json_of_text(sandbox->plan.workspace_at), "expires_in_ms",
+		   server->expires_us ? json_integer((json_int_t)(left_us / 1000)) : json_null(),
+		   "usage", "cpu_ms",
+		   (double)(usage.cpu_us ? usage.cpu_us : sandbox->total.summary.cpu_us) / 1000,
+		   "peak_memory_bytes",
+		   usage.peak_bytes ? json_integer((json_int_t)usage.peak_bytes) : json_null(),
+		   "tasks", tasks_describe(server), "policy", policy_describe(&server->policy),
+		   "error", sandbox->error.code ? sandbox->error.message : NULL);
 
 	auto_free char *text = json_to_text(whole, JSON_PRETTY, err);
 
-	return text ? client_reply(client, REPLY_DONE, .data = buffer_of(text, strlen(text))) : -1;
+	return text ? client_reply(client, REPLY_DONE, .data = buffer_of_text(text)) : -1;
 }
 
-static int run_code(struct client *client, struct message *request, struct sbx_error *err)
+static int run_work(struct client *client, struct message *request, struct sbx_error *err)
 {
+	struct server *server = client->server;
 	struct spec spec;
 
-	return spec_unpack(&spec, request, err) < 0
-		       ? -1
-		       : contexts_run(&client->server->contexts, &spec, &client->waiter, err);
+	if (spec_unpack(&spec, request, err) < 0)
+		return -1;
+	return request->type == REQUEST_CODE
+		       ? contexts_run(&server->contexts, &spec, &client->waiter, err)
+		       : install_start(&server->install, &spec, &client->waiter, err);
 }
 
-static int install(struct client *client, struct message *request, struct sbx_error *err)
-{
-	struct spec spec;
-
-	return spec_unpack(&spec, request, err) < 0
-		       ? -1
-		       : install_start(&client->server->install, &spec, &client->waiter, err);
-}
-
-/* It may cross with the result, and then finds nothing to act on. */
+/* The command may have ended meanwhile, and then there is nothing to signal. */
 static int signal_own(struct client *client, struct message *request, struct sbx_error *err)
 {
 	const struct control_signal *signal = request->body;
@@ -98,8 +85,8 @@ static const struct request_row {
 	ROW(HELLO) = { manage_hello },
 	ROW(EXEC) = { tasks_start, sizeof(struct spec_header), .activity = true },
 	ROW(DETACH) = { tasks_start, sizeof(struct spec_header), .activity = true },
-	ROW(CODE) = { run_code, sizeof(struct spec_header), .activity = true },
-	ROW(INSTALL) = { install, sizeof(struct spec_header), .activity = true },
+	ROW(CODE) = { run_work, sizeof(struct spec_header), .activity = true },
+	ROW(INSTALL) = { run_work, sizeof(struct spec_header), .activity = true },
 	ROW(WAIT) = { tasks_wait, sizeof(struct control_task) },
 	ROW(READ) = { tasks_read, sizeof(struct control_read) },
 	ROW(SIGNAL) = { tasks_signal, sizeof(struct control_signal) },
@@ -201,7 +188,7 @@ static void hear(struct watch *watch)
 	drop(client);
 }
 
-static void send_result(struct waiter *waiter, struct result *result)
+static void send_result(struct waiter *waiter, struct sbx_result *result)
 {
 	struct client *client = CONTAINER_OF(waiter, struct client, waiter);
 
@@ -234,7 +221,7 @@ int requests_add_client(struct server *server, int fd, struct sbx_error *err)
 	return 0;
 }
 
-/* Left in the queue it would wait, and keep the loop spinning. Our input, /dev/null, makes room. */
+/* Out of descriptors: closes our standard input to accept and refuse, or the loop would spin. */
 static void turn_away(int listener)
 {
 	struct sbx_error err;
@@ -267,8 +254,6 @@ void requests_accept(struct watch *listener)
 
 void requests_close(struct server *server)
 {
-	for (struct client *client = TAILQ_FIRST(&server->clients), *next; client; client = next) {
-		next = TAILQ_NEXT(client, siblings);
+	for_each_queued(client, &server->clients)
 		drop(client);
-	}
 }

@@ -6,7 +6,6 @@
 int requests_add_client(struct server *server, int fd, struct sbx_error *err);
 watch_handler requests_accept;
 
-/* After each event: once work has ended, tries the requests that wait, and restarts the idle clock.
- */
+/* Call after each event. If work has ended, retries waiting requests and resets the idle clock. */
 void requests_resume(struct server *server);
 void requests_close(struct server *server);

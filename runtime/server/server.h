@@ -7,8 +7,8 @@
 #include "runtime/packages/install.h"
 
 struct server {
-	struct policy policy;
-	uint32_t revision; /* of the policy */
+	struct sbx_policy policy;
+
 	struct sandbox sandbox;
 	struct contexts contexts;
 	struct install install;

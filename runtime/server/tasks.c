@@ -15,7 +15,7 @@ enum {
 /* Without its output, which is read in parts, as it may be more than one message holds. */
 static void tell_follower(struct client *client)
 {
-	struct result bare = client->followed->result;
+	struct sbx_result bare = client->followed->result;
 
 	memset(bare.output, 0, sizeof(bare.output));
 	client_check_sent(client, result_send(client->watch.fd, &bare));
@@ -42,16 +42,15 @@ static void task_ended(struct command *task)
 {
 	struct server *server = task->owner;
 	struct sandbox *sandbox = task->sandbox;
-	struct client *client;
 
 	server->ending |= task->role == ROLE_LAST;
 	if (task->role != ROLE_ANY && sandbox->entry.rundir >= 0 && !sandbox->lost) {
 		init_channel_post(sandbox, INIT_SIGNAL_ALL, BODY(init_signal, 0, SIGKILL));
 		sandbox->entry.record.state = RECORD_EXITED;
-		sandbox->entry.record.status = result_status(&task->result);
+		sandbox->entry.record.status = sbx_result_status(&task->result);
 		manage_publish(server, NULL);
 	}
-	TAILQ_FOREACH(client, &server->clients, siblings)
+	for_each_queued(client, &server->clients)
 		if (client->followed == task)
 			tell_follower(client);
 	forget_old_tasks(sandbox, task);
@@ -83,9 +82,7 @@ int tasks_start(struct client *client, struct message *request, struct sbx_error
 
 static struct command *find_task(const struct server *server, uint32_t id, struct sbx_error *err)
 {
-	struct command *task;
-
-	TAILQ_FOREACH(task, &server->sandbox.commands, siblings)
+	for_each_queued(task, &server->sandbox.commands)
 		if (task->id == id && task->kept)
 			return task;
 	return fail_null(fail(
@@ -140,15 +137,12 @@ int tasks_signal(struct client *client, struct message *request, struct sbx_erro
 json_t *tasks_describe(const struct server *server)
 {
 	json_t *list = json_array();
-	const struct command *command;
 
-	TAILQ_FOREACH(command, &server->sandbox.commands, siblings)
-		json_array_append_new(
-			list, json_pack("{sI ss? sb sb so}", "task", (json_int_t)command->id,
-					"command", command->words, "detached", command->detached,
-					"running", command->running, "status",
-					command->running
-						? json_null()
-						: json_integer(result_status(&command->result))));
+	for_each_queued(command, &server->sandbox.commands)
+		json_append(list, "{sI ss? sb sb so}", "task", (json_int_t)command->id, "command",
+			    command->words, "detached", command->detached, "running",
+			    command->running, "status",
+			    command->running ? json_null()
+					     : json_integer(sbx_result_status(&command->result)));
 	return list;
 }

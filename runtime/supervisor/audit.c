@@ -1,6 +1,6 @@
 /*
  * The audit log: a line of JSON for each event, appended in one write, so that sandboxes can share
- * a file. If a line cannot be written, the sandbox is ended. No variable's value is ever in it.
+ * a file. If a line cannot be written, the sandbox is ended. It holds no secret value.
  */
 #include "runtime/supervisor/audit.h"
 
@@ -9,17 +9,7 @@
 #include "base/fd.h"
 
 /* Of denials: so many at once, and then one more each time that this has passed. */
-enum {
-	DENIAL_BURST = 1000,
-	DENIAL_PERIOD_US = 10000000,
-	MAX_ARGUMENT_BYTES = 16 << 10
-};
-
-static int append(const char *text, size_t size, void *line)
-{
-	buffer_add(line, text, size);
-	return 0;
-}
+enum { DENIAL_BURST = 1000, DENIAL_PERIOD_US = 10000000, MAX_ARGUMENT_BYTES = 16 << 10 };
 
 int audit_write(struct sandbox *sandbox, const char *event, json_t *fields)
 {
@@ -31,7 +21,7 @@ int audit_write(struct sandbox *sandbox, const char *event, json_t *fields)
 
 	const char *principal = policy_text(sandbox->plan.policy, KEY_PRINCIPAL);
 	const char *served = sandbox->plan.purpose.installs_for;
-	auto_buffer line = { 0 };
+
 	struct timespec now;
 
 	clock_gettime(CLOCK_REALTIME, &now);
@@ -44,21 +34,23 @@ int audit_write(struct sandbox *sandbox, const char *event, json_t *fields)
 
 	if (served)
 		json_object_set_new(whole, "installer", json_true());
-	line.failed = json_object_update(whole, taken) < 0 ||
-		      json_dump_callback(whole, append, &line,
-					 JSON_COMPACT | JSON_ENSURE_ASCII |
-						 JSON_REAL_PRECISION(16)) < 0 ||
-		      line.failed;
-	buffer_add(&line, "\n", 1);
-	if (!line.failed && fd_write_all(sandbox->audit, line.data, line.size) == 0)
+
+	auto_free char *text = json_object_update(whole, taken) < 0
+				       ? NULL
+				       : json_dumps(whole, JSON_COMPACT | JSON_ENSURE_ASCII |
+								   JSON_REAL_PRECISION(16));
+
+	if (text && fd_write_line(sandbox->audit, text) == 0)
 		return 0;
 	error_set_errno(&err, "write the audit log");
-	/* Init is killed, but not yet reaped: the loop finds it gone, and ends the tasks in good
-	 * order. */
+	/* Init is only killed here. The event loop notices, and ends the commands in good order. */
 	sandbox_lose_later(sandbox, &err);
 	sandbox_note_error(sandbox, &err);
 	return -1;
 }
+
+#define write_or_fail(sandbox, event, err, fields) \
+	(audit_write(sandbox, event, fields) < 0 ? fail_as(err, &(sandbox)->error) : 0)
 
 int audit_start(struct sandbox *sandbox, struct sbx_error *err)
 {
@@ -67,14 +59,13 @@ int audit_start(struct sandbox *sandbox, struct sbx_error *err)
 	if (sandbox->audit < 0)
 		return 0;
 	sandbox->audited = true;
-	return audit_write(sandbox, "start",
-			   json_pack("{so sI so so so}", "workspace", json_of_text(plan->workspace),
-				     "host_uid", (json_int_t)plan->ns.host_uid, "enforced",
-				     result_describe_controls(plan->enforced), "unenforced",
-				     result_describe_controls(plan->unenforced), "policy",
-				     policy_describe(plan->policy))) < 0
-		       ? fail_as(err, &sandbox->error)
-		       : 0;
+	return write_or_fail(sandbox, "start", err,
+			     json_pack("{so sI so so so}", "workspace",
+				       json_of_text(plan->workspace), "host_uid",
+				       (json_int_t)plan->ns.host_uid, "enforced",
+				       result_describe_controls(plan->enforced), "unenforced",
+				       result_describe_controls(plan->unenforced), "policy",
+				       policy_describe(plan->policy)));
 }
 
 int audit_command(struct sandbox *sandbox, const char *event, uint32_t command,
@@ -93,13 +84,11 @@ int audit_command(struct sandbox *sandbox, const char *event, uint32_t command,
 		json_array_append_new(argv, json_of_bytes(word, size));
 		room -= size + 1;
 	}
-	return audit_write(sandbox, event,
-			   json_pack("{so* so so* so*}", "task",
-				     command ? json_integer(command) : NULL, "argv", argv, "cwd",
-				     *spec->cwd ? json_of_text(spec->cwd) : NULL, "cut",
-				     room ? NULL : json_true())) < 0
-		       ? fail_as(err, &sandbox->error)
-		       : 0;
+	return write_or_fail(sandbox, event, err,
+			     json_pack("{so* so so* so*}", "task",
+				       command ? json_integer(command) : NULL, "argv", argv, "cwd",
+				       *spec->cwd ? json_of_text(spec->cwd) : NULL, "cut",
+				       room ? NULL : json_true()));
 }
 
 void audit_denial(struct sandbox *sandbox, const struct denial *denial)
@@ -109,7 +98,7 @@ void audit_denial(struct sandbox *sandbox, const struct denial *denial)
 
 	if (sandbox->audit < 0)
 		return;
-	*full_us = *full_us > now_us ? *full_us : now_us;
+	*full_us = MAX(*full_us, now_us);
 	if (*full_us - now_us >= (uint64_t)DENIAL_BURST * DENIAL_PERIOD_US) {
 		sandbox->audit_dropped++;
 		return;

@@ -5,17 +5,13 @@
 #include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/statvfs.h>
-#include <sys/wait.h>
 
 #include "base/fd.h"
-#include "base/text.h"
 #include "runtime/supervisor/audit.h"
 #include "runtime/supervisor/init_channel.h"
 #include "runtime/supervisor/storage.h"
 
-enum {
-	MAX_DRAINS = 256
-};
+enum { MAX_DRAINS = 256 };
 
 struct drain {
 	LIST_ENTRY(drain) siblings;
@@ -27,8 +23,7 @@ void commands_discard_output(struct sandbox *sandbox, int pipe)
 {
 	size_t count = 0;
 
-	for (struct drain *drain = LIST_FIRST(&sandbox->drains), *next; drain; drain = next) {
-		next = LIST_NEXT(drain, siblings);
+	for_each_listed(drain, &sandbox->drains) {
 		count += !drain->relay.done;
 		if (drain->relay.done) {
 			LIST_REMOVE(drain, siblings);
@@ -186,8 +181,7 @@ struct command *command_start(struct sandbox *sandbox, const struct spec *spec,
 		.output_room = result_output_room(policy_number(sandbox->plan.policy, KEY_OUTPUT))
 	};
 	TAILQ_INSERT_TAIL(&sandbox->commands, command, siblings);
-	snprintf(command->program, sizeof(command->program), "%s",
-		 spec->argv.size ? spec->argv.data : "");
+	print_into(command->program, "%s", spec->argv.size ? spec->argv.data : "");
 	sandbox_begin_result(sandbox, &command->result);
 	if (launch(command, spec, err) < 0) {
 		cgroup_remove(&command->cgroup);
@@ -216,13 +210,9 @@ void command_free(struct command *command)
 
 void commands_close(struct sandbox *sandbox)
 {
-	for (struct command *command = TAILQ_FIRST(&sandbox->commands), *next; command;
-	     command = next) {
-		next = TAILQ_NEXT(command, siblings);
+	for_each_queued(command, &sandbox->commands)
 		command_free(command);
-	}
-	for (struct drain *drain = LIST_FIRST(&sandbox->drains), *next; drain; drain = next) {
-		next = LIST_NEXT(drain, siblings);
+	for_each_listed(drain, &sandbox->drains) {
 		relay_close(&drain->relay);
 		free(drain);
 	}
@@ -230,7 +220,7 @@ void commands_close(struct sandbox *sandbox)
 
 void command_collect_output(struct command *command)
 {
-	for (struct relay *relay = command->relays; relay < command->relays + 2; relay++) {
+	for_each_row(relay, command->relays) {
 		if (command->running)
 			relay_pump(relay);
 		else
@@ -267,7 +257,7 @@ static void retire_cgroup(struct sandbox *sandbox, struct cgroup *cgroup)
 
 	if (!cgroup->version)
 		return;
-	buffer_add(spent, cgroup, sizeof(*cgroup));
+	buffer_push(spent, *cgroup);
 	for_each_item(struct cgroup, group, spent)
 		if (!cgroup_remove(group))
 			memmove(spent->data + sizeof(*group) * kept++, group, sizeof(*group));
@@ -279,8 +269,7 @@ static void conclude(struct command *command)
 	struct sandbox *sandbox = command->sandbox;
 
 	overmounts_move_unexpected(sandbox);
-	buffer_add(&command->result.published, sandbox->total.published.data,
-		   sandbox->total.published.size);
+	buffer_append(&command->result.published, sandbox->total.published);
 	if (!sandbox->plan.purpose.persistent && storage_has_changes(sandbox))
 		memcpy(command->result.summary.kept, sandbox->entry.record.id.text,
 		       SANDBOX_ID_LENGTH);
@@ -336,9 +325,7 @@ static void note_limits(struct command *command, const struct init_exit *report,
 {
 	const struct plan *plan = &command->sandbox->plan;
 	enum sbx_ending ended = command->result.summary.ended;
-	char pids[24];
 
-	snprintf(pids, sizeof(pids), "%" PRIu64, plan->cgroup.limits[CGROUP_PIDS]);
 	if (ended == SBX_ENDED_MEMORY)
 		deny_limit(command, DENIED_MEMORY, "memory",
 			   text_of_bytes(plan->cgroup.limits[CGROUP_MEMORY]).text, 1);
@@ -346,7 +333,8 @@ static void note_limits(struct command *command, const struct init_exit *report,
 		deny_limit(command, DENIED_TIMEOUT, "timeout", text_of_ms(command->timeout_ms).text,
 			   1);
 	if (refused_forks > command->refused_forks_before)
-		deny_limit(command, DENIED_PIDS, "pids", pids,
+		deny_limit(command, DENIED_PIDS, "pids",
+			   text_of("%" PRIu64, plan->cgroup.limits[CGROUP_PIDS]).text,
 			   refused_forks - command->refused_forks_before);
 	if (is_disk_full(command->sandbox))
 		deny_limit(command, DENIED_DISK, "disk",
@@ -427,7 +415,6 @@ void command_hear(struct sandbox *sandbox, struct message *message)
 static void check_memory(struct watch *timer)
 {
 	struct sandbox *sandbox = CONTAINER_OF(timer, struct sandbox, memory_again);
-	struct command *command;
 
 	for_each_running(command, sandbox)
 		if (cgroup_read_usage(counted_by(command)).oom_kills)

@@ -19,7 +19,7 @@ struct command {
 	enum sbx_ending killed_for; /* SBX_ENDED_EXIT until it is killed */
 	struct relay relays[2];     /* for STREAM_CAPTURE, into its result */
 	size_t output_room;
-	struct result result;
+	struct sbx_result result;
 	/* For whoever starts it to set. */
 	void (*ended)(struct command *command); /* called before its waiter hears */
 	void *owner;
@@ -27,8 +27,8 @@ struct command {
 	bool detached, kept; /* unless it is kept, it is freed when it ends */
 };
 
-#define for_each_running(command, sandbox)                     \
-	TAILQ_FOREACH(command, &(sandbox)->commands, siblings) \
+#define for_each_running(command, sandbox)             \
+	for_each_queued(command, &(sandbox)->commands) \
 		if ((command)->running)
 
 /* The spec's descriptors stay the caller's to close. */

@@ -13,9 +13,7 @@
 #include "runtime/supervisor/init_channel.h"
 #include "runtime/supervisor/ports.h"
 
-enum {
-	ANSWER_MS = 10000
-};
+enum { ANSWER_MS = 10000 };
 
 /* As curl and wget do, lower case first. */
 static const char *variable(const char *lower, const char *upper)
@@ -39,8 +37,7 @@ static int describe_proxies(const struct plan *plan, struct buffer *start, struc
 		return fail_in(err, "HTTPS_PROXY");
 	if (proxy_check(plain, err) < 0)
 		return fail_in(err, "HTTP_PROXY");
-	strings_add_all(start,
-			(const char *[]){ secure, plain, variable("no_proxy", "NO_PROXY"), NULL });
+	strings_add_all(start, WORDS(secure, plain, variable("no_proxy", "NO_PROXY")));
 	return start->failed ? fail_memory(err) : 0;
 }
 
@@ -85,8 +82,6 @@ static void lose_gateway(struct sandbox *sandbox, const char *why)
 
 static void add_traffic(struct sandbox *sandbox, const struct message *message)
 {
-	struct command *command;
-
 	for_each_item(struct traffic, traffic, &message->data) {
 		result_add_traffic(&sandbox->total, traffic);
 		for_each_running(command, sandbox)
@@ -126,7 +121,7 @@ static void hear_gateway(struct watch *watch)
 	hear(CONTAINER_OF(watch, struct sandbox, egress.channel));
 }
 
-/* Its own session keeps the terminal's signals from it; it gets no variable of the caller's. */
+/* Its own session keeps terminal signals from it, and its environment is empty. */
 static _Noreturn void become_gateway(int program, int channel)
 {
 	program = fcntl(program, F_DUPFD_CLOEXEC, HELPER_CHANNEL + 1);
@@ -142,7 +137,8 @@ static int spawn_gateway(struct sandbox *sandbox)
 	struct egress_state *egress = &sandbox->egress;
 	const struct ns_plan *ns = &sandbox->plan.ns;
 	struct timeval deadline = { .tv_sec = ANSWER_MS / 1000 };
-	int ends[2], sockets[2];
+	auto_pair(sockets);
+	int ends[2];
 
 	if (channel_pair(ends) < 0)
 		return -1;
@@ -161,22 +157,21 @@ static int spawn_gateway(struct sandbox *sandbox)
 		     .data = egress->proxies);
 	channel_post(ends[0], GATEWAY_SOCKETS, .fds = { sockets[0] }, 1);
 	init_channel_post(sandbox, INIT_OPEN_SOCKETS, .fds = { sockets[1] }, 1);
-	fd_close(&sockets[0]);
-	fd_close(&sockets[1]);
+
 	return 0;
 }
 
 void egress_send_rules(struct sandbox *sandbox)
 {
-	const struct policy *policy = sandbox->plan.policy;
+	const struct sbx_policy *policy = sandbox->plan.policy;
 	const struct buffer *allow = policy_list(policy, KEY_ALLOW);
 	const struct buffer *private = policy_list(policy, KEY_ALLOW_PRIVATE);
 	auto_buffer list = { 0 };
 
 	if (sandbox->egress.pid <= 0)
 		return;
-	buffer_add(&list, allow->data, allow->size);
-	buffer_add(&list, private->data, private->size);
+	buffer_append(&list, *allow);
+	buffer_append(&list, *private);
 	/* A gateway with the old rules must not go on. */
 	if (channel_post(sandbox->egress.channel.fd, GATEWAY_RULES,
 			 BODY(gateway_rules, policy_egress(policy), (uint32_t)allow->size),
@@ -217,7 +212,7 @@ void egress_collect(struct sandbox *sandbox, enum report_time when)
 {
 	struct egress_state *egress = &sandbox->egress;
 
-	/* The command may have written and gone before its knock was noticed. */
+	/* The command may have sent data and exited before its first packet was noticed. */
 	if (when != REPORT_NOW && !egress->pid && ports_have_traffic(sandbox))
 		egress_wake(sandbox);
 	if (egress->pid <= 0)

@@ -9,10 +9,7 @@
 
 #include "runtime/supervisor/command.h"
 
-enum {
-	WAIT_MS = 10000,
-	MAX_BACKLOG = 8 * MAX_COMMANDS
-};
+enum { WAIT_MS = 10000, MAX_BACKLOG = 8 * MAX_COMMANDS };
 
 static enum reason reason_for(const struct plan *plan, const char *call)
 {
@@ -27,8 +24,7 @@ static void hear_refusal(struct watch *watch)
 	struct sandbox *sandbox = CONTAINER_OF(watch, struct sandbox, refusals);
 	char name[64];
 
-	/* If there is none, either the call was interrupted or no process is left under the filter.
-	 */
+	/* With none, the system call was interrupted, or no process is left under the filter. */
 	if (filter_answer(watch->fd, policy_list(sandbox->plan.policy, KEY_SYSCALLS_DENY), name))
 		sandbox_deny(sandbox, reason_for(&sandbox->plan, name), name, "");
 	else if (poll(&(struct pollfd){ watch->fd, 0, 0 }, 1, 0) > 0)
@@ -89,7 +85,7 @@ static void hear_backlog(struct watch *timer)
 
 void init_channel_open(struct sandbox *sandbox)
 {
-	sandbox->channel = watch_of(sandbox->loop, sandbox->channel.fd, hear_channel);
+	sandbox->channel = watch_of(sandbox->loop, -1, hear_channel);
 	sandbox->backlog_clock = watch_of(sandbox->loop, -1, hear_backlog);
 	sandbox->refusals = watch_of(sandbox->loop, -1, hear_refusal);
 }
@@ -113,7 +109,7 @@ static int await(struct sandbox *sandbox, short events, int wait_ms)
 	return both[0].revents;
 }
 
-/* What arrives meanwhile is put by, since the caller may be in the middle of a task's affairs. */
+/* Messages that arrive meanwhile are queued, since the caller may be in the middle of a change. */
 int init_channel_send(struct sandbox *sandbox, const struct message *message)
 {
 	uint64_t deadline_us = 0;
@@ -135,7 +131,7 @@ int init_channel_send(struct sandbox *sandbox, const struct message *message)
 		}
 		if ((await(sandbox, POLLIN | POLLOUT, 100) & POLLIN) &&
 		    channel_receive(sandbox->channel.fd, &heard) > 0)
-			buffer_add(&sandbox->backlog, &heard, sizeof(heard));
+			buffer_push(&sandbox->backlog, heard);
 	}
 	return 0;
 }
@@ -143,7 +139,6 @@ int init_channel_send(struct sandbox *sandbox, const struct message *message)
 bool init_channel_ask(struct sandbox *sandbox, const struct message *request, int wait_ms)
 {
 	uint64_t deadline_us = clock_now_us() + (uint64_t)wait_ms * 1000;
-	struct sbx_error unused;
 
 	if (init_channel_send(sandbox, request) < 0)
 		return false;
@@ -152,7 +147,7 @@ bool init_channel_ask(struct sandbox *sandbox, const struct message *request, in
 
 		if (!sandbox->backlog.size && !await(sandbox, POLLIN, wait_ms))
 			continue;
-		if (init_channel_receive(sandbox, &message, &unused) < 0)
+		if (init_channel_receive(sandbox, &message, NO_ERROR) < 0)
 			return false;
 		if (message.type == INIT_DONE)
 			return true;

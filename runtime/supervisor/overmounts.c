@@ -1,6 +1,6 @@
 /*
- * Keeps covers in place. When the host replaces a file, the kernel drops every mount on it, so the
- * supervisor watches each cover's directory and has a short-lived helper mount it again.
+ * Keeps overmounts in place. When the host replaces a file, the kernel drops every mount on it, so
+ * the supervisor watches each overmount's directory and has a short-lived helper mount it again.
  *
  * The watching is dnotify's. Closing an inotify descriptor waits for a grace period, longer than a
  * whole run, and a user may have only 128 of them.
@@ -13,11 +13,10 @@
 #include <sys/random.h>
 
 #include "base/fd.h"
-#include "base/path.h"
 #include "base/process.h"
 #include "runtime/supervisor/sandbox.h"
 
-static bool can_fall_off(const struct mount_op *op)
+static bool can_be_lost(const struct mount_op *op)
 {
 	return mount_is_overmount(op) && !op->make_target && !path_below(op->target, "/sys");
 }
@@ -28,7 +27,7 @@ static int watch_above(struct overmounts *overmounts, const char *target, struct
 {
 	char path[PATH_MAX];
 
-	snprintf(path, sizeof(path), "%s", target);
+	print_into(path, "%s", target);
 	for (char *slash; (slash = strrchr(path, '/')) && slash > path;) {
 		*slash = '\0';
 		if (strings_hold(watched, path))
@@ -39,7 +38,7 @@ static int watch_above(struct overmounts *overmounts, const char *target, struct
 		if (dir < 0 && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP))
 			continue;
 		if (dir >= 0)
-			buffer_add(&overmounts->dirs, &dir, sizeof(dir));
+			buffer_push(&overmounts->dirs, dir);
 		if (dir < 0 || fcntl(dir, F_NOTIFY, DN_CREATE | DN_MULTISHOT) < 0)
 			return fail_errno(err, "watch %s for changes", path);
 		strings_add(watched, path);
@@ -50,13 +49,11 @@ static int watch_above(struct overmounts *overmounts, const char *target, struct
 
 static int watch_dirs(struct sandbox *sandbox, struct sbx_error *err)
 {
-	const struct rootfs_plan *rootfs = &sandbox->plan.rootfs;
-	CLEANUP(fd_close_all) struct buffer old = sandbox->overmounts.dirs;
+	CLEANUP(fd_close_all) struct buffer old = buffer_take(&sandbox->overmounts.dirs);
 	auto_buffer watched = { 0 };
 
-	sandbox->overmounts.dirs = (struct buffer){ 0 };
-	for (const struct mount_op *op = rootfs->ops; op < rootfs->ops + rootfs->count; op++)
-		if (can_fall_off(op) &&
+	for_each_op(op, &sandbox->plan.rootfs)
+		if (can_be_lost(op) &&
 		    watch_above(&sandbox->overmounts, op->target, &watched, err) < 0)
 			return -1;
 	return 0;
@@ -77,33 +74,18 @@ static int restore_from_inside(void *context, struct sbx_error *err)
 	return rootfs_restore_overmounts(&sandbox->plan.rootfs, &overmounts->root, err);
 }
 
-/* The helper stays outside the pid namespace, where no command can see it. */
-static int restore_overmounts(struct sandbox *sandbox, struct sbx_error *err)
-{
-	struct helper helper;
-
-	return helper_start(&helper, 0, restore_from_inside, sandbox, err) < 0
-		       ? -1
-		       : helper_finish(&helper, err);
-}
-
-static bool is_any_exposed(const struct sandbox *sandbox)
-{
-	const struct rootfs_plan *rootfs = &sandbox->plan.rootfs;
-
-	for (const struct mount_op *op = rootfs->ops; op < rootfs->ops + rootfs->count; op++)
-		if (can_fall_off(op) && rootfs_is_exposed(&sandbox->overmounts.root, op))
-			return true;
-	return false;
-}
-
 /* Watch first, and then look: whatever changes in between brings another notice. */
 static int restore(struct sandbox *sandbox, struct sbx_error *err)
 {
 	if (watch_dirs(sandbox, err) < 0)
 		return -1;
-	if (is_any_exposed(sandbox) && restore_overmounts(sandbox, err) < 0)
-		return fail_in(err, "a protected file was replaced and cannot be covered again");
+	/* The helper stays outside the pid namespace, where no command can see it. */
+	for_each_op(op, &sandbox->plan.rootfs)
+		if (can_be_lost(op) && rootfs_is_exposed(&sandbox->overmounts.root, op))
+			return helper_run(0, restore_from_inside, sandbox, err) < 0
+				       ? fail_in(err,
+						 "a protected file was replaced and cannot be overmounted again")
+				       : 0;
 	return 0;
 }
 
@@ -129,22 +111,21 @@ int overmounts_watch(struct sandbox *sandbox, struct message *root, struct sbx_e
 	overmounts->root = (struct rootfs){ fd_take(&root->fds[0]), fd_take(&root->fds[1]) };
 	overmounts->mounts = fd_take(&root->fds[2]);
 	overmounts->notices = watch_of(sandbox->loop, -1, notice_change);
-	if (signals_watch(&overmounts->notices, (const int[]){ SIGIO, 0 }) < 0)
+	if (signals_watch(&overmounts->notices, SIGNALS(SIGIO)) < 0)
 		return fail_errno(err, "watch for changes");
 	return restore(sandbox, err);
 }
 
-/* The directory is pinned, but its owner, and so a command, may have closed it to stop this. */
+/* The directory cannot be moved, but a command may have removed its permissions to stop this. */
 static int rename_in(const char *parent, const char *from, const char *to)
 {
 	auto_fd dir = path_open_direct(AT_FDCWD, parent, O_PATH | O_DIRECTORY);
 	struct stat status;
-	char self[32];
 
 	if (dir < 0 || renameat(dir, from, dir, to) == 0)
 		return dir < 0 ? -1 : 0;
-	snprintf(self, sizeof(self), "/proc/self/fd/%d", dir);
-	if (errno != EACCES || fstat(dir, &status) < 0 || chmod(self, status.st_mode | S_IRWXU) < 0)
+	if (errno != EACCES || fstat(dir, &status) < 0 ||
+	    chmod(fd_path(dir), status.st_mode | S_IRWXU) < 0)
 		return -1;
 	return renameat(dir, from, dir, to);
 }
@@ -163,8 +144,8 @@ void overmounts_move_unexpected(struct sandbox *sandbox)
 		/* A name that could be guessed could be taken beforehand. */
 		if (getrandom(&salt, sizeof(salt), 0) < 0)
 			salt++;
-		snprintf(dir, sizeof(dir), "%.*s", (int)(name - path), path);
-		snprintf(aside, sizeof(aside), "%.200s.sbx-%08x", name, salt);
+		print_into(dir, "%.*s", (int)(name - path), path);
+		print_into(aside, "%.200s.sbx-%08x", name, salt);
 		if (rename_in(dir, name, aside) == 0)
 			sandbox_deny(sandbox, DENIED_UNEXPECTED_FILE, path, aside);
 		else if (errno != ENOENT)

@@ -1,7 +1,6 @@
 /*
- * The gateway's listeners. The supervisor holds them until the first packet arrives, and only then
- * starts the gateway: most commands never use their network, and an idle sandbox should cost
- * nothing.
+ * The gateway's listeners. The supervisor holds them, and starts the gateway only at the first
+ * packet: most commands never use their network, and an idle sandbox should cost nothing.
  */
 #include "runtime/supervisor/ports.h"
 
@@ -66,12 +65,13 @@ static bool is_asked_by(const struct forward *have, const struct forward *asked)
 	       (!asked->host_port || have->host_port == asked->host_port);
 }
 
-static bool is_wanted(const struct policy *policy, const struct forward *have)
+static bool is_named(const struct sbx_policy *policy, const struct forward *have, bool by_host_port)
 {
 	struct forward asked;
 
 	for_each_string(text, policy_list(policy, KEY_PUBLISH))
-		if (forward_parse(text, &asked) && is_asked_by(have, &asked))
+		if (forward_parse(text, &asked) &&
+		    (by_host_port ? asked.host_port == have->host_port : is_asked_by(have, &asked)))
 			return true;
 	return false;
 }
@@ -87,8 +87,7 @@ static bool is_published(const struct sandbox *sandbox, const struct forward *as
 static int publish(struct sandbox *sandbox, struct forward ports, struct sbx_error *err)
 {
 	auto_fd v4 = link_listen_on_loopback(AF_INET, &ports.host_port);
-	/* Clients try ::1 first for "localhost". A host may have no IPv6, but not a stranger there.
-	 */
+	/* Clients try ::1 first for "localhost", so nobody else may hold the port there. */
 	auto_fd v6 = v4 < 0 ? -1 : link_listen_on_loopback(AF_INET6, &ports.host_port);
 	struct gateway_listener listener = { LISTEN_PUBLISHED, ports };
 
@@ -103,34 +102,23 @@ static int publish(struct sandbox *sandbox, struct forward ports, struct sbx_err
 	if (ports_add(sandbox, listener, &v4, err) < 0 ||
 	    (v6 >= 0 && ports_add(sandbox, listener, &v6, err) < 0))
 		return -1;
-	buffer_add(&sandbox->total.published, &ports, sizeof(ports));
+	buffer_push(&sandbox->total.published, ports);
 	return 0;
-}
-
-static bool is_in_the_way(const struct policy *policy, const struct forward *have)
-{
-	struct forward asked;
-
-	for_each_string(text, policy_list(policy, KEY_PUBLISH))
-		if (forward_parse(text, &asked) && asked.host_port == have->host_port)
-			return true;
-	return false;
 }
 
 /* Closes ports that the policy no longer has: all of them, or those whose number it wants. */
 static void withdraw(struct sandbox *sandbox, bool all)
 {
-	const struct policy *policy = sandbox->plan.policy;
+	const struct sbx_policy *policy = sandbox->plan.policy;
 
 	buffer_free(&sandbox->total.published);
-	for (struct port *port = LIST_FIRST(&sandbox->egress.ports), *next; port; port = next) {
+	for_each_listed(port, &sandbox->egress.ports) {
 		const struct forward *have = &port->listener.ports;
 
-		next = LIST_NEXT(port, siblings);
 		if (port->listener.kind != LISTEN_PUBLISHED || is_published(sandbox, have))
 			continue;
-		if (is_wanted(policy, have) || !(all || is_in_the_way(policy, have))) {
-			buffer_add(&sandbox->total.published, have, sizeof(*have));
+		if (is_named(policy, have, false) || !(all || is_named(policy, have, true))) {
+			buffer_push(&sandbox->total.published, *have);
 			continue;
 		}
 		channel_post(sandbox->egress.channel.fd, GATEWAY_UNLISTEN, BODY_OF(port->listener));
@@ -156,9 +144,7 @@ int ports_publish(struct sandbox *sandbox, struct sbx_error *err)
 
 bool ports_have_traffic(const struct sandbox *sandbox)
 {
-	const struct port *port;
-
-	LIST_FOREACH(port, &sandbox->egress.ports, siblings)
+	for_each_listed(port, &sandbox->egress.ports)
 		if (poll(&(struct pollfd){ port->watch.fd, POLLIN, 0 }, 1, 0) > 0)
 			return true;
 	return false;
@@ -166,16 +152,12 @@ bool ports_have_traffic(const struct sandbox *sandbox)
 
 void ports_hand_over(struct sandbox *sandbox)
 {
-	struct port *port;
-
-	LIST_FOREACH(port, &sandbox->egress.ports, siblings)
+	for_each_listed(port, &sandbox->egress.ports)
 		hand_over(port);
 }
 
 void ports_close(struct sandbox *sandbox)
 {
-	for (struct port *port = LIST_FIRST(&sandbox->egress.ports), *next; port; port = next) {
-		next = LIST_NEXT(port, siblings);
+	for_each_listed(port, &sandbox->egress.ports)
 		remove_port(port);
-	}
 }

@@ -7,10 +7,11 @@
 
 #include "base/fd.h"
 #include "base/tree.h"
+#include "runtime/supervisor/init_channel.h"
 
 static int open_audit_log(struct sandbox *sandbox, struct sbx_error *err)
 {
-	struct policy *policy = sandbox->plan.policy;
+	struct sbx_policy *policy = sandbox->plan.policy;
 	mode_t mask = umask(077); /* it holds every command line and all code */
 
 	sandbox->audit = trust_open_output(policy, policy_text(policy, KEY_AUDIT), O_APPEND, err);
@@ -18,24 +19,24 @@ static int open_audit_log(struct sandbox *sandbox, struct sbx_error *err)
 	return sandbox->audit < 0 ? fail_in(err, "audit") : 0;
 }
 
-static int open_store(struct sandbox *sandbox, const struct sandbox_id *parent, bool dry,
-		      struct sbx_error *err)
+static int open_store(struct sandbox *sandbox, struct plan_purpose purpose, struct sbx_error *err)
 {
 	struct registry_entry *entry = &sandbox->entry;
 	const char *image = policy_text(sandbox->plan.policy, KEY_IMAGE);
 
-	if (store_find(&entry->store, !dry, err) < 0 ||
-	    (parent && registry_inherit(entry, parent, err) < 0))
+	if (store_find(&entry->store, !purpose.dry_run, err) < 0 ||
+	    (purpose.parent && registry_inherit(entry, purpose.parent, err) < 0))
 		return -1;
-	if (image && !dry &&
+	if (image && !purpose.dry_run &&
 	    ((sandbox->layers_lock = store_open(&entry->store, STORE_LAYERS)) < 0 ||
 	     flock(sandbox->layers_lock, LOCK_SH) < 0))
 		return fail_errno(err, "open the images in %s", entry->store.path);
 	/* A fork has its parent's, whatever has become of the name. */
 	if (!image || entry->record.image ||
-	    (!parent && (entry->record.image = store_read_image(&entry->store, image, err))))
+	    (!purpose.parent &&
+	     (entry->record.image = store_read_image(&entry->store, image, err))))
 		return 0;
-	return !parent && err->code != ENOENT
+	return !purpose.parent && err->code != ENOENT
 		       ? -1
 		       : fail(err, ENOENT,
 			      "there is no image %s; get it with `sbx-ctl image pull` or `image import`",
@@ -43,18 +44,17 @@ static int open_store(struct sandbox *sandbox, const struct sandbox_id *parent, 
 }
 
 /* Under identity.user, the plan must see the host's files as that user does. */
-static int finish_plan(struct sandbox *sandbox, bool dry, struct sbx_error *err)
+static int finish_plan(struct sandbox *sandbox, struct sbx_error *err)
 {
 	struct plan *plan = &sandbox->plan;
 	const struct ns_plan *ns = &plan->ns;
 
-	/* Init inherits these: it may not set its own, and root's must not reach it. */
+	/* Init inherits these groups: it cannot set its own, and must not get root's. */
 	if (ns->privileged && (ns->group_count || getgroups(0, NULL)) &&
 	    setgroups(ns->group_count, ns->groups) < 0)
 		return fail_errno(err, "leave root's groups");
-	/* Init loads while the plan is finished, unless its cgroup needs the id of an image's user.
-	 */
-	if (!dry && !(plan->image && plan->cgroup.version == 2) &&
+	/* Init loads meanwhile, unless its cgroup must wait for the id of an image's user. */
+	if (!plan->purpose.dry_run && !(plan->image && plan->cgroup.version == 2) &&
 	    sandbox_spawn_init(sandbox, err) < 0)
 		return -1;
 	if (!ns->privileged || plan->maps_owners)
@@ -71,34 +71,34 @@ static int finish_plan(struct sandbox *sandbox, bool dry, struct sbx_error *err)
 	return status;
 }
 
-int sandbox_prepare(struct sandbox *sandbox, struct policy *policy, struct plan_purpose purpose,
-		    const struct sandbox_id *parent, bool dry, struct sbx_error *err)
+int sandbox_prepare(struct sandbox *sandbox, struct sbx_policy *policy, struct plan_purpose purpose,
+		    int loop, struct sbx_error *err)
 {
 	struct record *record = &sandbox->entry.record;
 	struct plan *plan = &sandbox->plan;
 
 	*sandbox = (struct sandbox){ .plan = { policy, purpose, &sandbox->entry },
+				     .loop = loop,
 				     .layers_lock = -1,
 				     .audit = -1,
 				     .cgroup = cgroup_none(),
-				     .channel.fd = -1,
-				     .backlog_clock.fd = -1,
-				     .refusals.fd = -1,
 				     .memory.fd = -1,
 				     .memory_again.fd = -1,
 				     .overmounts = { { -1, -1 }, -1, .notices.fd = -1 },
 				     .egress = { .program = -1, .outer = -1, .channel.fd = -1 },
 				     .commands = TAILQ_HEAD_INITIALIZER(sandbox->commands) };
+	init_channel_open(sandbox);
 	if (registry_new(&sandbox->entry, err) < 0 ||
-	    (policy_has(policy, KEY_AUDIT) && !dry && open_audit_log(sandbox, err) < 0) ||
-	    (plan_needs_store(plan) && open_store(sandbox, parent, dry, err) < 0))
+	    (policy_has(policy, KEY_AUDIT) && !purpose.dry_run &&
+	     open_audit_log(sandbox, err) < 0) ||
+	    (plan_needs_store(plan) && open_store(sandbox, purpose, err) < 0))
 		return -1;
 	if (plan_needs_scope(plan) && cgroup_enter_scope(record->id.text, &plan->arena, err) < 0)
 		plan->scope_failure = *err;
-	if (plan_begin(plan, err) < 0 || finish_plan(sandbox, dry, err) < 0)
+	if (plan_begin(plan, err) < 0 || finish_plan(sandbox, err) < 0)
 		return -1;
 	for_each_string(dir, &plan->private_dirs)
-		if (!dry)
+		if (!purpose.dry_run)
 			tree_make_dirs(dir, 0700);
 	record->workspace = plan->workspace;
 	record->cow = plan->cow;

@@ -25,13 +25,12 @@ void sandbox_lose(struct sandbox *sandbox, const struct sbx_error *why)
 	sandbox->loss = *why;
 	kill_init(sandbox);
 	watch_close(&sandbox->channel);
-	while (sandbox->running_count) {
-		struct command *command = TAILQ_FIRST(&sandbox->commands);
-
-		while (!command->running)
-			command = TAILQ_NEXT(command, siblings);
-		command_abandon(command, why);
-	}
+	/* Ending one can free others, so each search starts again. */
+	while (sandbox->running_count)
+		for_each_running(command, sandbox) {
+			command_abandon(command, why);
+			break;
+		}
 }
 
 void sandbox_note_error(struct sandbox *sandbox, const struct sbx_error *err)
@@ -50,7 +49,7 @@ void sandbox_lose_later(struct sandbox *sandbox, const struct sbx_error *why)
 	}
 }
 
-void sandbox_deny_to(struct sandbox *sandbox, struct result *result, unsigned reason,
+void sandbox_deny_to(struct sandbox *sandbox, struct sbx_result *result, unsigned reason,
 		     const char *target, const char *detail, uint64_t count)
 {
 	struct denial denial = result_deny(&sandbox->total, reason, target, detail, count);
@@ -62,8 +61,6 @@ void sandbox_deny_to(struct sandbox *sandbox, struct result *result, unsigned re
 
 void sandbox_deny(struct sandbox *sandbox, unsigned reason, const char *target, const char *detail)
 {
-	struct command *command;
-
 	sandbox_deny_to(sandbox, NULL, reason, target, detail, 1);
 	for_each_running(command, sandbox)
 		result_deny(&command->result, reason, target, detail, 1);
@@ -80,7 +77,7 @@ int sandbox_refuse(struct sandbox *sandbox, struct waiter *waiter, enum reason r
 	return 0;
 }
 
-void sandbox_begin_result(const struct sandbox *sandbox, struct result *result)
+void sandbox_begin_result(const struct sandbox *sandbox, struct sbx_result *result)
 {
 	const struct plan *plan = &sandbox->plan;
 
@@ -95,8 +92,7 @@ int sandbox_pause(struct sandbox *sandbox, bool paused, struct sbx_error *err)
 	int number = paused ? SIGSTOP : SIGCONT;
 
 	if (sandbox->paused != paused && !cgroup_freeze(&sandbox->cgroup, paused) &&
-	    !init_channel_ask(sandbox,
-			      &(struct message){ INIT_SIGNAL_ALL, BODY(init_signal, 0, number) },
+	    !init_channel_ask(sandbox, MESSAGE(INIT_SIGNAL_ALL, BODY(init_signal, 0, number)),
 			      10000))
 		return fail(err, EPIPE, "the sandbox's init does not answer");
 	sandbox->paused = paused;
@@ -121,11 +117,11 @@ void sandbox_stop(struct sandbox *sandbox, const char *reason)
 	struct sbx_error err;
 
 	egress_stop(sandbox);
-	/* Once init is alone, it need not be waited for, unless its cgroup is to be removed. */
+	/* Once only init is left, we need not wait for it, except to remove its cgroup. */
 	if (!emptied && sandbox->channel.events && !holds_cgroup &&
-	    init_channel_ask(sandbox, &(struct message){ INIT_END }, 200))
+	    init_channel_ask(sandbox, MESSAGE(INIT_END), 200))
 		sandbox->init = 0;
-	/* Let go of the mounts first, so that it is init that pays for taking them down. */
+	/* Close our mounts first, so that init, not this process, spends the time to unmount. */
 	overmounts_close(&sandbox->overmounts);
 	if (!emptied || holds_cgroup) {
 		struct sbx_error why = { ECANCELED, "the sandbox was ended" };

@@ -35,18 +35,18 @@ struct sandbox {
 	bool announced;  /* its id has been given out */
 	bool work_ended; /* since the owner last cleared this */
 	bool paused, lost;
-	struct sbx_error loss;  /* why it is lost */
-	struct sbx_error error; /* of steps that no request was waiting for */
-	struct result total;    /* what all its commands have been denied, and their traffic */
+	struct sbx_error loss;   /* why it is lost */
+	struct sbx_error error;  /* of steps that no request was waiting for */
+	struct sbx_result total; /* what all its commands have been denied, and their traffic */
 };
 
 /*
- * Gathers what the plan needs, and makes it. The policy must outlive the sandbox. `parent` may be
- * NULL. With `dry`, nothing is written. However this goes, sandbox_stop and sandbox_free are due.
+ * Gathers what the plan needs, and makes it. The policy must outlive the sandbox. However this
+ * goes, sandbox_stop and sandbox_free are due.
  */
-int sandbox_prepare(struct sandbox *sandbox, struct policy *policy, struct plan_purpose purpose,
-		    const struct sandbox_id *parent, bool dry, struct sbx_error *err);
-int sandbox_start(struct sandbox *sandbox, int loop, struct sbx_error *err);
+int sandbox_prepare(struct sandbox *sandbox, struct sbx_policy *policy, struct plan_purpose purpose,
+		    int loop, struct sbx_error *err);
+int sandbox_start(struct sandbox *sandbox, struct sbx_error *err);
 int sandbox_spawn_init(struct sandbox *sandbox, struct sbx_error *err); /* called by those two */
 int sandbox_pause(struct sandbox *sandbox, bool paused, struct sbx_error *err);
 
@@ -67,7 +67,7 @@ void sandbox_note_error(struct sandbox *sandbox, const struct sbx_error *err);
 void sandbox_deny(struct sandbox *sandbox, unsigned reason, const char *target, const char *detail);
 
 /* Records one for the sandbox and for this result alone. */
-void sandbox_deny_to(struct sandbox *sandbox, struct result *result, unsigned reason,
+void sandbox_deny_to(struct sandbox *sandbox, struct sbx_result *result, unsigned reason,
 		     const char *target, const char *detail, uint64_t count);
 
 /* Gives a waiter a result that says that the policy does not permit this. Always 0. */
@@ -75,7 +75,7 @@ int sandbox_refuse(struct sandbox *sandbox, struct waiter *waiter, enum reason r
 		   const char *target);
 
 /* Fills in what every result of this sandbox has. */
-void sandbox_begin_result(const struct sandbox *sandbox, struct result *result);
+void sandbox_begin_result(const struct sandbox *sandbox, struct sbx_result *result);
 
 /* The text of a file in libexec/sbx, for the caller to free. */
 char *sandbox_read_helper(const char *name, struct sbx_error *err);

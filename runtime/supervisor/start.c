@@ -101,21 +101,20 @@ static int create_cgroup(struct sandbox *sandbox, struct sbx_error *err)
 int sandbox_spawn_init(struct sandbox *sandbox, struct sbx_error *err)
 {
 	char path[PATH_MAX];
-	int ends[2];
+	auto_pair(ends);
 
 	if (path_of_helper("sbx-init", path, err) < 0 ||
 	    (sandbox->plan.cgroup.version == 2 && create_cgroup(sandbox, err) < 0))
 		return -1;
 	if (channel_pair(ends) < 0)
 		return fail_errno(err, "make a channel to init");
-	sandbox->channel.fd = ends[0];
+	sandbox->channel.fd = fd_take(&ends[0]);
 
-	auto_fd theirs = ends[1];
 	auto_fd program = open(path, O_PATH | O_CLOEXEC);
 
 	if (program < 0)
 		return fail_errno(err, "start %s", path);
-	sandbox->init = ns_spawn(become_init, &(struct launch){ program, theirs },
+	sandbox->init = ns_spawn(become_init, &(struct launch){ program, ends[1] },
 				 sandbox->cgroup.init, err);
 	return MIN(sandbox->init, 0);
 }
@@ -123,28 +122,20 @@ int sandbox_spawn_init(struct sandbox *sandbox, struct sbx_error *err)
 static int send_plan(struct sandbox *sandbox, struct sbx_error *err)
 {
 	const struct plan *plan = &sandbox->plan;
-	struct init_plan sent = {
-		plan->ns,
-		plan->rootfs,
-		plan->filter,
-		plan->env,
-		.cwd = plan->cwd,
-		plan->max_processes,
-		plan->cores,
-		plan->cgroup.version,
-		plan->purpose.persistent,
-		.has_egress = plan->egress != EGRESS_DENY,
-		.may_vfork = !strings_hold(policy_list(plan->policy, KEY_SYSCALLS_DENY), "vfork"),
-	};
-	auto_buffer ports = { 0 };
-	struct forward forward;
+	const struct buffer *denied = policy_list(plan->policy, KEY_SYSCALLS_DENY);
+	struct init_plan sent = { plan->ns,
+				  plan->rootfs,
+				  plan->filter,
+				  plan->env,
+				  *policy_list(plan->policy, KEY_HOST_PORTS),
+				  plan->cwd,
+				  plan->max_processes,
+				  plan->cores,
+				  plan->cgroup.version,
+				  .persistent = plan->purpose.persistent,
+				  .has_egress = plan->egress != EGRESS_DENY,
+				  .may_vfork = !strings_hold(denied, "vfork") };
 
-	for_each_string(text, policy_list(plan->policy, KEY_HOST_PORTS))
-		if (forward_parse(text, &forward))
-			buffer_add(&ports, &forward.port, sizeof(forward.port));
-	sent.host_ports = ports;
-	if (ports.failed)
-		return fail_memory(err);
 	if (ns_is_mapped_by_parent(&plan->ns) && ns_map_ids(sandbox->init, &plan->ns, err) < 0)
 		return -1;
 	/* If init has failed already, its last message says why. */
@@ -192,12 +183,10 @@ static int await_init(struct sandbox *sandbox, struct sbx_error *err)
 	return 0;
 }
 
-int sandbox_start(struct sandbox *sandbox, int loop, struct sbx_error *err)
+int sandbox_start(struct sandbox *sandbox, struct sbx_error *err)
 {
 	struct plan *plan = &sandbox->plan;
 
-	sandbox->loop = loop;
-	init_channel_open(sandbox);
 	if (storage_create(sandbox, err) < 0 || open_owned_trees(plan, err) < 0 ||
 	    (!sandbox->init && sandbox_spawn_init(sandbox, err) < 0) ||
 	    (plan->cgroup.version == 1 && create_cgroup(sandbox, err) < 0) ||

@@ -6,9 +6,7 @@
 
 #include "base/fd.h"
 
-enum {
-	MAX_LISTED = 128
-};
+enum { MAX_LISTED = 128 };
 
 /* Under identity.user nothing is idmapped, so what that user is to write must be theirs. */
 static int make_dir(const struct sandbox *sandbox, const char *path, mode_t mode,
@@ -26,12 +24,6 @@ static int make_dir(const struct sandbox *sandbox, const char *path, mode_t mode
 	return 0;
 }
 
-static bool is_before(struct timespec time, struct timespec other)
-{
-	return time.tv_sec != other.tv_sec ? time.tv_sec < other.tv_sec
-					   : time.tv_nsec < other.tv_nsec;
-}
-
 /*
  * Files are stamped by a clock that lags by up to a tick, so an edit just after `now` could look
  * older. Since Linux 6.13, a change to a file whose times were just read brings that clock up to
@@ -42,9 +34,10 @@ static void await_file_clock(int dir, struct timespec now)
 	struct timespec coarse;
 	struct stat status;
 
-	for (int turn = 0; fstat(dir, &status) == 0 && is_before(status.st_ctim, now) &&
-			   clock_gettime(CLOCK_REALTIME_COARSE, &coarse) == 0 &&
-			   is_before(coarse, now) && turn < 500;
+	for (int turn = 0;
+	     fstat(dir, &status) == 0 && NANOSECONDS(status.st_ctim) < NANOSECONDS(now) &&
+	     clock_gettime(CLOCK_REALTIME_COARSE, &coarse) == 0 &&
+	     NANOSECONDS(coarse) < NANOSECONDS(now) && turn < 500;
 	     turn++) {
 		if (turn > 1)
 			usleep(100);
@@ -52,9 +45,7 @@ static void await_file_clock(int dir, struct timespec now)
 	}
 }
 
-/* The first few directories at the top, which `apply` can then tell from others moved into their
- * place.
- */
+/* The inodes of the top directories, so that `apply` can tell if the host replaces one. */
 static json_t *list_dirs(DIR *workspace)
 {
 	json_t *inodes = json_object();
@@ -82,29 +73,25 @@ static int note_workspace(struct sandbox *sandbox, struct sbx_error *err)
 	if (!top || fstat(dirfd(top), &workspace) < 0)
 		return fail_errno(err, "open %s", record->workspace);
 	await_file_clock(sandbox->entry.dir, now);
-	record->began_ns = now.tv_sec * 1000000000LL + now.tv_nsec;
+	record->began_ns = NANOSECONDS(now);
 	record->inode = (json_int_t)workspace.st_ino;
 	record->dirs = list_dirs(top);
 	return 0;
 }
 
-/* For a later fork. Leaves out the secret keys, and published ports, which only one sandbox can
- * have. */
+/* For a later fork. Leaves out secret keys, and published ports, which cannot be shared. */
 static void pack_policy(const struct plan *plan, struct buffer *packed)
 {
-	struct policy kept = *plan->policy;
+	struct sbx_policy kept = *plan->policy;
 
-	for (enum key key = 0; key < KEY_COUNT; key++)
+	for_each_key(key)
 		if (policy_keys[key].secret || key == KEY_PUBLISH)
 			kept.settings[key] = (struct setting){ 0 };
 	policy_pack(&kept, packed);
-	strings_add_all(packed, (const char *[]){ policy_keys[KEY_WORKSPACE_PATH].name,
-						  plan->workspace, NULL });
+	strings_add_all(packed, WORDS(policy_keys[KEY_WORKSPACE_PATH].name, plan->workspace));
 }
 
-/* An overlay would show the directory that the mount covers. Only root is not stopped by the
- * kernel.
- */
+/* An overlay would reveal what a mount hides. The kernel refuses that for all but root. */
 int storage_refuse_mounts(const struct plan *plan, struct sbx_error *err)
 {
 	if (!plan->cow || !plan->ns.privileged)

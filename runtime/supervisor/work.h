@@ -5,7 +5,7 @@
 
 struct waiter {
 	struct work *work; /* or NULL */
-	void (*done)(struct waiter *waiter, struct result *result);
+	void (*done)(struct waiter *waiter, struct sbx_result *result);
 	void (*got_terminal)(struct waiter *waiter, int master); /* takes the descriptor */
 };
 
@@ -15,9 +15,7 @@ struct work {
 };
 
 /* Returned in place of 0 when the work must wait its turn: try again once other work has ended. */
-enum {
-	WORK_LATER = 1
-};
+enum { WORK_LATER = 1 };
 
 static inline void work_await(struct work *work, struct waiter *waiter)
 {
@@ -25,7 +23,7 @@ static inline void work_await(struct work *work, struct waiter *waiter)
 	waiter->work = work;
 }
 
-static inline void work_finish(struct work *work, struct result *result)
+static inline void work_finish(struct work *work, struct sbx_result *result)
 {
 	struct waiter *waiter = work->waiter;
 

@@ -38,9 +38,8 @@ static int choose_named(struct changes *changes, const char *given, struct sbx_e
 		names_withheld ||
 		(path && *path &&
 		 changes_withhold(changes, &(struct change){ path, .after.st_mode = S_IFDIR }));
-	for (struct change *change = changes->all; path && change < changes->all + changes->count;
-	     change++)
-		if (!*path || path_below(change->path, path)) {
+	for_each_change(change, changes)
+		if (path && (!*path || path_below(change->path, path))) {
 			change->chosen |= !change->withheld || names_withheld;
 			found = true;
 		}
@@ -104,13 +103,12 @@ static int link_temp(const struct changes *changes, const struct change *change,
 		first++;
 
 	auto_free char *parent = first < change && !first->chosen ? NULL : strdup(change->same_as);
-	const char *slash = strrchr(change->same_as, '/');
+
 	auto_fd from =
 		parent ? path_open_direct(changes->host, dirname(parent), O_PATH | O_DIRECTORY)
 		       : -1;
 
-	return from < 0 ? -1
-			: linkat(from, slash ? slash + 1 : change->same_as, dir, changes->temp, 0);
+	return from < 0 ? -1 : linkat(from, path_name(change->same_as), dir, changes->temp, 0);
 }
 
 static int write_temp(const struct changes *changes, const struct change *change, int dir,
@@ -131,9 +129,7 @@ static int write_temp(const struct changes *changes, const struct change *change
 		return mkfifoat(dir, changes->temp, after->st_mode & 0777);
 
 	auto_fd from = path_open_direct(changes->upper, change->path, O_RDONLY | O_NONBLOCK);
-	auto_fd to = from < 0 ? -1
-			      : openat(dir, changes->temp, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-				       0600);
+	auto_fd to = from < 0 ? -1 : fd_create(dir, changes->temp, 0600);
 
 	if (to < 0 || tree_copy_contents(from, to, after) < 0 ||
 	    fchmod(to, after->st_mode & 01777) < 0)
@@ -158,7 +154,7 @@ static int make_change(struct application *application, const struct change *cha
 	struct changes *changes = application->changes;
 	auto_fd dir = path_open_direct(changes->host, changes_parent_of(changes, change->path),
 				       O_PATH | O_DIRECTORY);
-	const char *slash = strrchr(change->path, '/'), *name = slash ? slash + 1 : change->path;
+	const char *name = path_name(change->path);
 	bool was_dir = S_ISDIR(change->before.st_mode), is_dir = S_ISDIR(change->after.st_mode);
 
 	if (dir < 0)
@@ -183,10 +179,9 @@ static int make_changes(struct application *application, struct sbx_error *err)
 
 	umask(0);
 	for_each_change(change, changes)
-		if (change->chosen && make_change(application, change, err) < 0) {
-			error_set_errno(err, "apply %s", change->path);
-			return fail_advise(err, "nothing is lost: mend that, and apply again");
-		}
+		if (change->chosen && make_change(application, change, err) < 0)
+			return fail_errno_advise(err, "nothing is lost: mend that, and apply again",
+						 "apply %s", change->path);
 	for (const struct change *change = changes->all + changes->count;
 	     change-- > changes->all;) {
 		if (!change->chosen || !S_ISDIR(change->after.st_mode))

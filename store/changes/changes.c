@@ -1,23 +1,19 @@
 /*
  * Finds a cow workspace's changes, by walking the overlay's upper layer beside the host's
  * directory. The host's side is read only where the upper layer has something, so the cost follows
- * the changes. The upper layer is hostile, and may still be changing: no link in either is
+ * the changes. The upper layer is hostile, and may still be changing: no symlink in either is
  * followed.
  */
 #include "store/changes/changes.h"
 
 #include <libgen.h>
-#include <search.h>
 #include <sys/xattr.h>
 
 #include "base/fd.h"
 #include "base/path.h"
-#include "base/text.h"
 #include "base/tree.h"
 
-enum {
-	BLOCK_BYTES = 64 << 10
-};
+enum { BLOCK_BYTES = 64 << 10 };
 
 struct place {
 	int upper, host; /* directories; -1 where there is none */
@@ -32,7 +28,8 @@ int changes_open(struct changes *changes, const char *wanted, struct sbx_error *
 
 	*changes = (struct changes){ .entry = { .dir = -1, .rundir = -1, .lock = -1 },
 				     .upper = -1,
-				     .host = -1 };
+				     .host = -1,
+				     .first_names = json_object() };
 	if (registry_find(wanted, true, &changes->ref, err) < 0 ||
 	    registry_open(&changes->entry, &changes->ref, err) < 0)
 		return -1;
@@ -42,7 +39,7 @@ int changes_open(struct changes *changes, const char *wanted, struct sbx_error *
 			"the sandbox %s has no changes; only --workspace-mode cow keeps them, until apply or discard",
 			id);
 	changes->workspace = arena_strdup(&changes->arena, changes->entry.record.workspace);
-	snprintf(changes->temp, sizeof(changes->temp), ".sbx-apply-%s", id);
+	print_into(changes->temp, ".sbx-apply-%s", id);
 	return 0;
 }
 
@@ -51,35 +48,30 @@ const char *changes_parent_of(struct changes *changes, const char *path)
 	return dirname(arena_strdup(&changes->arena, path));
 }
 
-static void keep(UNUSED void *node)
-{
-}
-
 void changes_close(struct changes *changes)
 {
 	registry_close(&changes->entry);
 	fd_close(&changes->upper);
 	fd_close(&changes->host);
-	tdestroy(changes->links, keep);
+	json_decref(changes->first_names);
 	arena_free(&changes->arena);
 }
 
 /* In any repository, however deep: what git runs, and what would lead it elsewhere. */
-static bool steers_git(const char *path, mode_t mode)
+static bool controls_git(const char *path, mode_t mode)
 {
 	const char *inside = NULL;
 
 	for (const char *part = path; *(part += *part == '/'); part = strchrnul(part, '/')) {
 		size_t length = strcspn(part, "/");
-		char name[24];
+		struct short_text name = text_of("%.*s", (int)length, part);
 
-		snprintf(name, sizeof(name), "%.*s", (int)length, part);
-		if (inside && (text_lists("refs logs objects", name, " ") && part == inside))
+		if (inside && (text_lists("refs logs objects", name.text, " ") && part == inside))
 			return false;
 		if (inside &&
-		    text_lists("hooks config config.worktree commondir gitdir", name, " "))
+		    text_lists("hooks config config.worktree commondir gitdir", name.text, " "))
 			return true;
-		if (!inside && !strcasecmp(name, ".git")) {
+		if (!inside && !strcasecmp(name.text, ".git")) {
 			if (!part[length])
 				return mode && !S_ISDIR(mode);
 			inside = part + length + 1;
@@ -95,23 +87,11 @@ bool changes_withhold(struct changes *changes, const struct change *change)
 
 		if (!path || path_below(change->path, path))
 			return true;
-		/* A directory above it can change its mode, but not become a link. */
+		/* A directory above it can change its mode, but not become a symlink. */
 		if (path_below(path, change->path) && !S_ISDIR(change->after.st_mode))
 			return true;
 	}
-	return steers_git(change->path, change->after.st_mode);
-}
-
-struct link {
-	ino_t inode;
-	const char *path;
-};
-
-static int compare_links(const void *left, const void *right)
-{
-	ino_t a = ((const struct link *)left)->inode, b = ((const struct link *)right)->inode;
-
-	return (a > b) - (a < b);
+	return controls_git(change->path, change->after.st_mode);
 }
 
 static const char *earlier_name(struct changes *changes, const struct change *change)
@@ -119,11 +99,13 @@ static const char *earlier_name(struct changes *changes, const struct change *ch
 	if (!S_ISREG(change->after.st_mode) || change->after.st_nlink < 2 || change->withheld)
 		return NULL;
 
-	struct link *link = arena_alloc(&changes->arena, sizeof(*link)), **first;
+	struct short_text inode = text_of("%ju", (uintmax_t)change->after.st_ino);
+	const char *first = json_string_in(changes->first_names, inode.text);
 
-	*link = (struct link){ change->after.st_ino, change->path };
-	first = tsearch(link, &changes->links, compare_links);
-	return first && *first != link ? (*first)->path : NULL;
+	if (!first)
+		json_object_set_new(changes->first_names, inode.text,
+				    json_string_nocheck(change->path));
+	return first;
 }
 
 static int open_entry(int dir, const char *name, mode_t mode)
@@ -158,7 +140,7 @@ static bool have_same_contents(const struct place *place, const char *name,
 }
 
 /* As it would be applied: a file is never set-id, and whiteouts and sockets are nothing. */
-static void tame(struct stat *status)
+static void drop_unsafe_modes(struct stat *status)
 {
 	mode_t mode = status->st_mode;
 
@@ -207,7 +189,7 @@ static int descend(struct changes *changes, const struct place *place, const cha
 			    err);
 }
 
-/* What a directory held goes before it does; what one gains comes after it is made. */
+/* A directory's removed entries are listed before it, and its new entries after it. */
 static int compare_entries(struct changes *changes, const struct place *place, const char *name,
 			   struct sbx_error *err)
 {
@@ -218,7 +200,7 @@ static int compare_entries(struct changes *changes, const struct place *place, c
 	if (look(place->upper, name, &change.after) < 0 ||
 	    look(place->host, name, &change.before) < 0)
 		return fail_errno(err, "look at %s", change.path);
-	tame(&change.after);
+	drop_unsafe_modes(&change.after);
 
 	mode_t before = change.before.st_mode, after = change.after.st_mode;
 	bool differs =
@@ -243,7 +225,7 @@ static int list_names(int dir, struct buffer *names)
 {
 	auto_dir listing = dir_open(dir, ".");
 
-	for (struct dirent *entry; listing && (errno = 0, entry = dir_next(listing));)
+	for_each_entry(entry, listing)
 		strings_add(names, entry->d_name);
 	return !listing || errno || names->failed ? -1 : 0;
 }
@@ -293,16 +275,14 @@ const char *change_kind(const struct change *change)
 static json_t *describe_side(const struct stat *status)
 {
 	mode_t mode = status->st_mode;
-	char bits[8];
 
-	snprintf(bits, sizeof(bits), "%04o", mode & 07777);
 	return !mode ? json_null()
 		     : json_pack("{ss ss sI}", "type",
 				 S_ISDIR(mode)   ? "folder"
 				 : S_ISLNK(mode) ? "link"
 				 : S_ISREG(mode) ? "file"
 						 : "special",
-				 "mode", bits, "size",
+				 "mode", text_of("%04o", mode & 07777).text, "size",
 				 (json_int_t)(S_ISDIR(mode) ? 0 : status->st_size));
 }
 

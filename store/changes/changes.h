@@ -24,7 +24,7 @@ struct changes {
 	int upper, host;
 	struct change *all; /* in an order in which they can be made */
 	size_t count;
-	void *links;
+	json_t *first_names; /* of files that have hard links, by inode */
 	const char *unmoved; /* the last directory that was found to be in its place */
 	char temp[32];       /* the name of a file that apply is writing */
 };
@@ -52,9 +52,7 @@ typedef int changes_reporter(const struct changes *changes, void *context, struc
 int changes_apply(struct changes *changes, char **paths, changes_reporter *report, void *context,
 		  struct sbx_error *err);
 
-#define for_each_change(item, changes)                                                         \
-	for (struct change *item = (changes)->all; (item) < (changes)->all + (changes)->count; \
-	     (item)++)
+#define for_each_change(item, changes) for_each_of(item, (changes)->all, (changes)->count)
 
 const char *change_kind(const struct change *change);
 json_t *change_describe(const struct change *change);

@@ -7,9 +7,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 
-enum {
-	MAX_NAMED = 5
-};
+enum { MAX_NAMED = 5 };
 
 /* Where a file system counts whole seconds, the latest time that it may mean. */
 static json_int_t in_ns(struct timespec time)
@@ -52,9 +50,9 @@ static bool is_known_dir(const struct changes *changes, const char *path, const 
 }
 
 /*
- * What a directory holds keeps its old times when the directory is moved into another's place. The
- * move shows only in the directory's ctime and in the mtime of the one above. So does a new entry
- * in each, and unless the record knows the directory, that is taken for a move too.
+ * Files keep their old times when their directory is moved into another's place. The move shows
+ * only in that directory's ctime and its parent's mtime. A new entry in both looks the same, so it
+ * counts as a move too, unless the record has the directory's inode.
  */
 static bool lies_in_moved_dir(struct changes *changes, const char *path)
 {
@@ -81,8 +79,8 @@ static bool lies_in_moved_dir(struct changes *changes, const char *path)
 }
 
 /*
- * Words for where it lies, or NULL if there is none. Where the host has nothing, its nearest
- * directory tells whether something was removed.
+ * Where the conflict lies, in words, or NULL if there is none. For a path that the host does not
+ * have, its nearest directory shows whether something was removed.
  */
 static const char *find_conflict(struct changes *changes, const struct change *change)
 {
@@ -125,7 +123,7 @@ int conflicts_check(struct changes *changes, const struct stat *top, struct sbx_
 	return 0;
 }
 
-/* A change of the host's own must not be taken for ours later. */
+/* Leaves out a path that the host has changed, so that its change is not later taken for ours. */
 static void note_path(struct changes *changes, const char *path)
 {
 	json_auto_t *encoded = store_encode(path);

@@ -1,14 +1,11 @@
-/* Changes as a patch that `git apply` takes. libgit2 finds the hunks; the headers are written here.
- */
+/* Prints changes as a patch that `git apply` takes. libgit2 finds the hunks. */
 #include "store/changes/changes.h"
 
 #include <git2.h>
 
 #include "base/text.h"
 
-enum {
-	MAX_FILE_BYTES = 256 << 20
-};
+enum { MAX_FILE_BYTES = 256 << 20 };
 
 struct side {
 	char *bytes;
@@ -42,7 +39,7 @@ static void print_name(const char *before, const char *prefix, const char *path,
 	printf("%s%s", odd ? "\"" : "", after);
 }
 
-static bool could_steer_terminal(const struct side *side)
+static bool has_control_characters(const struct side *side)
 {
 	for (size_t i = 0; i < side->size; i++) {
 		unsigned char byte = (unsigned char)side->bytes[i],
@@ -56,8 +53,7 @@ static bool could_steer_terminal(const struct side *side)
 	return false;
 }
 
-/* On a terminal a person is reading, so controls are spelt out. Elsewhere the bytes must be exact.
- */
+/* Escapes control characters on a terminal. Anywhere else, the bytes must be exact. */
 static void print_body(const char *text, size_t size)
 {
 	if (!isatty(STDOUT_FILENO)) {
@@ -111,8 +107,8 @@ static int print_file(const char *path, const struct side *old, const struct sid
 	CLEANUP(git_buf_dispose) git_buf text = { 0 };
 	bool same = old->size == new->size &&
 		    (!old->size || !memcmp(old->bytes, new->bytes, old->size));
-	bool hostile =
-		!isatty(STDOUT_FILENO) && (could_steer_terminal(old) || could_steer_terminal(new));
+	bool hostile = !isatty(STDOUT_FILENO) &&
+		       (has_control_characters(old) || has_control_characters(new));
 	git_patch *patch = NULL;
 
 	if (same && old->mode == new->mode)
@@ -156,7 +152,7 @@ static int print_change(const struct changes *changes, const struct change *chan
 						    MAX_FILE_BYTES, &new.size, err))))
 		return err->code == EFBIG ? fail_advise(err, "a patch takes files of up to 256M")
 					  : -1;
-	/* To git, a file that becomes a link is removed and added. */
+	/* To git, a file that becomes a symlink is removed and added. */
 	if (old.mode && new.mode && ((old.mode ^ new.mode) & S_IFMT))
 		return print_file(change->path, &old, &none, err) < 0
 			       ? -1
@@ -179,9 +175,8 @@ int changes_print_patch(const struct changes *changes, struct sbx_error *err)
 
 	if (git_libgit2_init() < 0)
 		return fail(err, EIO, "cannot set up libgit2");
-	for (const struct change *change = changes->all;
-	     status == 0 && change < changes->all + changes->count; change++)
-		if (!change->withheld && !is_in_git(change->path))
+	for_each_change(change, changes)
+		if (status == 0 && !change->withheld && !is_in_git(change->path))
 			status = print_change(changes, change, err);
 	git_libgit2_shutdown();
 	return status;

@@ -18,7 +18,7 @@ json_t *images_list(struct sbx_error *err)
 	auto_dir listing = dir < 0 ? NULL : dir_open(dir, ".");
 	json_auto_t *all = json_array();
 
-	for (struct dirent *entry; listing && (entry = dir_next(listing));) {
+	for_each_entry(entry, listing) {
 		json_t *record = *entry->d_name == '.' ? NULL : store_read(dir, entry->d_name, err);
 		json_auto_t *file = json_string(entry->d_name);
 		auto_free char *name = store_decode(file);
@@ -57,7 +57,7 @@ static int collect(const struct registry_entry *trash, struct sbx_error *err)
 			return 0;
 		note_layers(sandbox->image, used);
 	}
-	for (struct dirent *entry; (entry = dir_next(dir));)
+	for_each_entry(entry, dir)
 		if (!json_object_get(used, entry->d_name) &&
 		    renameat(layers, entry->d_name, trash->dir, entry->d_name) < 0)
 			return fail_errno(err, "remove the layer %s", entry->d_name);

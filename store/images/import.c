@@ -8,9 +8,7 @@
 #include <sys/xattr.h>
 #include <time.h>
 
-#include "base/fd.h"
 #include "base/process.h"
-#include "base/text.h"
 #include "ns/ns.h"
 #include "store/images/source.h"
 #include "store/images/unpack.h"
@@ -99,8 +97,8 @@ static int open_layer(const struct import *import, size_t index)
 	return root >= 0 ? root : openat(import->work.dir, name, O_RDONLY | O_CLOEXEC);
 }
 
-/* Overlayfs pays no heed to this mark on a layer's root, so the layers below must go. */
-static void heed_opaque_root(struct import *import)
+/* Overlayfs ignores the opaque mark on a layer's root, so the layers below are dropped here. */
+static void drop_hidden_layers(struct import *import)
 {
 	json_t *names = import->names;
 	auto_fd root = open_layer(import, json_array_size(names) - 1);
@@ -115,18 +113,16 @@ static int take_image(struct import *import, int dir, struct sbx_error *err)
 	if (source_read(dir, import->asked.tag, &import->source, &import->arena, err) < 0)
 		return -1;
 
-	const char *user = json_string_value(
-		json_object_get(json_object_get(import->source.config, "config"), "User"));
+	const char *user = json_string_in(json_object_get(import->source.config, "config"), "User");
 
-	/* An ordinary caller's own id can be but one inside, and the workspace needs it to be the
-	 * user's. */
+	/* An ordinary caller's id maps to one id inside, which must be that of the image's user. */
 	if (user && *user && !text_lists("root 0 root: 0: 0:0 root:root", user, " ") &&
 	    !import->privileged)
 		import->ranged = false;
 	for (size_t i = 0; i < import->source.count; i++) {
 		if (take_layer(import, dir, i, err) < 0)
 			return fail_in(err, "layer %zu", i + 1);
-		heed_opaque_root(import);
+		drop_hidden_layers(import);
 	}
 	return 0;
 }
@@ -260,10 +256,8 @@ static int fetch(struct import *import, struct sbx_error *err)
 	struct complaint said;
 	int status = process_run(argv, (const char *const *)environ, import->work.dir, &said);
 
-	if (status < 0) {
-		error_set_errno(err, "run skopeo");
-		return fail_advise(err, "install it to pull images");
-	}
+	if (status < 0)
+		return fail_errno_advise(err, "install it to pull images", "run skopeo");
 	import->asked.path =
 		arena_strdup(&import->arena, registry_path(&import->work, "pulled").path);
 	if (status == 0)

@@ -8,7 +8,6 @@
 
 #include "base/fd.h"
 #include "base/path.h"
-#include "base/text.h"
 #include "base/user.h"
 #include "ns/ns.h"
 #include "store/images/unpack.h"
@@ -26,9 +25,7 @@ enum {
 	MAX_INDEX_DEPTH = 4
 };
 
-/* `docker save` links a layer that it has twice, so links are followed, but only within the
- * directory.
- */
+/* `docker save` stores a repeated layer as a symlink, so those are followed within `dir`. */
 int source_open(int dir, const char *path, struct sbx_error *err)
 {
 	struct open_how how = { O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC,
@@ -120,8 +117,7 @@ static bool allows(const json_t *platform, const char *field, const char *ours)
 	       !strcmp(json_text_in(platform, field, ""), ours);
 }
 
-/* Of those for this machine: the one with the tag, the first of one image's platforms, or the only.
- */
+/* Picks an image for this machine: by its tag, by its platform, or as the only one. */
 static const json_t *choose(const json_t *manifests, const char *tag, struct sbx_error *err)
 {
 	const json_t *chosen = NULL, *unnamed = NULL;
@@ -183,8 +179,8 @@ static int read_saved(int dir, const char *tag, struct source *source, struct ar
 {
 	json_auto_t *manifests = read_json(dir, "manifest.json", NULL, err);
 	const json_t *manifest = manifests ? choose(manifests, tag, err) : NULL;
-	const char *config = json_text_in(manifest, "Config", ""), *slash = strrchr(config, '/');
-	const char *named = arena_printf(arena, "%.64s", slash ? slash + 1 : config);
+	const char *config = json_text_in(manifest, "Config", "");
+	const char *named = arena_printf(arena, "%.64s", path_name(config));
 
 	if (!manifest ||
 	    !(source->config = read_json(dir, config, digest_is_sound(named) ? named : NULL, err)))
@@ -236,7 +232,7 @@ static bool is_below_opaque(int layer, const char *path)
 	return false;
 }
 
-/* Opens what overlayfs would show at a path, which may be a whiteout. No link is followed. */
+/* Opens what overlayfs would show at a path, which may be a whiteout. No symlink is followed. */
 static int open_topmost(const int *layers, size_t count, const char *path, int flags)
 {
 	while (count-- > 0) {
@@ -248,7 +244,7 @@ static int open_topmost(const int *layers, size_t count, const char *path, int f
 	return -1;
 }
 
-/* A link may lead to another layer, so it is followed here, as text, and never by the kernel. */
+/* A symlink may lead to another layer, so it is resolved here, and never by the kernel. */
 FILE *source_open_table(const int *layers, size_t count, const char *path)
 {
 	CLEANUP(arena_free) struct arena arena = { 0 };
@@ -296,8 +292,8 @@ int source_describe_user(const struct source *source, FILE *users, FILE *groups,
 				  : json_string("root");
 	const char *home = user.entry ? user.entry->pw_dir : user.uid ? "/" : "/root";
 
-	if (json_object_update_new(record, json_pack("{si si so ss}", "uid", user.uid, "gid",
-						     user.gid, "user", name, "home", home)) < 0)
+	if (json_merge(record, "{si si so ss}", "uid", user.uid, "gid", user.gid, "user", name,
+		       "home", home) < 0)
 		return fail(err, EBADMSG, "the image's /etc/passwd is not UTF-8");
 	return 0;
 }

@@ -4,9 +4,7 @@
 #include "base/arena.h"
 #include "base/json.h"
 
-enum {
-	MAX_LAYERS = 128
-};
+enum { MAX_LAYERS = 128 };
 
 struct source_layer {
 	const char *path;

@@ -21,7 +21,6 @@
 #include "base/loop.h"
 #include "base/path.h"
 #include "base/process.h"
-#include "base/text.h"
 #include "base/tree.h"
 #include "ns/ns.h"
 #include "seccomp/filter.h"
@@ -57,15 +56,7 @@ void digest_finish(struct sha256_ctx *hash, char hex[DIGEST_ROOM])
 	hex[DIGEST_ROOM - 1] = '\0';
 }
 
-static void release_reader(struct archive **archive)
-{
-	archive_read_free(*archive);
-}
-
-static void release_writer(struct archive **archive)
-{
-	archive_write_free(*archive);
-}
+DEFINE_CLEANUP(struct archive, archive_free)
 
 static int complain(struct archive *archive, const char *path, struct sbx_error *err)
 {
@@ -97,7 +88,7 @@ static la_ssize_t read_packed(struct archive *archive, void *context, const void
 
 static int inflate_all(struct work *work, struct sbx_error *err)
 {
-	CLEANUP(release_reader) struct archive *raw = archive_read_new();
+	CLEANUP(archive_free_at) struct archive *raw = archive_read_new();
 	struct sha256_ctx plain;
 	struct archive_entry *entry;
 	la_ssize_t size = 0;
@@ -150,21 +141,13 @@ static int inflate_source(struct worker *worker)
 	return status;
 }
 
-static const char *whited_out(const char *path)
-{
-	const char *slash = strrchr(path, '/');
-
-	return text_after(slash ? slash + 1 : path, ".wh.");
-}
-
-/* OCI's whiteouts, in overlayfs's form. They hide only what lower layers have, so they come last.
- */
+/* Converts an OCI whiteout for overlayfs. It hides only lower layers, so these come last. */
 static int write_whiteout(const char *path, struct sbx_error *err)
 {
-	const char *name = whited_out(path);
+	const char *name = text_after(path_name(path), ".wh.");
 	char dir[PATH_MAX];
 
-	snprintf(dir, sizeof(dir), "/%.*s", (int)(name - strlen(".wh.") - path), path);
+	print_into(dir, "/%.*s", (int)(name - strlen(".wh.") - path), path);
 	if (!*name || !strcmp(name, ".") || !strcmp(name, "..") || strstr(dir, "/../"))
 		return fail(err, EBADMSG, "%.300s: the whiteout points outside its directory",
 			    path);
@@ -220,16 +203,15 @@ static int write_entry(struct work *work, struct archive *from, struct archive *
 	    (target && strlen(target) >= sizeof(path) - 2))
 		return fail(err, EBADMSG, "an entry's name is unreadable or too long");
 	if (target) {
-		snprintf(path, sizeof(path), "%s", target + strspn(target, "/"));
+		print_into(path, "%s", target + strspn(target, "/"));
 		archive_entry_copy_hardlink(entry, path);
 	}
-	snprintf(path, sizeof(path), "%s",
-		 given[strspn(given, "/")] ? given + strspn(given, "/") : ".");
+	print_into(path, "%s", given[strspn(given, "/")] ? given + strspn(given, "/") : ".");
 	archive_entry_copy_pathname(entry, path);
 	/* A whiteout goes by its name, even if the entry is a directory's. */
 	for (size_t size = strlen(path); path[size - 1] == '/';)
 		path[--size] = '\0';
-	if (whited_out(path)) {
+	if (text_after(path_name(path), ".wh.")) {
 		strings_add(&work->whiteouts, path);
 		return work->whiteouts.failed || work->whiteouts.size > MAX_WHITEOUT_BYTES
 			       ? fail(err, EFBIG, "the names of its whiteouts take more than %s",
@@ -252,8 +234,8 @@ static int write_entry(struct work *work, struct archive *from, struct archive *
 
 static int write_all(struct work *work, struct sbx_error *err)
 {
-	CLEANUP(release_reader) struct archive *from = archive_read_new();
-	CLEANUP(release_writer) struct archive *to = archive_write_disk_new();
+	CLEANUP(archive_free_at) struct archive *from = archive_read_new();
+	CLEANUP(archive_free_at) struct archive *to = archive_write_disk_new();
 	json_auto_t *skipped = work->skipped = json_object();
 	struct archive_entry *entry;
 	int status, count = 0;
@@ -290,8 +272,6 @@ static int write_all(struct work *work, struct sbx_error *err)
 
 static int confine_and_unpack(void *context, struct sbx_error *err)
 {
-	const uint64_t over_files =
-		1 << CAP_CHOWN | 1 << CAP_DAC_OVERRIDE | 1 << CAP_FOWNER | 1 << CAP_FSETID;
 	struct work *work = context;
 	struct sbx_error own;
 	uint64_t cookie;
@@ -303,7 +283,7 @@ static int confine_and_unpack(void *context, struct sbx_error *err)
 	    fd_close_others((int[]){ work->unpacking.source, work->pipe[0], work->pipe[1] }, 3) < 0)
 		return fail_errno(err, "confine the unpacking");
 	fcntl(work->pipe[0], F_SETPIPE_SZ, 1 << 20);
-	if (ns_drop_privilege(over_files, 0, err) < 0 ||
+	if (ns_drop_privilege(CAPS_OVER_FILES, 0, err) < 0 ||
 	    filter_load(&filter_stock[0], cookie, NULL, err) < 0 ||
 	    worker_start(&work->inflating, inflate_source, err) < 0)
 		return -1;
@@ -326,17 +306,14 @@ int unpack(struct unpacking *unpacking, struct sbx_error *err)
 {
 	struct work *work = mmap(NULL, sizeof(*work), PROT_READ | PROT_WRITE,
 				 MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	struct helper helper;
 
 	if (work == MAP_FAILED)
 		return fail_memory(err);
 	work->unpacking = *unpacking;
 	work->shown_us = clock_now_us();
 
-	int status = helper_start(&helper, CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC,
-				  confine_and_unpack, work, err) < 0
-			     ? -1
-			     : helper_finish(&helper, err);
+	int status = helper_run(CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC, confine_and_unpack,
+				work, err);
 
 	snprintf(unpacking->digest, DIGEST_ROOM, "%.64s", work->unpacking.digest);
 	snprintf(unpacking->packed_digest, DIGEST_ROOM, "%.64s", work->unpacking.packed_digest);

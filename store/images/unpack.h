@@ -2,10 +2,9 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/text.h"
 
-enum {
-	DIGEST_ROOM = 65
-};
+enum { DIGEST_ROOM = 65 };
 
 struct unpacking {
 	int source;  /* a tar archive, perhaps compressed */
@@ -26,5 +25,5 @@ void digest_finish(struct sha256_ctx *hash, char hex[DIGEST_ROOM]);
 
 static inline bool digest_is_sound(const char *hex)
 {
-	return hex && strlen(hex) == DIGEST_ROOM - 1 && !hex[strspn(hex, "0123456789abcdef")];
+	return hex && strlen(hex) == DIGEST_ROOM - 1 && text_has_only(hex, HEX_DIGITS);
 }

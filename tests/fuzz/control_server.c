@@ -1,10 +1,7 @@
 /* A supervisor's reading of its clients. Two clients send packets, and this file plays init. */
 #include "tests/fuzz/server.h"
 
-enum {
-	CLIENTS = 2,
-	MAX_PACKETS = 16
-};
+enum { CLIENTS = 2, MAX_PACKETS = 16 };
 
 /* A command with an odd id ends at once, and any other when it is signalled. */
 static void play_init(struct sandbox *sandbox, int channel)

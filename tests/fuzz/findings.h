@@ -6,7 +6,7 @@
 
 struct verdict {
 	enum finding finding;
-	struct host_text host;
+	struct short_text host;
 };
 
 static inline bool is_final(struct verdict verdict)

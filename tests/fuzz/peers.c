@@ -21,9 +21,7 @@
 #include "runtime/supervisor/egress.c"
 /* NOLINTEND(bugprone-suspicious-include) */
 
-enum {
-	MAX_PACKETS = 16
-};
+enum { MAX_PACKETS = 16 };
 
 /* Only a 2xx opens the tunnel, and what follows the answer is left for the client, whole. */
 static void hear_proxy(const uint8_t *data, size_t size)

@@ -7,7 +7,7 @@
 #include "tests/fuzz/fuzz.h"
 
 /* What was accepted means the same once it has crossed a socket. */
-static void check_accepted(const struct policy *policy)
+static void check_accepted(const struct sbx_policy *policy)
 {
 	auto_buffer packed = { 0 };
 	auto_policy copy = { 0 };
@@ -26,7 +26,7 @@ static void check_accepted(const struct policy *policy)
 	}
 }
 
-static void check(int status, const struct policy *policy, const struct sbx_error *err)
+static void check(int status, const struct sbx_policy *policy, const struct sbx_error *err)
 {
 	if (status == 0)
 		check_accepted(policy);

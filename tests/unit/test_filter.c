@@ -16,10 +16,7 @@
 
 #define HIGH (1ULL << 32)
 
-enum {
-	ALLOWED = 0,
-	MAX_NUMBER = 2048
-};
+enum { ALLOWED = 0, MAX_NUMBER = 2048 };
 
 static bool holds(const struct sock_filter *op, uint32_t value)
 {

@@ -8,12 +8,12 @@
 #define OTHER_EXTENSION "\0\x2b\0\3\2\3\4"
 
 /* The host, or a word for any other finding. The input is copied so that an overrun is noticed. */
-static struct host_text verdict(const void *bytes, size_t size)
+static struct short_text verdict(const void *bytes, size_t size)
 {
-	static const struct host_text words[] = { [FOUND_NOTHING] = { "nothing" },
-						  [FOUND_MALFORMED] = { "malformed" },
-						  [FOUND_INCOMPLETE] = { "incomplete" },
-						  [FOUND_UNSURE] = { "unsure" } };
+	static const struct short_text words[] = { [FOUND_NOTHING] = { "nothing" },
+						   [FOUND_MALFORMED] = { "malformed" },
+						   [FOUND_INCOMPLETE] = { "incomplete" },
+						   [FOUND_UNSURE] = { "unsure" } };
 	auto_free unsigned char *copy = malloc(size ? size : 1);
 	struct host host;
 
@@ -29,7 +29,7 @@ static void expect_verdict(const char *bytes, size_t size, const char *expected)
 	cr_expect_str_eq(verdict(bytes, size).text, expected, "%s, not %s, for %.*s",
 			 verdict(bytes, size).text, expected, (int)size, bytes);
 	for (size_t cut = 0; cut < size; cut++) {
-		struct host_text early = verdict(bytes, cut);
+		struct short_text early = verdict(bytes, cut);
 
 		if (strcmp(early.text, "incomplete") != 0 && strcmp(early.text, "unsure") != 0)
 			cr_assert_str_eq(early.text, verdict(bytes, size).text, "cut at %zu", cut);
@@ -126,7 +126,7 @@ Test(inspect, an_odd_record_version_does_not_hide_a_hello)
 	if (!input.data)
 		abort();
 	for (input.data[1] = 0; input.data[1] < 16; input.data[1]++) {
-		struct host_text found = verdict(input.data, input.size);
+		struct short_text found = verdict(input.data, input.size);
 
 		cr_assert(!strcmp(found.text, "a.test") || !strcmp(found.text, "malformed"),
 			  "version %d: %s", input.data[1], found.text);

@@ -87,7 +87,7 @@ Test(packages, a_url_gives_its_host_and_port)
 	for (size_t i = 0; i < COUNT(rows); i++) {
 		cr_assert_eq(package_read_url(rows[i].url, &url, &err), 0);
 
-		struct host_text name = host_format(&url.host);
+		struct short_text name = host_format(&url.host);
 
 		cr_expect_str_eq(name.text, rows[i].host);
 		cr_expect_eq(url.port, rows[i].port);

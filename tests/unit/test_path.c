@@ -38,7 +38,7 @@ Test(path, resolving_names_each_link_on_the_way)
 	cr_expect_eq(path_resolve(path, &found), 0);
 	cr_expect_str_eq(found.path, "/usr/x");
 	cr_expect_eq(found.status.st_mode, 0);
-	cr_expect_eq(strings_count(&found.links), 2);
-	cr_expect(strings_hold(&found.links, path));
+	cr_expect_eq(strings_count(&found.symlinks), 2);
+	cr_expect(strings_hold(&found.symlinks, path));
 	cr_assert(unlink("first") == 0 && unlink("second") == 0 && rmdir(dir) == 0);
 }

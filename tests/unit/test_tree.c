@@ -8,9 +8,7 @@
 #include "base/process.h"
 #include "base/tree.h"
 
-enum {
-	NOBODY = 65534
-};
+enum { NOBODY = 65534 };
 
 static char scratch[] = "/tmp/sbx-unit-XXXXXX";
 

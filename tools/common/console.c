@@ -4,10 +4,9 @@
 #include <signal.h>
 
 #include "base/fd.h"
+#include "base/process.h"
 
-enum {
-	STALLED_MS = 1000
-};
+enum { STALLED_MS = 1000 };
 
 struct console {
 	struct sbx_command *command;
@@ -16,16 +15,14 @@ struct console {
 	bool interrupted;
 };
 
-/* In sbx-run we also keep its timeout, so the command must not run on while we are stopped. */
+/* sbx-run keeps the command's timeout, so the command must not run on while we are stopped. */
 static void suspend(struct console *console)
 {
-	sigset_t stop;
+	sigset_t stop = SIGNALS(SIGTSTP);
 
-	sigemptyset(&stop);
-	sigaddset(&stop, SIGTSTP);
 	sbx_command_signal(console->command, SIGSTOP, NO_ERROR);
 	terminal_release(&console->terminal);
-	/* Not SIGSTOP: where no shell could resume us, the kernel lets this one pass. */
+	/* Not SIGSTOP: the kernel ignores SIGTSTP where no shell could resume us. */
 	raise(SIGTSTP);
 	sigprocmask(SIG_UNBLOCK, &stop, NULL);
 	sigprocmask(SIG_BLOCK, &stop, NULL);
@@ -60,18 +57,11 @@ static bool is_ignored(int number)
 static int take_signals(struct console *console, struct sbx_error *err)
 {
 	/* Under nohup, a hang-up is to reach neither us nor the command. */
-	const int taken[] = { SIGTERM,  SIGINT,  SIGQUIT,
-			      SIGUSR1,  SIGUSR2, SIGTSTP,
-			      SIGWINCH, SIGCONT, is_ignored(SIGHUP) ? 0 : SIGHUP,
-			      0 };
-	sigset_t blocked;
-
+	sigset_t taken = SIGNALS(SIGTERM, SIGINT, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP, SIGWINCH,
+				 SIGCONT, is_ignored(SIGHUP) ? 0 : SIGHUP);
 	/* Each of these then comes as an error from the system call that caused it. */
-	sigemptyset(&blocked);
-	sigaddset(&blocked, SIGPIPE);
-	sigaddset(&blocked, SIGXFSZ);
-	sigaddset(&blocked, SIGTTIN);
-	sigaddset(&blocked, SIGTTOU);
+	sigset_t blocked = SIGNALS(SIGPIPE, SIGXFSZ, SIGTTIN, SIGTTOU);
+
 	if (sigprocmask(SIG_BLOCK, &blocked, NULL) < 0 ||
 	    signals_watch(&console->signals, taken) < 0)
 		return fail_errno(err, "set up an event loop");
@@ -104,8 +94,7 @@ static int await_end(struct console *console, struct sbx_result **result, struct
 			return -1;
 		if (*result && console->terminal.output.done)
 			break;
-		/* A terminal that has stalled may be why the time ran out, so do not wait for it
-		 * for ever. */
+		/* A stalled terminal may be why time ran out, so do not wait for it for ever. */
 		int wait_ms =
 			*result && sbx_result_ended(*result) == SBX_ENDED_TIMEOUT ? STALLED_MS : -1;
 

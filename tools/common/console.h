@@ -17,6 +17,5 @@ struct console_options {
 int console_run(struct sbx_request *request, struct console_options options,
 		struct sbx_result **result, struct sbx_error *err);
 
-/* Takes the result. Explains it, writes it to a file unless that is -1, and gives the exit status.
- */
+/* Explains and frees the result, writes it to a file unless that is -1, and gives the status. */
 int console_report(struct sbx_result *result, int result_file, bool quiet);

@@ -1,15 +1,13 @@
 /* Reads options with getopt_long, and prints --help, both from the tables. */
 #include "tools/common/options.h"
 
+#include <fcntl.h>
 #include <getopt.h>
+#include <signal.h>
 
 #include "base/text.h"
 
-enum {
-	MAX_OPTIONS = 128,
-	FIRST_LONG = 256,
-	HELP_COLUMN = 32
-};
+enum { MAX_OPTIONS = 128, FIRST_LONG = 256, HELP_COLUMN = 32 };
 
 struct parser {
 	const struct usage *usage;
@@ -113,12 +111,12 @@ static int apply_change(struct sbx_policy *policy, const char *flag, const char 
 	const char *equals = strchr(text, '=');
 	char key[256];
 
-	snprintf(key, sizeof(key), "--%s", flag);
+	print_into(key, "--%s", flag);
 	if (strcmp(flag, "set") != 0)
 		return sbx_policy_add(policy, key, text, err);
 	if (!equals)
 		return fail(err, EINVAL, "--set: '%s' is not KEY=VALUE", text);
-	snprintf(key, sizeof(key), "%.*s", (int)(equals - text), text);
+	print_into(key, "%.*s", (int)(equals - text), text);
 	return sbx_policy_set(policy, key, equals + 1, err) < 0 ? fail_in(err, "--set") : 0;
 }
 
@@ -239,4 +237,14 @@ int options_parse(const struct usage *usage, int argc, char **argv, struct sbx_e
 
 	buffer_free(&parser.changes);
 	return first;
+}
+
+int tool_begin(struct sbx_error *err)
+{
+	/* A caller that ignores SIGCHLD passes that on, and then no child can be waited for. */
+	signal(SIGCHLD, SIG_DFL);
+	for (int fd = 0; fd <= 2; fd++)
+		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+			return fail_errno(err, "open /dev/null");
+	return 0;
 }

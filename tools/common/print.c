@@ -1,15 +1,13 @@
 /* Prints to standard output. */
 #include "tools/common/print.h"
 
+#include <signal.h>
+
 #include <limits.h>
 
 #include "base/fd.h"
-#include "base/text.h"
 
-enum {
-	LOG_BLOCK_BYTES = 1 << 20,
-	FOLLOW_US = 50000
-};
+enum { LOG_BLOCK_BYTES = 1 << 20, FOLLOW_US = 50000 };
 
 void print_safely(const char *text, int width)
 {
@@ -25,6 +23,16 @@ int print_flush(struct sbx_error *err)
 	if (fflush(stdout) != 0)
 		return fail_errno(err, "write to standard output");
 	return ferror(stdout) ? fail(err, EIO, "cannot write to standard output") : 0;
+}
+
+int print_id(struct sbx_sandbox *sandbox, const char *id, struct sbx_error *err)
+{
+	signal(SIGPIPE, SIG_IGN);
+	puts(id);
+	if (print_flush(err) == 0)
+		return 0;
+	sbx_sandbox_kill(sandbox, NO_ERROR);
+	return -1;
 }
 
 static bool is_nested(const json_t *value)

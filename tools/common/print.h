@@ -12,5 +12,8 @@ int print_json(json_t *value, bool as_json);
 /* Writes a task's two streams to ours. */
 int print_logs(struct sbx_sandbox *sandbox, int64_t task, bool follow, struct sbx_error *err);
 
+/* Prints a new sandbox's id. If that fails, ends the sandbox, which nobody would know of. */
+int print_id(struct sbx_sandbox *sandbox, const char *id, struct sbx_error *err);
+
 /* Fails if anything that was printed has been lost. */
 int print_flush(struct sbx_error *err);

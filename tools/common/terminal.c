@@ -13,10 +13,7 @@
 #include "base/fd.h"
 #include "base/process.h"
 
-enum {
-	TICK_MS = 100,
-	MAX_BUFFERED_BYTES = 128 << 10
-};
+enum { TICK_MS = 100, MAX_BUFFERED_BYTES = 128 << 10 };
 
 #define FOLLOWED (ICANON | ECHO | ISIG)
 
@@ -35,7 +32,7 @@ static bool are_same_modes(const struct termios *left, const struct termios *rig
 	       !memcmp(left->c_cc, right->c_cc, sizeof(left->c_cc));
 }
 
-/* Reads pairs of modes, ours and the caller's, until we are gone. A shell may have been quicker. */
+/* Restores the caller's terminal modes once we are gone, unless a shell has changed them since. */
 static _Noreturn void guard(int pipe)
 {
 	struct termios modes[2], now;
@@ -82,7 +79,7 @@ void terminal_release(struct terminal *terminal)
 	terminal->changed = false;
 }
 
-/* Sets the modes that the moment calls for. Returns whether what is typed now is ours. */
+/* Sets the caller's terminal modes as needed now. Returns whether we should read its input. */
 static bool claim(struct terminal *terminal)
 {
 	struct termios modes = terminal->saved, inner, now;
@@ -138,22 +135,20 @@ static void tick(struct watch *watch)
 }
 
 /*
- * The kernel drops Ctrl-Z for a session's first process, which has no shell above it in the
- * sandbox. If that one is in front and would have stopped, it is the caller's shell that must get
- * its turn.
+ * The kernel ignores Ctrl-Z for a session leader, which has no shell above it in the sandbox. If
+ * that process is in the foreground and would have stopped, we stop in its place.
  */
 static bool means_suspend(const struct terminal *terminal, const char *keys, size_t count)
 {
 	pid_t leader = tcgetsid(terminal->master);
 	struct termios inner;
-	char path[32];
 
 	if (count != 1 || tcgetattr(terminal->master, &inner) < 0 || !(inner.c_lflag & ISIG) ||
 	    !*keys || (cc_t)*keys != inner.c_cc[VSUSP] || tcgetpgrp(terminal->master) != leader)
 		return false;
-	snprintf(path, sizeof(path), "/proc/%d/status", leader);
 
-	auto_free char *status = file_read(AT_FDCWD, path, 1 << 16);
+	auto_free char *status =
+		file_read(AT_FDCWD, text_of("/proc/%d/status", leader).text, 1 << 16);
 	const char *ignored = status ? strstr(status, "\nSigIgn:") : NULL;
 
 	return ignored && !(strtoull(ignored + 8, NULL, 16) >> (SIGTSTP - 1) & 1);

@@ -5,11 +5,7 @@
 
 #include "base/relay.h"
 
-enum terminal_wish {
-	TERMINAL_IF_ANY,
-	TERMINAL_NEVER,
-	TERMINAL_ALWAYS
-};
+enum terminal_wish { TERMINAL_IF_ANY, TERMINAL_NEVER, TERMINAL_ALWAYS };
 
 struct terminal {
 	int loop;
@@ -28,8 +24,7 @@ struct terminal {
 
 struct terminal terminal_none(int loop);
 
-/* Makes a terminal of each of the request's streams that is one here, with the same size and modes.
- */
+/* Gives the command a terminal, of the same size and modes, for each stream that is one here. */
 void terminal_open(struct terminal *terminal, bool always, bool without_input,
 		   struct sbx_request *request);
 

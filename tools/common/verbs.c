@@ -4,17 +4,15 @@
 #include <signal.h>
 
 #include "base/fd.h"
-#include "base/text.h"
 #include "tools/common/print.h"
 
 int call_parse_options(struct call *call, const struct tool_option *options)
 {
 	const struct verb *verb = call->verb;
 	struct usage usage = call->usage;
-	char synopsis[128];
+	struct short_text synopsis = text_of("%s %s %s", call->program, verb->name, verb->form);
 
-	snprintf(synopsis, sizeof(synopsis), "%s %s %s", call->program, verb->name, verb->form);
-	usage.synopsis = synopsis;
+	usage.synopsis = synopsis.text;
 	usage.summary = verb->summary;
 	usage.options = options;
 	usage.stops_at_operand = verb->stops_at_operand;
@@ -25,14 +23,16 @@ int call_parse_options(struct call *call, const struct tool_option *options)
 		return -1;
 	call->operands = call->argv + first;
 	if (call->argc - first < verb->min || (verb->max >= 0 && call->argc - first > verb->max))
-		return fail(&call->err, EINVAL, "usage: %s", synopsis);
+		return fail(&call->err, EINVAL, "usage: %s", synopsis.text);
 	return 0;
 }
 
 int call_find(struct call *call, const char *id)
 {
 	sbx_sandbox_free(call->sandbox);
-	return (call->sandbox = sbx_sandbox_find(id, &call->err)) ? 0 : -1;
+	call->sandbox =
+		(call->of_containers ? sbx_container_find : sbx_sandbox_find)(id, &call->err);
+	return call->sandbox ? 0 : -1;
 }
 
 static int print_help(const char *program, const char *summary, const struct verb *verbs)
@@ -49,9 +49,11 @@ int verbs_run(const struct verb *verbs, struct call *call)
 	const struct verb *nearest = verbs;
 	char both[128];
 
+	if (tool_begin(&call->err) < 0)
+		return -1;
 	if (!call->argv[0] || !verbs->name)
 		return fail(&call->err, EINVAL, "no verb was given; see --help");
-	snprintf(both, sizeof(both), "%s %s", call->argv[0], call->argv[1] ? call->argv[1] : "");
+	print_into(both, "%s %s", call->argv[0], call->argv[1] ? call->argv[1] : "");
 	for (call->verb = verbs; call->verb->name; call->verb++) {
 		bool two = strchr(call->verb->name, ' ');
 		const char *given = two ? both : call->argv[0];
@@ -88,15 +90,12 @@ int verbs_main(const char *program, const char *summary, const struct verb *verb
 		grouped |=
 			text_after(verb->name, argv[1]) && *text_after(verb->name, argv[1]) == ' ';
 
-	/* A caller that ignores SIGCHLD passes that on, and then no child can be waited for. */
-	signal(SIGCHLD, SIG_DFL);
 	if (argc > 1 && text_lists("--help -h help", argv[1 + grouped], " "))
 		return print_help(program, summary, verbs);
 	if (argc == 2 && !strcmp(argv[1], "--version"))
 		return printf("%s %s\n", program, sbx_version()) < 0;
 
-	int status = fd_fill_standard() < 0 ? fail_errno(&call.err, "open /dev/null")
-					    : verbs_run(verbs, &call);
+	int status = verbs_run(verbs, &call);
 
 	if (status < 0)
 		fprintf(stderr, "%s: %s\n", program, call.err.message);

@@ -13,6 +13,7 @@ struct call {
 	struct usage usage; /* its texts come from the verb */
 	char **operands;    /* once parsed; ends with NULL */
 	struct sbx_sandbox *sandbox;
+	bool of_containers; /* its operands name containers, and not just any sandbox */
 	struct sbx_error err;
 };
 
@@ -35,6 +36,10 @@ int call_parse_options(struct call *call, const struct tool_option *options);
 #define call_attach(call, ...) \
 	(call_parse(call, __VA_ARGS__) < 0 ? -1 : call_find(call, (call)->operands[0]))
 int call_find(struct call *call, const char *id);
+
+/* Takes JSON text from the library, which is NULL after an error. */
+#define call_json(call, function, ...) \
+	json_from_text(function(__VA_ARGS__ __VA_OPT__(, ) & (call)->err), &(call)->err)
 
 /* clang-format off */
 #define NO_OPTIONS { 0 }

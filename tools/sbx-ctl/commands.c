@@ -1,12 +1,9 @@
 /* The verbs that run commands, code and installs, and that follow detached commands. */
 #include "base/fd.h"
-#include "base/text.h"
 #include "tools/common/console.h"
 #include "tools/sbx-ctl/verbs.h"
 
-enum {
-	MAX_CODE_BYTES = 4 << 20
-};
+enum { MAX_CODE_BYTES = 4 << 20 };
 
 struct common {
 	const char *path, *quiet, *timeout, *json;
@@ -45,7 +42,7 @@ static int check_result_file(struct call *call, struct common *common)
 /* Takes the request, which is NULL after an error. --timeout reads as the policy's flag does. */
 static int prepare(struct call *call, struct common *common, struct sbx_request *request)
 {
-	auto_sbx_policy scratch = sbx_policy_new(&call->err);
+	auto_sbx(policy) scratch = sbx_policy_new(&call->err);
 	uint64_t ms;
 
 	if (!(common->request = request) || !scratch ||
@@ -79,7 +76,8 @@ int ctl_exec(struct call *call)
 
 	if (call_attach(call, TIMEOUT_OPTION(common),
 			{ "cwd", 0, "DIR", "where it starts; by default the workspace", &cwd },
-			{ "env", 'e', "NAME[=VALUE]", "a variable to set", .values = &env },
+			{ "env", 'e', "NAME[=VALUE]", "an environment variable to set",
+			  .values = &env },
 			{ "detach", 'd', NULL, "print a task id, and leave it running", &detached },
 			RESULT_OPTIONS(common)) < 0)
 		return -1;
@@ -112,8 +110,7 @@ static int perform(struct call *call, struct common *common, struct sbx_request 
 	struct sbx_result *result = prepare(call, common, request) < 0
 					    ? NULL
 					    : sbx_sandbox_exec(call->sandbox, request, &call->err);
-	json_auto_t *whole =
-		result ? json_from_text(sbx_result_json(result, &call->err), &call->err) : NULL;
+	json_auto_t *whole = result ? call_json(call, sbx_result_json, result) : NULL;
 	const json_t *value = json_object_get(whole, "value");
 	struct buffer out, errors;
 
@@ -184,10 +181,12 @@ int ctl_install(struct call *call)
 		       sbx_request_new_install(ecosystem, (const char *const *)specs, &call->err));
 }
 
-static int64_t read_task(struct call *call)
+static int64_t read_task(struct call *call, int parsed)
 {
 	uint64_t task;
 
+	if (parsed < 0)
+		return -1;
 	if (!text_to_count(call->operands[1], strlen(call->operands[1]), UINT32_MAX, &task))
 		return fail(&call->err, EINVAL, "'%s' is not a task id", call->operands[1]);
 	return (int64_t)task;
@@ -196,9 +195,8 @@ static int64_t read_task(struct call *call)
 int ctl_wait(struct call *call)
 {
 	CLEANUP(common_free) struct common common = { 0 };
-	int64_t task = call_attach(call, RESULT_OPTIONS(common), JSON_OPTION(&common.json)) < 0
-			       ? -1
-			       : read_task(call);
+	int64_t task = read_task(
+		call, call_attach(call, RESULT_OPTIONS(common), JSON_OPTION(&common.json)));
 
 	common.path = common.json && !common.path ? "/dev/stdout" : common.path;
 	if (task < 0 || check_result_file(call, &common) < 0)
@@ -209,10 +207,8 @@ int ctl_wait(struct call *call)
 int ctl_logs(struct call *call)
 {
 	const char *follow = NULL;
-	int64_t task =
-		call_attach(call, { "follow", 'f', NULL, "go on until it ends", &follow }) < 0
-			? -1
-			: read_task(call);
+	int64_t task = read_task(
+		call, call_attach(call, { "follow", 'f', NULL, "go on until it ends", &follow }));
 
 	return task < 0 ? -1 : print_logs(call->sandbox, task, follow, &call->err);
 }
@@ -220,11 +216,10 @@ int ctl_logs(struct call *call)
 int ctl_signal(struct call *call)
 {
 	const char *name = "TERM";
-	int64_t task = call_attach(call, { "signal", 's', "SIGNAL",
-					   "a name or a number; by default TERM. KILL cancels it",
-					   &name }) < 0
-			       ? -1
-			       : read_task(call);
+	int64_t task = read_task(
+		call, call_attach(call, { "signal", 's', "SIGNAL",
+					  "a name or a number; by default TERM. KILL cancels it",
+					  &name }));
 	int number =
 		task < 0 ? -1
 			 : operand_signal(call->operands[2] ? call->operands[2] : name, &call->err);

@@ -6,13 +6,13 @@
 
 int ctl_explain(struct call *call)
 {
-	auto_sbx_policy policy = call->usage.policy = sbx_policy_new(&call->err);
+	auto_sbx(policy) policy = call->usage.policy = sbx_policy_new(&call->err);
 	const char *json = NULL;
 
 	if (!policy || call_parse(call, JSON_OPTION(&json)) < 0)
 		return -1;
 
-	json_t *whole = json_from_text(sbx_policy_explain(policy, &call->err), &call->err);
+	json_t *whole = call_json(call, sbx_policy_explain, policy);
 	json_auto_t *files = json_incref(json_object_get(whole, "files"));
 
 	if (!whole || json)
@@ -78,7 +78,7 @@ int ctl_doctor(struct call *call)
 	if (apparmor)
 		return print_profile(&call->err);
 
-	json_auto_t *facts = json_from_text(sbx_host_describe(&call->err), &call->err);
+	json_auto_t *facts = call_json(call, sbx_host_describe);
 	json_t *controls = json_object_get(facts, "controls");
 
 	if (!facts || (json && print_json(json_incref(facts), true) < 0))

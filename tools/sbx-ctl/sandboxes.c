@@ -19,12 +19,13 @@ static int start(struct call *call, struct sbx_policy *policy)
 	call->sandbox = policy ? sbx_sandbox_create(policy, name, labels, SBX_DETACHED, &call->err)
 			       : sbx_sandbox_fork(call->operands[0], name, labels, SBX_DETACHED,
 						  &call->err);
-	return call->sandbox ? puts(sbx_sandbox_id(call->sandbox)) < 0 : -1;
+	return call->sandbox ? print_id(call->sandbox, sbx_sandbox_id(call->sandbox), &call->err)
+			     : -1;
 }
 
 int ctl_create(struct call *call)
 {
-	auto_sbx_policy policy = sbx_policy_new(&call->err);
+	auto_sbx(policy) policy = sbx_policy_new(&call->err);
 
 	return policy ? start(call, policy) : -1;
 }
@@ -60,7 +61,7 @@ int ctl_list(struct call *call)
 		    { "quiet", 'q', NULL, "print ids alone", &quiet }, JSON_OPTION(&json)) < 0)
 		return -1;
 
-	json_auto_t *records = json_from_text(sbx_sandbox_list(labels, &call->err), &call->err);
+	json_auto_t *records = call_json(call, sbx_sandbox_list, labels);
 
 	if (!records || json)
 		return print_json(json_incref(records), true);
@@ -81,8 +82,7 @@ int ctl_inspect(struct call *call)
 
 	if (call_attach(call, JSON_OPTION(&json)) < 0)
 		return -1;
-	return print_json(
-		json_from_text(sbx_sandbox_inspect(call->sandbox, &call->err), &call->err), json);
+	return print_json(call_json(call, sbx_sandbox_inspect, call->sandbox), json);
 }
 
 /* And `resume`. */
@@ -116,7 +116,7 @@ static int read_changes(struct sbx_policy *policy, void *context, struct sbx_err
 
 int ctl_update(struct call *call)
 {
-	auto_sbx_policy scratch = sbx_policy_new(&call->err);
+	auto_sbx(policy) scratch = sbx_policy_new(&call->err);
 
 	/* Once to learn which sandbox is meant, and then again on its policy. */
 	if (!scratch || read_changes(scratch, call, &call->err) < 0 ||

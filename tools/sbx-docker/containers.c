@@ -5,12 +5,6 @@
 
 #include "base/text.h"
 
-int call_find_container(struct call *call, const char *id)
-{
-	sbx_sandbox_free(call->sandbox);
-	return (call->sandbox = sbx_container_find(id, &call->err)) ? 0 : -1;
-}
-
 /* Returns 0 to have the name printed, 1 not to, or -1. */
 typedef int action(struct sbx_sandbox *container, int setting, struct sbx_error *err);
 
@@ -20,9 +14,8 @@ static int act_on_each(struct call *call, action *act, int setting, bool lenient
 	int status = 0;
 
 	for (char **name = call->operands; *name; name++) {
-		int outcome = call_find_container(call, *name) < 0
-				      ? -1
-				      : act(call->sandbox, setting, &call->err);
+		int outcome =
+			call_find(call, *name) < 0 ? -1 : act(call->sandbox, setting, &call->err);
 
 		if (outcome == 0)
 			puts(*name);
@@ -77,11 +70,8 @@ int docker_pause(struct call *call)
 
 static int await(struct sbx_sandbox *container, UNUSED int setting, struct sbx_error *err)
 {
-	struct sbx_result *result = sbx_task_wait(container, SBX_CONTAINER_TASK, err);
-	int status = result ? printf("%d\n", sbx_result_status(result)) : -1;
-
-	sbx_result_free(result);
-	return status;
+	auto_sbx(result) result = sbx_task_wait(container, SBX_CONTAINER_TASK, err);
+	return result ? printf("%d\n", sbx_result_status(result)) : -1;
 }
 
 int docker_wait(struct call *call)
@@ -93,8 +83,7 @@ int docker_logs(struct call *call)
 {
 	const char *follow = NULL;
 
-	if (call_parse(call, { "follow", 'f', NULL, "go on until it stops", &follow }) < 0 ||
-	    call_find_container(call, call->operands[0]) < 0)
+	if (call_attach(call, { "follow", 'f', NULL, "go on until it stops", &follow }) < 0)
 		return -1;
 	/* With --rm it may go at any moment. */
 	return print_logs(call->sandbox, SBX_CONTAINER_TASK, follow, &call->err) < 0 &&
@@ -117,9 +106,9 @@ int docker_copy(struct call *call)
 		return fail(
 			&call->err, ENOTSUP,
 			"one side must be CONTAINER:PATH, and sbx-docker cannot honour - for a tar stream");
-	if (call_find_container(call, from ? source : destination) < 0)
+	if (call_find(call, from ? source : destination) < 0)
 		return -1;
-	snprintf(path, sizeof(path), "/%s", from ? from : to);
+	print_into(path, "/%s", from ? from : to);
 	return from ? sbx_file_copy_out(call->sandbox, path, destination, &call->err)
 		    : sbx_file_copy_in(call->sandbox, source, path, &call->err);
 }

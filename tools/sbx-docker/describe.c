@@ -67,10 +67,8 @@ static json_t *describe_image(const json_t *image)
 
 static json_t *describe_container(struct call *call, const char *id)
 {
-	return call_find_container(call, id) < 0
-		       ? NULL
-		       : json_from_text(sbx_container_inspect(call->sandbox, &call->err),
-					&call->err);
+	return call_find(call, id) < 0 ? NULL
+				       : call_json(call, sbx_container_inspect, call->sandbox);
 }
 
 int docker_inspect(struct call *call)
@@ -84,10 +82,7 @@ int docker_inspect(struct call *call)
 		return -1;
 	for (char **name = call->operands; *name; name++) {
 		json_t *container = describe_container(call, *name);
-		json_auto_t *image =
-			container
-				? NULL
-				: json_from_text(sbx_image_inspect(*name, &call->err), &call->err);
+		json_auto_t *image = container ? NULL : call_json(call, sbx_image_inspect, *name);
 		json_auto_t *facts = image ? describe_image(image) : container;
 
 		if (!facts)
@@ -151,8 +146,7 @@ int docker_list(struct call *call)
 			return docker_refuse(&call->err, "--filter", *filter,
 					     "it knows name and label");
 
-	json_auto_t *rows =
-		json_from_text(sbx_container_list(filters, all, &call->err), &call->err);
+	json_auto_t *rows = call_json(call, sbx_container_list, filters, all);
 
 	if (rows && !template.size)
 		printf("%-15s%-31s%-15s%s\n", "CONTAINER ID", "IMAGE", "STATUS", "NAMES");
@@ -184,9 +178,8 @@ int docker_images(struct call *call)
 		return -1;
 
 	const char *wanted = call->operands[0];
-	json_auto_t *named =
-		wanted ? json_from_text(sbx_image_inspect(wanted, &call->err), &call->err) : NULL;
-	json_auto_t *all = named ? NULL : json_from_text(sbx_image_list(&call->err), &call->err);
+	json_auto_t *named = wanted ? call_json(call, sbx_image_inspect, wanted) : NULL;
+	json_auto_t *all = named ? NULL : call_json(call, sbx_image_list);
 
 	if (!named && !all)
 		return -1;

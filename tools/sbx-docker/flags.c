@@ -21,7 +21,7 @@ void flags_free(struct flags *flags)
 	{ "detach", 'd', NULL, "leave it running", &(flags).detach },                 \
 	{ "interactive", 'i', NULL, "pass standard input", &(flags).interactive },    \
 	{ "tty", 't', NULL, "give it a terminal", &(flags).tty },                     \
-	{ "env", 'e', "NAME[=VALUE]", "set a variable", .values = &(flags).env },     \
+	{ "env", 'e', "NAME[=VALUE]", "set an environment variable", .values = &(flags).env },     \
 	{ "workdir", 'w', "DIR", "where it starts", &(flags).dir },                \
 	{ "user", 'u', "UID[:GID]", "whom it runs as", &(flags).user }
 /* clang-format on */
@@ -54,7 +54,7 @@ static int add_volume(struct flags *flags, struct sbx_policy *policy, const char
 		key = strcmp(option, "ro") ? key : "--read";
 	}
 	strings_add(&flags->sources, source);
-	return sbx_policy_add_fields(policy, key, (const char *[]){ source, target, NULL }, err) < 0
+	return sbx_policy_add_fields(policy, key, WORDS(source, target), err) < 0
 		       ? fail_in(err, "--volume")
 		       : 0;
 }
@@ -64,17 +64,18 @@ static int add_port(struct sbx_policy *policy, const char *text, struct sbx_erro
 {
 	const char *ports = text_after(text, "127.0.0.1:") ? text_after(text, "127.0.0.1:") : text;
 	const char *slash = strchrnul(ports, '/');
-	char forward[32];
 
 	if (strpbrk(ports, ".[") || (*slash && strcmp(slash, "/tcp") != 0))
 		return docker_refuse(err, "--publish", text,
 				     "ports are TCP, on the host's loopback");
-	snprintf(forward, sizeof(forward), "%s%.*s",
-		 *ports == ':'        ? "0"
-		 : strchr(ports, ':') ? ""
-				      : "0:",
-		 (int)(slash - ports), ports);
-	return set(policy, "--publish", forward, err);
+	return set(policy, "--publish",
+		   text_of("%s%.*s",
+			   *ports == ':'        ? "0"
+			   : strchr(ports, ':') ? ""
+						: "0:",
+			   (int)(slash - ports), ports)
+			   .text,
+		   err);
 }
 
 /* NAME=SOFT[:HARD] */
@@ -92,8 +93,8 @@ static int add_ulimit(struct flags *flags, struct sbx_policy *policy, const char
 	if (text_after(text, "nproc="))
 		return set(policy, "--pids", strchr(text, ':') ? strchr(text, ':') + 1 : text + 6,
 			   err);
-	for (size_t i = 0; i < COUNT(known); i++) {
-		const char *numbers = text_after(text, known[i].prefix);
+	for_each_row(row, known) {
+		const char *numbers = text_after(text, row->prefix);
 		char *end = NULL;
 		struct rlimit limit = { numbers ? (rlim_t)strtoll(numbers, &end, 10) : 0 };
 
@@ -102,7 +103,7 @@ static int add_ulimit(struct flags *flags, struct sbx_policy *policy, const char
 		limit.rlim_max = *end == ':' ? (rlim_t)strtoll(end + 1, &end, 10) : limit.rlim_cur;
 		if (*end || end == numbers)
 			return docker_refuse(err, "--ulimit", text, "write SOFT[:HARD]");
-		buffer_add(&flags->limits, &(struct ulimit){ text, known[i].resource, limit },
+		buffer_add(&flags->limits, &(struct ulimit){ text, row->resource, limit },
 			   sizeof(struct ulimit));
 		return 0;
 	}
@@ -204,8 +205,8 @@ int flags_to_policy(struct flags *flags, const char *image, struct sbx_policy *p
 	};
 	int status = offline ? sbx_policy_remove(policy, "--host-port", NULL, err) : 0;
 
-	for (size_t i = 0; i < COUNT(settings); i++)
-		status = status < 0 ? -1 : set(policy, settings[i][0], settings[i][1], err);
+	for_each_row(setting, settings)
+		status = status < 0 ? -1 : set(policy, (*setting)[0], (*setting)[1], err);
 	for_each_word(text, flags->env)
 		status = status < 0 ? -1 : set(policy, "--env", *text, err);
 	for_each_word(text, flags->volumes)

@@ -4,7 +4,6 @@
 #include <signal.h>
 
 #include "base/fd.h"
-#include "base/text.h"
 
 /* clang-format off */
 static const struct verb verbs[] = {
@@ -38,18 +37,20 @@ static int shorten(char **argv)
 {
 	if (!argv[0] || !argv[1] || !text_lists("container image", argv[0], " "))
 		return 0;
-	for (size_t i = 0; i < COUNT(long_forms); i++)
-		if (!strcmp(argv[0], long_forms[i][0]) && !strcmp(argv[1], long_forms[i][1]))
-			argv[1] = (char *)long_forms[i][2];
+	for_each_row(form, long_forms)
+		if (!strcmp(argv[0], (*form)[0]) && !strcmp(argv[1], (*form)[1]))
+			argv[1] = (char *)(*form)[2];
 	return 1;
 }
 
 int main(int argc, char **argv)
 {
 	int skipped = 1 + shorten(argv + 1);
-	struct call call = { .program = "docker",
+	struct call call = { .verb = verbs,
+			     .program = "docker",
 			     .argc = argc - skipped,
 			     .argv = argv + skipped,
+			     .of_containers = true,
 			     .usage.switches_take_values = true };
 
 	if (argc == 2 && text_lists("--version -v", argv[1], " "))
@@ -59,12 +60,7 @@ int main(int argc, char **argv)
 			"sbx-docker",
 			"Stands in for the docker command, with sandboxes for containers.\n", verbs,
 			2, (char *[]){ argv[0], "--help", NULL });
-	signal(SIGCHLD, SIG_DFL);
 
-	if (fd_fill_standard() < 0) {
-		perror("docker: cannot open /dev/null");
-		return 125;
-	}
 	int status = verbs_run(verbs, &call);
 
 	if (status >= 0)

@@ -2,6 +2,7 @@
 #include "base/fd.h"
 #include "base/tree.h"
 #include "tools/common/console.h"
+#include "tools/common/print.h"
 #include "tools/sbx-docker/flags.h"
 #include "tools/sbx-docker/verbs.h"
 
@@ -22,17 +23,14 @@ static int get_image(const char *name, const char *pull, struct sbx_error *err)
 /* With -i, its input is a pipe that it holds both ends of, and so never ends. */
 static int detach(struct call *call, const struct flags *flags, struct sbx_request *request)
 {
-	int ends[2] = { -1, -1 };
-	char path[32];
+	auto_pair(ends);
 
 	if (flags->interactive && pipe2(ends, O_CLOEXEC) < 0)
 		return fail_errno(&call->err, "make a pipe");
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", ends[0]);
 
-	auto_fd input = flags->interactive ? open(path, O_RDWR | O_CLOEXEC) : SBX_STREAM_NULL;
+	auto_fd input =
+		flags->interactive ? open(fd_path(ends[0]), O_RDWR | O_CLOEXEC) : SBX_STREAM_NULL;
 
-	fd_close(&ends[0]);
-	fd_close(&ends[1]);
 	sbx_request_set_stream(request, 0, input);
 	return sbx_task_start(call->sandbox, request, &call->err) < 0 ? -1 : 0;
 }
@@ -79,7 +77,7 @@ static int prepare(struct sbx_policy *policy, struct flags *flags, const char *i
 static int run(struct call *call, struct flags *flags, const char *image,
 	       struct sbx_request *request)
 {
-	auto_sbx_policy policy = sbx_policy_new(&call->err);
+	auto_sbx(policy) policy = sbx_policy_new(&call->err);
 	/* A detached command's failure to start would come too late to report. */
 	unsigned how = (flags->remove ? SBX_REMOVE_ON_EXIT : 0) |
 		       (flags->entrypoint ? SBX_OWN_ENTRYPOINT : 0) |
@@ -103,9 +101,9 @@ static int run(struct call *call, struct flags *flags, const char *image,
 
 	if (status < 0)
 		sbx_sandbox_kill(call->sandbox, NO_ERROR);
-	else if (flags->detach)
-		printf("%s%s%s%s%s%.4s\n", id, id, id, id, id,
-		       id); /* as sbx_container_inspect has it */
+	else if (flags->detach) /* the long id of sbx_container_inspect */
+		return print_id(call->sandbox,
+				text_of("%s%s%s%s%s%.4s", id, id, id, id, id, id).text, &call->err);
 	return status;
 }
 
@@ -121,19 +119,16 @@ int docker_run(struct call *call)
 	/* An entrypoint goes in front of the command, where the image's name was. */
 	*words = flags.entrypoint;
 
-	struct sbx_request *request = sbx_request_new(words + (!*words || !**words), &call->err);
-	int status = request ? run(call, &flags, image, request) : -1;
+	auto_sbx(request) request = sbx_request_new(words + (!*words || !**words), &call->err);
 
-	sbx_request_free(request);
-	return status;
+	return request ? run(call, &flags, image, request) : -1;
 }
 
 int docker_exec(struct call *call)
 {
 	CLEANUP(flags_free) struct flags flags = { 0 };
-	struct sbx_request *request =
-		flags_read_exec(call, &flags) < 0 ||
-				call_find_container(call, call->operands[0]) < 0
+	auto_sbx(request) request =
+		flags_read_exec(call, &flags) < 0 || call_find(call, call->operands[0]) < 0
 			? NULL
 			: sbx_request_new((const char *const *)call->operands + 1, &call->err);
 
@@ -142,10 +137,7 @@ int docker_exec(struct call *call)
 	sbx_request_set_env(request, flags.env);
 	sbx_request_set_cwd(request, flags.dir);
 
-	int status = sbx_container_prepare(call->sandbox, request, &call->err) < 0
-			     ? -1
-			     : start(call, &flags, request);
-
-	sbx_request_free(request);
-	return status;
+	return sbx_container_prepare(call->sandbox, request, &call->err) < 0
+		       ? -1
+		       : start(call, &flags, request);
 }

@@ -9,6 +9,3 @@ verb_handler docker_stop, docker_kill, docker_remove, docker_pause, docker_wait,
 	docker_copy;
 verb_handler docker_list, docker_inspect, docker_port, docker_version, docker_images, docker_pull,
 	docker_remove_image;
-
-/* As call_find. */
-int call_find_container(struct call *call, const char *id);

@@ -3,7 +3,6 @@
  * Profiles are read once, at the start, so nothing that happens later can widen them.
  */
 #include "base/fd.h"
-#include "base/text.h"
 #include "tools/common/options.h"
 
 static int add_profile(const char *name, struct sbx_policy *policy, void *toolbox,
@@ -41,9 +40,7 @@ static int serve(struct sbx_toolbox *toolbox, int argc, char **argv, struct sbx_
 int main(int argc, char **argv)
 {
 	struct sbx_error err;
-	struct sbx_toolbox *toolbox = fd_fill_standard() < 0
-					      ? fail_null(fail_errno(&err, "open /dev/null"))
-					      : sbx_toolbox_new(&err);
+	struct sbx_toolbox *toolbox = tool_begin(&err) < 0 ? NULL : sbx_toolbox_new(&err);
 	int status = toolbox ? serve(toolbox, argc, argv, &err) : -1;
 
 	if (status < 0)

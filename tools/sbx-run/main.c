@@ -3,7 +3,6 @@
 
 #include "base/fd.h"
 #include "libsbx/command.h"
-#include "libsbx/policy.h"
 #include "runtime/supervisor/command.h"
 #include "tools/common/console.h"
 #include "tools/common/options.h"
@@ -13,11 +12,10 @@ struct run {
 	struct sandbox sandbox;
 	struct waiter waiter;
 	struct sbx_command *command;
-	int loop;
 	const char *quiet;
 };
 
-/* Stopping takes in the whole sandbox, and not just the command's process group. */
+/* SIGSTOP and SIGCONT go to the whole sandbox, not just the command's process group. */
 static int signal_command(struct sbx_command *command, int number)
 {
 	struct run *run = command->supervisor;
@@ -36,16 +34,9 @@ static void take_terminal(struct waiter *waiter, int master)
 	CONTAINER_OF(waiter, struct run, waiter)->command->master = master;
 }
 
-static void take_result(struct waiter *waiter, struct result *result)
+static void take_result(struct waiter *waiter, struct sbx_result *result)
 {
-	struct sbx_command *command = CONTAINER_OF(waiter, struct run, waiter)->command;
-	struct sbx_result *moved = malloc(sizeof(*moved));
-
-	if (!moved)
-		abort();
-	moved->result = *result;
-	*result = (struct result){ 0 };
-	client_command_finish(command, moved);
+	client_command_finish(CONTAINER_OF(waiter, struct run, waiter)->command, result);
 }
 
 static int send_spec(struct sbx_command *command, UNUSED uint32_t type, struct spec *spec,
@@ -64,12 +55,12 @@ static struct sbx_command *start(void *context, const struct sbx_request *reques
 {
 	struct run *run = context;
 
-	if (!(run->command = client_command_new(fd_dup(run->loop), false, err)))
+	if (!(run->command = client_command_new(fd_dup(run->sandbox.loop), false, err)))
 		return NULL;
 	run->command->signal = signal_command;
 	run->command->supervisor = run;
 
-	int status = sandbox_start(&run->sandbox, run->loop, err);
+	int status = sandbox_start(&run->sandbox, err);
 
 	for_each_item(struct forward, ports, &run->sandbox.total.published)
 		if (status == 0 && !run->quiet)
@@ -82,26 +73,24 @@ static struct sbx_command *start(void *context, const struct sbx_request *reques
 }
 
 /* NULL, with an error, if it never came to a start. */
-static struct sbx_result *run_command(struct run *run, struct policy *policy, char **argv,
+static struct sbx_result *run_command(struct run *run, struct sbx_policy *policy, char **argv,
 				      struct sbx_error *err)
 {
-	struct sbx_request *request =
+	auto_sbx(request) request =
 		*argv ? sbx_request_new((const char *const *)argv, err)
 		      : fail_null(fail(err, EINVAL, "no command was given; see --help"));
-	auto_fd loop = run->loop = loop_open();
+	auto_fd loop = loop_open();
 	struct sbx_result *result = NULL;
 
 	if (!request)
 		return NULL;
-	if (sandbox_prepare(&run->sandbox, policy, (struct plan_purpose){ 0 }, NULL, false, err) ==
-	    0)
+	if (sandbox_prepare(&run->sandbox, policy, (struct plan_purpose){ 0 }, loop, err) == 0)
 		console_run(request, (struct console_options){ .start = start, .context = run },
 			    &result, err);
 	sandbox_stop(&run->sandbox, NULL);
 	if (run->sandbox.error.code && result && !sbx_result_error(result))
 		fprintf(stderr, "sbx-run: %s\n", run->sandbox.error.message);
 	sandbox_free(&run->sandbox);
-	sbx_request_free(request);
 	return result;
 }
 
@@ -124,23 +113,18 @@ int main(int argc, char **argv)
 	struct sbx_error err;
 	auto_fd result_file = -1;
 
-	/* A caller that ignores SIGCHLD passes that on, and then no child can be waited for. */
-	signal(SIGCHLD, SIG_DFL);
-
-	int first = fd_fill_standard() < 0 ? fail_errno(&err, "open /dev/null")
-					   : options_parse(&usage, argc, argv, &err);
+	int first = tool_begin(&err) < 0 ? -1 : options_parse(&usage, argc, argv, &err);
 
 	if (result_path && (result_file = sbx_policy_open_output(&policy, result_path,
 								 first < 0 ? NO_ERROR : &err)) < 0)
 		first = -1;
 
 	struct sbx_result *result =
-		first < 0 ? NULL : run_command(&run, &policy.policy, argv + first, &err);
+		first < 0 ? NULL : run_command(&run, &policy, argv + first, &err);
 
 	result = result ? result : sbx_command_fail(NULL, &err);
-	if (result && policy_has(&policy.policy, KEY_PRINCIPAL) && !result->result.principal.size)
-		buffer_printf(&result->result.principal, "%s",
-			      policy_text(&policy.policy, KEY_PRINCIPAL));
-	policy_free(&policy.policy);
+	if (result && policy_has(&policy, KEY_PRINCIPAL) && !result->principal.size)
+		buffer_printf(&result->principal, "%s", policy_text(&policy, KEY_PRINCIPAL));
+	policy_free(&policy);
 	return console_report(result, result_file, run.quiet);
 }

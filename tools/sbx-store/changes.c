@@ -17,7 +17,7 @@ static void print_summary(const struct changes *changes)
 		printf("%-9s", change_kind(change));
 		print_safely(change->path, 0);
 		printf("%s", S_ISDIR(after ? after : before) ? "/"
-			     : S_ISLNK(after)                ? " (a link)"
+			     : S_ISLNK(after)                ? " (a symlink)"
 							     : "");
 		if (before && after && !((before ^ after) & S_IFMT) && before != after)
 			printf(" (mode %04o to %04o)", before & 07777, after & 07777);

@@ -1,7 +1,6 @@
 /*
- * sbx-store: the verbs that work on what is kept on disk. It is a program of its own so that
- * libarchive and libgit2 stay off the start path. sbx-ctl runs it with arguments, and the library
- * with a message.
+ * sbx-store: the verbs that work on the store. It is a program of its own to keep libarchive and
+ * libgit2 off the start path. sbx-ctl passes it arguments, and the library a message.
  */
 #include "tools/sbx-store/verbs.h"
 

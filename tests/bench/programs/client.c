@@ -20,11 +20,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum {
-	MAX_AMOUNT = 100000,
-	CHUNK_BYTES = 1 << 20,
-	PATIENCE_S = 30
-};
+enum { MAX_AMOUNT = 100000, CHUNK_BYTES = 1 << 20, PATIENCE_S = 30 };
 
 static const char *host;
 static struct addrinfo *server;

@@ -18,11 +18,7 @@
 
 #include "timing.h"
 
-enum {
-	ROUNDS = 25,
-	RUNS = 8,
-	SAMPLES = ROUNDS * RUNS
-};
+enum { ROUNDS = 25, RUNS = 8, SAMPLES = ROUNDS * RUNS };
 
 extern char **environ;
 

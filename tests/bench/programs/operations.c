@@ -14,11 +14,7 @@
 
 #include "timing.h"
 
-enum {
-	ROUNDS = 50,
-	RUNS = 8,
-	SAMPLES = ROUNDS * RUNS
-};
+enum { ROUNDS = 50, RUNS = 8, SAMPLES = ROUNDS * RUNS };
 
 extern char **environ;
 

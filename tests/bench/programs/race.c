@@ -19,11 +19,7 @@
 
 #include "timing.h"
 
-enum {
-	MAX_COMMANDS = 8,
-	MAX_AT_ONCE = 64,
-	MAX_SAMPLES = 20000
-};
+enum { MAX_COMMANDS = 8, MAX_AT_ONCE = 64, MAX_SAMPLES = 20000 };
 
 extern char **environ;
 

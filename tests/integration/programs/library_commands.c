@@ -1,10 +1,7 @@
 /* Requests, streams, commands under way, and tasks. */
 #include "library.h"
 
-enum {
-	MIB = 1 << 20,
-	MOST_COMMANDS = 128
-};
+enum { MIB = 1 << 20, MOST_COMMANDS = 128 };
 
 static char *repeated(char letter, size_t count)
 {

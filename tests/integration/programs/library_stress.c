@@ -7,9 +7,7 @@
 
 #include <stdatomic.h>
 
-enum {
-	THREADS = 16
-};
+enum { THREADS = 16 };
 
 struct worker {
 	pthread_t thread;
