@@ -10,16 +10,16 @@ sbx-run - run a command in a sandbox
 
 # DESCRIPTION
 
-Runs _COMMAND_ where it can write the workspace and nothing else of yours, and
+Runs _COMMAND_ where it can write the workspace and none of your other files, and
 has no network but what you allow. The kernel enforces this, so it holds for any
 program. It needs no root, daemon or image. When the command ends, so does
 everything that it started.
 
-The command sees the workspace at its host path; the host's system folders and
-your toolchains, read-only; and a private, empty home folder and _/tmp_. Its
-environment is *PATH*, *HOME*, *USER*, *TERM*, the locale and the time zone. Git's
-hooks and configuration in the workspace are read-only. Root's commands run under
-another host id.
+The command sees the workspace at its host path; the host's system directories
+and your toolchains, read-only; and a private, empty home directory and _/tmp_.
+Its environment is *PATH*, *HOME*, *USER*, *TERM*, the locale and the time zone.
+Git's hooks and configuration in the workspace are read-only. When root runs
+sbx, commands run under an unused host user id.
 
 The sandbox shares the host's kernel. Kernel bugs, side channels and data sent to
 an allowed host are outside its promise. Treat a writable workspace as untrusted
@@ -51,20 +51,21 @@ repeated. The key that a flag sets is in parentheses.
 ## Files
 
 *-w*, *--workspace* _DIR_ (workspace.path)
-	The folder to work in. By default the current one, unless that is _/_ or
-	the home folder.
+	The directory to work in. By default the current one, unless that is, or
+	contains, your home directory or a system directory.
 
 *--workspace-mode* rw|ro|cow|scratch|none (workspace.mode)
-	Writable (the default), read-only, with changes kept aside for *diff* and
-	*apply* in *sbx-ctl*(1), or empty and private.
+	Writable (the default), read-only, copy-on-write (see *diff* and *apply* in
+	*sbx-ctl*(1)), empty and private, or no workspace.
 
 *--image* _NAME_ (image)
-	An image from *sbx-ctl image* to be the root, in place of the host's system
-	folders. Its environment, working folder and user apply, and it is writable
-	in a private layer.
+	An image from *sbx-ctl image* to use as the root file system, instead of the
+	host's system directories. Its environment, working directory and user
+	apply, and it is writable in a private layer.
 
 *--read* _PATH_ (filesystem.read), *--write* _PATH_ (filesystem.write)
-	Show a host path. In YAML an entry may be {path: _PATH_, at: _PLACE_}.
+	Mount a host path, read-only or writable. In YAML an entry may be {path:
+	_PATH_, at: _TARGET_}.
 
 *--hide* _PATH_ (filesystem.hide)
 	A path that must not be readable.
@@ -75,39 +76,42 @@ repeated. The key that a flag sets is in parentheses.
 ## Network
 
 *--network* deny|allowlist|allow (network.egress)
-	deny until there is a rule. allow is every public address.
+	The default is deny, or allowlist once there is a rule. allow allows every
+	public address.
 
 *--allow* _RULE_ (network.allow)
 	_name_, \*._name_, an address or a CIDR range; then :_PORT_, :_LOW_-_HIGH_ or
 	:\*. With no port, 80 and 443. IPv6 goes in brackets.
 
 *--allow-private* _RANGE_ (network.allow_private)
-	A non-public range that allowed names may resolve to. It opens no address
-	by itself.
+	A non-public range that allowed names may resolve to. It does not allow
+	connecting to those addresses directly.
 
 *--host-port* _PORT_ (network.host_ports)
-	A port of the host's loopback that appears on the sandbox's.
+	A port on the host's loopback that the sandbox can reach as localhost.
 
 *--publish* [_HOST_PORT_:]_PORT_ (network.publish)
-	A port of the sandbox that appears on the host's loopback. Host port 0
+	A sandbox port to publish on the host's loopback. Host port 0
 	picks a free one.
 
 ## Limits
 
-A size is bytes, or as in 512M or 1.5g, all binary. A time is seconds, or as in
-500ms, 30s, 5m or 2h. *none* lifts a limit.
+A size is bytes, or as in 512M or 1.5g, in powers of 1024. A time is seconds, or
+as in 500ms, 30s, 5m or 2h. *none* lifts a limit.
 
 *--memory* _SIZE_ (limits.memory)
-	Memory, with swap and private files. Needs a cgroup.
+	Memory, including swap and the in-memory files that *--disk* counts. Needs a
+	cgroup.
 
 *--cpus* _CORES_ (limits.cpus)
-	Processor time. Needs a cgroup.
+	CPU time, in cores. Needs a cgroup.
 
 *--pids* _COUNT_ (limits.pids)
 	Processes and threads; 4096 by default.
 
 *--disk* _SIZE_ (limits.disk)
-	Private files; by default a quarter of the host's memory. With cow or an
+	The total size of _/tmp_, _/var/tmp_, _/dev/shm_, the home directory and a
+	scratch workspace; by default a quarter of the host's memory. With cow or an
 	image it is refused, unless strict is false.
 
 *--timeout* _TIME_ (limits.timeout)
@@ -115,27 +119,27 @@ A size is bytes, or as in 512M or 1.5g, all binary. A time is seconds, or as in
 
 ## Programs and languages
 
-These hold for every process in the sandbox. A permitted interpreter can still
-compute anything; the file, network and resource policy is what bounds it.
+These apply to every process in the sandbox. A permitted interpreter can still
+compute anything; only the file, network and resource policy limits it.
 
 *--program* _PROGRAM_ (programs.allow)
-	A name, pattern or path that may run; then no other may, nor anything that
-	the sandbox wrote. List a script's interpreter too.
+	A name, pattern or path that may run. All other programs are refused,
+	including any that the sandbox wrote. List a script's interpreter too.
 
 *--deny-program* _PROGRAM_ (programs.deny)
 	An installed program that may be neither run nor read.
 
 *--language* _NAME_ (languages)
-	A language that may run, such as python, javascript or bash; then the other
-	known ones may not. Without bash, no shell runs.
+	A language that may run, such as python, javascript or bash. All other known
+	languages are refused. Without bash, no shell runs.
 
 ## Identity
 
 *-e*, *--env* _NAME_[=_VALUE_] (env)
-	Set a variable. A bare name passes the caller's value.
+	Set an environment variable. A bare name passes the caller's value.
 
 *--principal* _NAME_ (identity.principal)
-	Whom it is for; in results, listings and the audit log.
+	Who the sandbox is for; recorded in results, listings and the audit log.
 
 *--audit* _FILE_ (audit)
 	Append a line of JSON for each start, command, connection, denial and end.
@@ -146,24 +150,25 @@ compute anything; the file, network and resource policy is what bounds it.
 # POLICY
 
 A file is one profile, or holds *profiles:* and *default_profile:*. A profile may
-have *extends:*. Relative paths start at the file's folder. An unknown or repeated
+have *extends:*. Paths are relative to the file's directory. An unknown or repeated
 key is an error. These keys have no flag:
 
 workspace.at
-	Where the workspace appears: its host path, or _/workspace_ for scratch.
+	Where the workspace is mounted inside: by default its host path, or
+	_/workspace_ for scratch.
 
 image_user
-	Whom commands are in an image, as root or _UID_[:_GID_]; by default its own
-	user.
+	The user that commands run as in an image, root or _UID_[:_GID_]; by default
+	the image's own.
 
 hostname
-	The sandbox's host name: sbx.
+	The sandbox's host name; by default sbx.
 
 read_only_root
 	true makes an image's root read-only.
 
 network.proxy
-	An upstream proxy, or none; by default the caller's proxy variables.
+	An upstream proxy, or none; by default the caller's proxy environment variables.
 
 limits.cgroup_parent
 	A delegated cgroup that holds no processes.
@@ -175,35 +180,38 @@ syscalls.allow, syscalls.deny
 	Changes to the system call filter.
 
 known_languages.programs, known_languages.commands
-	For a language's name: more interpreters and compilers, and the command that
-	runs its code, which is given as one more word.
+	Map a language to more of its interpreters and compilers, and to the command
+	that runs its code. The code is passed as the last argument.
 
 package_install.ecosystems, package_install.timeout, package_install.indexes
 	For *install* in *sbx-ctl*(1).
 
 strict
-	false runs without what cannot be enforced, and lists it in the result.
-	Namespaces and seccomp are never optional.
+	With false, the sandbox starts even if part of the policy cannot be
+	enforced, and the result lists that part. Namespaces and seccomp are never
+	optional.
 
 # RESULT
 
 *ended* is exit, signal, timeout, memory, cancelled or error. *exit_code* and
 *signal* are null where there is none. *usage* has wall_ms, cpu_ms and
-peak_memory_bytes. *enforced* and *unenforced* list controls. *denials* has up to
-64 entries, each with a kind, target, rule and count; *denials_dropped* counts the
-rest. *traffic* and *published* describe the network. *principal* is
-identity.principal, or null. *id* is there if a cow workspace has changes.
+peak_memory_bytes. *enforced* and *unenforced* list the protections that were
+and were not in force. *denials* has up to 64 entries, each with a kind, target,
+rule and count; *denials_dropped* counts the rest. *traffic* and *published*
+describe the network. *principal* is identity.principal, or null. *id* is there
+if a cow workspace has changes.
 
 # EXIT STATUS
 
-The command's, or 128 plus its signal; 124 on timeout; 125 when sbx refuses or
-fails; 126 when the command may not be run; 127 when it is not found.
+The command's status, or 128 plus the number of the signal that killed it; 124
+on timeout; 125 when sbx refuses or fails; 126 when the command may not be run;
+127 when it is not found.
 
 # LIMITS
 
-A command may have 4 MiB of arguments and variables, and 4096 variables; the
-kernel's own limits apply too. A policy file may have 1 MiB, 256 profiles and 16
-levels of *extends*.
+A command may have up to 4 MiB of arguments and environment, and 4096
+environment variables; the kernel's own limits apply too. A policy file may have
+up to 1 MiB, 256 profiles and 16 levels of *extends*.
 
 # FILES
 
