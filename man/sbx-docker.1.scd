@@ -2,28 +2,28 @@ sbx-docker(1)
 
 # NAME
 
-sbx-docker - stand in for the docker command, with sandboxes for containers
+sbx-docker - a docker-compatible command that runs containers as sandboxes
 
 # SYNOPSIS
 
-*sbx-docker* _VERB_ [_OPTIONS_] [_ARG_...]
+*sbx-docker* _SUBCOMMAND_ [_OPTIONS_] [_ARG_...]
 
 # DESCRIPTION
 
 A container is a persistent sandbox, confined as in *sbx-run*(1). There is no
-daemon. A verb or an option that sbx cannot honour is refused by name, as
-*--privileged*, *--network host*, *--runtime kata* and *build* are.
+daemon. An unsupported subcommand or option, such as *--privileged*, *--network
+host*, *--runtime kata* or *build*, fails with an error that names it.
 
-The image *host* is the host's system folders, read-only. *run* pulls any other
-that is missing.
+The image *host* is the host's system directories, read-only. *run* pulls any
+other image if it is missing.
 
-# VERBS
+# SUBCOMMANDS
 
 Each takes *--help*, which lists its options.
 
 *run*, *exec*
 	Run a command in a new container, or in a running one. Ports are published
-	on the host's loopback only. Killing the client ends a command that is not
+	on the host's loopback only. Killing *sbx-docker* kills a command that is not
 	detached. *exec --user* is refused.
 
 *stop*, *kill*, *rm*, *pause*, *unpause*, *wait*
@@ -36,7 +36,7 @@ Each takes *--help*, which lists its options.
 	Copy files in or out. *-* for a tar stream is refused.
 
 *ps*, *inspect*, *port*, *version*
-	Describe. A template may hold {{.A.B}} and {{json .A.B}}.
+	Print information. A *--format* template may hold {{.A.B}} and {{json .A.B}}.
 
 *images*, *pull*, *rmi*
 	Manage the images that *sbx-ctl*(1) keeps.
@@ -47,20 +47,21 @@ Each takes *--help*, which lists its options.
 	The policy file; by default $XDG_CONFIG_HOME/sbx/policy.yaml.
 
 *SBX_PROFILE*
-	A profile of that file. It decides the network, which by default is none.
-	*--network none* takes the network away, and no option adds to it.
+	A profile of that file. Only the profile can grant network access; by
+	default there is none. *--network none* removes that access, and no option
+	widens it.
 
 # FILES
 
 _PREFIX_/libexec/sbx/docker/docker
-	A link to *sbx-docker*. Put its folder on PATH for a program that runs
+	A symlink to *sbx-docker*. Put its directory on PATH for a program that runs
 	*docker* by name.
 
 # EXIT STATUS
 
-*run* and *exec* exit as the command did, with 126 if it may not be run and 127
-if it is not found. A *run* that fails by itself, or a bad option, gives 125.
-Other failures give 1.
+*run* and *exec* exit with the command's status, or 126 if it may not be run and
+127 if it is not found. The status is 125 for a bad option, or if *run* itself
+fails. Other failures give 1.
 
 # EXAMPLES
 

@@ -10,11 +10,11 @@ sbx-mcp - serve sandboxes to a model over the Model Context Protocol
 
 # DESCRIPTION
 
-It speaks MCP on standard input and output. Calls run concurrently and can be
+*sbx-mcp* speaks MCP on standard input and output. Calls run concurrently and can be
 cancelled. Its sandboxes end with it, even if it is killed.
 
-The policy options are *sbx-run*(1)'s. The policy file is read once, at the
-start. The model can pick any profile in it, and can change none. Unless a
+The policy options are those of *sbx-run*(1). The policy file is read once, at the
+start. The model can pick any profile in it, but cannot change one. Unless a
 workspace is named, each sandbox gets an empty one.
 
 # OPTIONS
@@ -23,7 +23,7 @@ workspace is named, each sandbox gets an empty one.
 	Offer this profile alone. Other policy options apply to every profile.
 
 *--task-after* _TIME_
-	A call that lasts longer answers with a task id, and goes on. The default
+	A tool call that takes longer returns a task id, and keeps running. The default
 	is 60s.
 
 # TOOLS
@@ -43,9 +43,9 @@ workspace is named, each sandbox gets an empty one.
 *install_packages*
 	Offered only if a profile has *package_install.ecosystems*.
 
-Each answers with JSON. *error* is a failure, *denied* says what the policy
-stopped, and *notice* says that an expired sandbox was made again without its
-state. Text is cut to 8,000 characters. A message may have 16 MiB.
+Each tool returns JSON. *error* is a failure, *denied* says what the policy
+stopped, and *notice* says that an expired sandbox was recreated without its
+state. Text is cut to 8,000 characters. A message may be up to 16 MiB.
 
 # EXIT STATUS
 
