@@ -10,7 +10,7 @@ import pytest
 
 from support import processes
 from support.persistent import Box, is_alive, listed, refused, state_folder
-from support.timing import scaled, wait_until
+from support.timing import scaled, wait_until, wait_until_paused
 
 
 def await_end(caller):
@@ -104,7 +104,7 @@ def test_pause_stops_every_process_until_resume(caller):
     assert box.inspect()["state"] == listed(caller)[0]["state"] == "paused"
     refused(box.sh("true"), "paused")
     before = ticks.stat().st_size
-    time.sleep(scaled(0.15))
+    wait_until_paused(box)
     assert ticks.stat().st_size == before
     assert box.ctl("cp", f"{box.id}:ticks", "-").out == "\n" * before
 
@@ -152,6 +152,7 @@ def test_a_sandbox_is_not_idle_while_a_command_runs(caller, detached):
     [sleeper] = box.await_running(1, "sleep", "601")
     box.sh("sleep 602 &").ok()
     box.do("update", "--set", "limits.idle=50ms").ok()
+    # Time is the subject: the idle limit passes five times over, and must leave no trace.
     time.sleep(0.25)
     assert box.inspect()["state"] == "running"
     os.kill(sleeper, signal.SIGKILL)
@@ -177,6 +178,7 @@ def test_update_changes_clocks_and_nothing_fixed(caller):
     box.do("update", "--timeout", "50ms").ok()
     assert box.inspect()["expires_in_ms"] <= left
     assert box.sh("sleep 600").status == 124
+    # Time is the subject: this outlasts the time-out that it overrides.
     box.sh("sleep 0.15", "--timeout", "none").ok()
     box.do("update", "--set", "limits.lifetime=none").ok()
     assert box.inspect()["expires_in_ms"] is None

@@ -2,14 +2,13 @@
 
 import os
 import signal
-import time
 
 import pytest
 
 from support import processes
 from support.limits import MIB, give_consume, limit_denials, shell_and_parent
 from support.persistent import ESCAPE_COUNT, ESCAPES, Box, is_alive, listed, refused
-from support.timing import scaled, wait_until
+from support.timing import scaled, wait_until, wait_until_paused
 
 
 def limited_box(caller, *flags):
@@ -152,7 +151,7 @@ def test_a_paused_command_stands_still_and_can_be_cancelled(make_box, caller):
     box.do("pause").ok()
     refused(box.sh("true"), "paused")
     before = ticks.stat().st_size
-    time.sleep(scaled(0.1))
+    wait_until_paused(box)
     assert ticks.stat().st_size == before
     box.do("signal", task, "KILL").ok()
     assert box.do("wait", task).status == 137
