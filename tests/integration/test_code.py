@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from support import processes
 from support.persistent import Box, refused
 from support.timing import scaled, wait_until
 
@@ -226,9 +227,15 @@ def test_output_is_bounded_for_each_call(caller):
 
 
 def test_calls_to_one_context_take_turns(call, box, caller):
-    call("import time; count = 0")
-    code = "seen = count; time.sleep(0.01); count = seen + 1; count"
+    call("import os, time; count = 0")
+    code = ("seen = count; open('began', 'w').close()\n"
+            "while not os.path.exists('go'): time.sleep(0.005)\n"
+            "count = seen + 1; count")
     clients = [caller.start("sbx-ctl", "code", box.id, code) for _ in range(4)]
+    wait_until((caller.workspace / "began").exists, "the first call")
+    wait_until(lambda: all(processes.status(each.pid)["State"][0] == "S" for each in clients),
+               "every client to wait for its answer")
+    caller.write("go")
     assert sorted(int(each.communicate(timeout=scaled(20))[0]) for each in clients) == [1, 2, 3, 4]
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from support import processes
 from support.testhost import RANGE
-from support.timing import scaled
+from support.timing import scaled, wait_until
 
 FORWARDED = ["TERM", "INT", "HUP", "QUIT", "USR1", "USR2"]
 
@@ -41,16 +41,21 @@ def test_a_signal_ends_a_command_with_no_handler(caller, number):
 
 
 def test_a_signal_to_the_process_group_arrives_once_and_spares_the_gateway(caller):
-    script = ("getent hosts allowed.test >/dev/null; n=0; trap 'n=$((n + 1))' INT; echo ready; "
-              "until ((n)); do sleep 0.01; done; sleep 0.1; echo $n; curl -sS allowed.test/small")
+    script = ("getent hosts allowed.test >/dev/null; n=0; trap 'n=$((n + 1)); echo got' INT; "
+              "trap last=1 USR1; echo ready; until ((last)); do sleep 0.01; done; "
+              "echo $n; curl -sS allowed.test/small")
     sbx = start_ready(caller, script, "--allow", "allowed.test", "--allow-private", RANGE)
     os.killpg(sbx.pid, signal.SIGINT)
+    assert sbx.stdout.readline() == "got\n"
+    # Signals are forwarded in order, so a second SIGINT would arrive before this one.
+    sbx.send_signal(signal.SIGUSR1)
     assert sbx.communicate(timeout=scaled(10))[0] == "1\nhello\n"
 
 
 def test_a_signal_during_the_start_is_not_lost(caller):
     for step in range(50):
         sbx = caller.start("sbx-run", "sleep", "600", stdout=DEVNULL, stderr=DEVNULL)
+        # Not a wait: it moves the signal through the first 5 ms.
         time.sleep(scaled(step / 10000))
         sbx.terminate()
         assert sbx.wait(scaled(10)) in (-signal.SIGTERM, 128 + signal.SIGTERM)
@@ -70,7 +75,7 @@ def test_a_background_child_neither_holds_the_run_up_nor_survives(caller, host, 
     assert leftovers(host) == []
 
 
-def test_no_command_is_still_at_work_when_the_status_is_given(caller):
+def test_no_command_is_still_at_work_when_the_status_is_given(caller, host):
     script = "for i in 1 2 3; do timeout 20 sh -c 'while :; do echo >>log; done' & done; " \
              "until test -s log; do :; done"
     for _ in range(10):
@@ -78,7 +83,7 @@ def test_no_command_is_still_at_work_when_the_status_is_given(caller):
         sbx = caller.start("sbx-run", "bash", "-c", script, stdout=DEVNULL, stderr=DEVNULL)
         assert sbx.wait() == 0
         size = log.stat().st_size
-        time.sleep(0.02)
+        assert leftovers(host) == []
         assert log.stat().st_size == size
 
 
@@ -88,11 +93,14 @@ def test_orphans_are_reaped(caller):
 
 
 def test_a_sandbox_outlives_the_thread_that_started_it(caller):
-    askers = []
-    thread = threading.Thread(target=lambda: askers.append(caller.asker("sleep 0.1")))
+    started, script = [], "trap 'exit 9' USR1; sleep 600 & echo ready; wait"
+    thread = threading.Thread(target=lambda: started.append(start_ready(caller, script)))
     thread.start()
     thread.join()
-    assert askers[0]()
+    # The kernel sends a parent-death signal before it removes the thread.
+    wait_until(lambda: not Path(f"/proc/self/task/{thread.native_id}").exists(), "the thread's end")
+    started[0].send_signal(signal.SIGUSR1)
+    assert started[0].wait(scaled(10)) == 9
 
 
 def test_many_sandboxes_at_once(caller):

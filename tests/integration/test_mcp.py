@@ -219,9 +219,12 @@ def test_calls_run_at_once_and_can_be_cancelled(caller):
 
 @one_caller
 def test_calls_to_one_interpreter_take_turns_and_survive_a_cancel(caller):
-    server = Server(caller)
-    sent = {server.start("run_code", code=f"import time; time.sleep(0.02); {n}"): str(n)
-            for n in range(3)}
+    server = Server(caller, "--workspace", caller.workspace)
+    hold = "import os, time\nwhile not os.path.exists('sent'): time.sleep(0.005)"
+    sent = {server.start("run_code", code=f"{hold}\n{n}"): str(n) for n in range(3)}
+    # Requests are read in order, so all three are now under way together.
+    server.ask("ping")
+    caller.write("sent")
     messages = [server.receive() for _ in sent]
     assert {each["id"]: answer_of(each).get("value") for each in messages} == sent
     doomed = server.start("run_code", code="open('go', 'w'); time.sleep(601)")

@@ -1,7 +1,6 @@
 """The host that a client's first bytes name must be allowed, however those bytes are cut."""
 
 import socket
-import time
 
 import pytest
 
@@ -124,7 +123,8 @@ def test_a_pause_does_not_end_the_inspection(inside, server):
     near.sendall(b"GET /sm")
     assert receive(far, 7) == b"GET /sm"
     near.sendall(b"all HTTP/1.1\r\n")
-    time.sleep(0.1)
+    # The gateway has one thread, so it has seen those bytes by the time it relays later ones.
+    talk(*inside.pair("allowed.test", server))
     near.sendall(b"Host: denied.test\r\n\r\n")
     assert drain(far) == (b"", "reset")
 

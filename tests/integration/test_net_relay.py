@@ -4,7 +4,6 @@ import hashlib
 import os
 import signal
 import socket
-import time
 from pathlib import Path
 
 import pytest
@@ -70,7 +69,14 @@ def test_what_is_written_just_before_the_exit_arrives(caller, server, size):
     sbx = caller.start("sbx-run", "--allow", f"{ADDRESS}:*", "bash", "-c",
                        f"exec cat data >/dev/tcp/{ADDRESS}/{port_of(server)}")
     connection = accept(caller, server)
-    time.sleep(0.1)
+
+    def has_written_all_it_can():
+        """It has exited, or the buffers cannot hold this much and it is blocked."""
+        found = map(processes.status, processes.descendants(sbx.pid))
+        return all(size > 1 << 20 and (each["Name"], each["State"][0]) == ("cat", "S")
+                   for each in found if each.get("Name") in ("bash", "cat"))
+
+    wait_until(has_written_all_it_can, "the command to exit or block")
     got, how = drain(connection)
     assert (len(got), how) == (size, "end")
     assert hashlib.sha256(got).digest() == hashlib.sha256(data).digest()

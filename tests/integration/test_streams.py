@@ -14,6 +14,13 @@ from support.timing import scaled
 
 DATA = bytes(range(256)) + random.Random(1).randbytes(3 << 20)
 
+# Returns when the pipe on its standard input is full.
+AWAIT_FULL = """python3 -Sc '
+import select, time
+pipe = open("/dev/stdin", "wb")
+while select.select([], [pipe], [], 0)[1]:
+    time.sleep(0.005)'"""
+
 # Each copies `in` to `out` through the sandboxed $COPY.
 PLUMBING = {
     "files": "$COPY <in >out",
@@ -23,7 +30,7 @@ PLUMBING = {
     "shared-offset": "{ head -c 5; $COPY; } <in >out",
     "offset-after": "{ head -c -5 in | $COPY; tail -c 5 in; } >out",
     "standard-error": "sbx-run sh -c 'cat >&2' <in 2>out",
-    "slow-reader": "$COPY <in | { sleep 0.2; cat; } >out",
+    "slow-reader": f"$COPY <in | {{ {AWAIT_FULL} && cat; }} >out",
 }
 
 

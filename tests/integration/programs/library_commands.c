@@ -76,8 +76,9 @@ CASE(large_binary_input_comes_back_whole)
 
 	CHECK(size == whole && !memcmp(output, data, size) && !output[size]);
 	sbx_result_free(result);
-	/* Nor does input that nobody reads raise SIGPIPE. */
-	request = shell("exec <&-; sleep 0.02");
+	/* Nor does input that nobody reads raise SIGPIPE. The command cannot end before the library
+	 * has read more than a pipe holds, and so has met the closed input. */
+	request = shell("exec <&-; head -c 4M /dev/zero >&2");
 	sbx_request_set_input(request, data, whole);
 	CHECK(gave(exec(box, request), 0, ""));
 	free(data);
@@ -179,21 +180,42 @@ CASE(a_command_is_signalled_and_its_result_had_once)
 	/* Too late, and it must not reach the next command on the connection. */
 	CHECK(sbx_command_cancel(command, &error) == 0);
 	sbx_command_free(command);
-	CHECK(prints(box, "sleep 0.02; echo next", "next\n"));
+	command = start(box, shell("trap 'echo next; exit 0' USR1; echo ready; sleep 600 & wait"));
+	await_output(command, "ready\n");
+	CHECK(sbx_command_signal(command, SIGUSR1, &error) == 0);
+	CHECK(gave(finish(command), 0, "ready\nnext\n"));
 }
 
-static void *cancel_soon(void *command)
+static bool main_thread_sleeps(void)
 {
-	usleep(100000);
-	CHECK(sbx_command_cancel(command, &error) == 0);
+	FILE *file = MADE(fopen("/proc/self/stat", "re"));
+	char line[256];
+
+	CHECK(fgets(line, sizeof(line), file) && fclose(file) == 0);
+	return strstr(line, ") S ");
+}
+
+struct waiting {
+	struct sbx_command *command;
+	int stalled_pipe; /* its writing end, or -1 */
+};
+
+static void *cancel_once_blocked(void *argument)
+{
+	const struct waiting *waiting = argument;
+
+	AWAIT(poll(&(struct pollfd){ waiting->stalled_pipe, POLLOUT, 0 }, 1, 0) == 0);
+	AWAIT(main_thread_sleeps());
+	CHECK(sbx_command_cancel(waiting->command, &error) == 0);
 	return NULL;
 }
 
-static void cancel_while_waiting(struct sbx_command *command, const char *output)
+static void cancel_while_waiting(struct sbx_command *command, int stalled_pipe, const char *output)
 {
+	struct waiting waiting = { command, stalled_pipe };
 	pthread_t thread;
 
-	CHECK(pthread_create(&thread, NULL, cancel_soon, command) == 0);
+	CHECK(pthread_create(&thread, NULL, cancel_once_blocked, &waiting) == 0);
 
 	struct sbx_result *result = MADE(sbx_command_wait(command, &error));
 
@@ -207,7 +229,7 @@ CASE(another_thread_can_cancel)
 	struct sbx_command *command = start(box, shell("setsid sleep 600 & echo ready; wait"));
 
 	await_output(command, "ready\n");
-	cancel_while_waiting(command, "ready\n");
+	cancel_while_waiting(command, -1, "ready\n");
 	CHECK(!succeeds(box, "pgrep -x sleep"));
 }
 
@@ -225,8 +247,9 @@ static struct sbx_command *start_stalled(struct sbx_sandbox *box, int ends[2], u
 CASE(a_cancel_ends_the_wait_though_the_reader_has_stalled)
 {
 	int ends[2];
+	struct sbx_command *command = start_stalled(box, ends, 0);
 
-	cancel_while_waiting(start_stalled(box, ends, 0), "");
+	cancel_while_waiting(command, ends[1], "");
 	close(ends[0]);
 	close(ends[1]);
 }

@@ -150,19 +150,23 @@ CASE(a_large_heap_is_never_forked)
 	CHECK(forks == 0 && munmap(heap, size) == 0);
 }
 
-static void *create(__attribute__((unused)) void *nothing)
+static void *create(void *thread_id)
 {
+	*(pid_t *)thread_id = gettid();
 	return create_with(NULL);
 }
 
 CASE(a_sandbox_outlives_the_thread_that_made_it)
 {
 	pthread_t thread;
+	pid_t thread_id;
 	void *sandbox;
 
-	CHECK(pthread_create(&thread, NULL, create, NULL) == 0);
+	CHECK(pthread_create(&thread, NULL, create, &thread_id) == 0);
 	CHECK(pthread_join(thread, &sandbox) == 0);
-	CHECK(prints(sandbox, "sleep 0.1; echo alive", "alive\n"));
+	/* The kernel sends a parent-death signal before it removes the thread. */
+	AWAIT(tgkill(getpid(), thread_id, 0) < 0);
+	CHECK(prints(sandbox, "echo alive", "alive\n"));
 	sbx_sandbox_free(sandbox);
 }
 
