@@ -49,6 +49,7 @@ def test_killed_at_random_moments(caller, seed):
         sign = caller.workspace / str(step) / chance.choice(["1", "5", "9", "y/1"])
         while run.poll() is None and not (sign.exists() and sign.read_text() == "new\n"):
             pass
+        # Not a wait: it varies the moment of the kill.
         time.sleep(chance.random() / 2000)
         if run.poll() is None:
             os.killpg(run.pid, signal.SIGKILL)

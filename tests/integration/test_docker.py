@@ -186,6 +186,7 @@ def test_a_container_stays_after_its_command(caller, docker):
 
 
 def test_stop_and_kill(caller, docker):
+    # In the last case time is the subject: `-t -1` must wait for a slow handler.
     for trap, verb, status in (("exit 9", ["stop"], "9"), ("", ["stop", "-t", "0"], "137"),
                                ("", ["stop", "-t", "0.05"], "137"), ("", ["kill"], "137"),
                                ("exit 8", ["kill", "-s", "TERM"], "8"),

@@ -227,6 +227,7 @@ def test_a_timeout_ends_even_processes_that_resist(caller):
     assert run.result["usage"]["wall_ms"] >= limit_s * 1000 * 0.9
     assert "--timeout" in run.err
 
+    # Time is the subject: the control runs as long as the limit above.
     control = caller.inside("sleep 0.3; exit 124", "--timeout", "5m", result=True)
     assert (control.status, control.err, control.result["ended"]) == (124, "", "exit")
 

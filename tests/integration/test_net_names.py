@@ -144,6 +144,7 @@ def test_a_slow_address_is_waited_for_when_the_later_ones_fail(caller, host):
     server.listen(0)
     dial(caller, ADDRESS6, port_of(server))
     near = inside.connect("many.test", port_of(server))
+    # Time is the subject: the gateway tries the next address every 250 ms, and both must fail.
     assert select.select([near], [], [], 0.8)[0] == [], "the gateway gave up"
     accept(caller, server)
     talk(near, accept(caller, server))
@@ -208,6 +209,7 @@ def test_a_resolver_on_the_hosts_loopback_is_asked_once_while_its_answer_lives(c
     inside = Inside(caller, *allow("moving.test:*", "alias.test:*"))
     assert reaches(inside, "alias.test") and reaches(inside)
     resolver.move("127.0.0.1")
+    # Time is the subject: an answer whose TTL was ignored would expire after a second.
     time.sleep(1.1)
     assert reaches(inside) and resolver.lookups() == 1
 

@@ -114,6 +114,7 @@ def test_sizes(caller, size):
 
 @pytest.mark.parametrize("time", ["600", "600.5", "600000ms", "600s", "10m", "2h"])
 def test_long_times(caller, time):
+    # Time is the subject: a limit that was read as almost nothing would end this.
     assert caller.sbx("--timeout", time, "sleep", "0.05").status == 0
 
 

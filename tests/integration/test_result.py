@@ -57,6 +57,7 @@ def test_long_and_binary_arguments_arrive_whole(caller):
 
 
 def test_the_result_of_a_plain_run(caller):
+    # The sleep is the wall time to be measured, and the loop the CPU time.
     result = caller.inside("sleep 0.1; for ((i = 0; i < 30000; i++)); do :; done",
                            result=True).result
     assert set(result) >= {"ended", "exit_code", "signal", "usage", "enforced", "unenforced",

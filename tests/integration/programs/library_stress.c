@@ -61,6 +61,7 @@ static void cancel(struct worker *worker, struct sbx_sandbox *sandbox)
 {
 	struct sbx_command *command = start(sandbox, endless(worker));
 
+	/* Not a wait: it varies the moment of the cancel. */
 	usleep(rand_r(&worker->seed) % 5000);
 	CHECK(sbx_command_cancel(command, &error) == 0);
 	check_cut_short(worker, finish(command), SBX_ENDED_CANCELLED);
