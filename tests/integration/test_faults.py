@@ -24,15 +24,12 @@ from support.persistent import is_alive, listed
 from support.testhost import ADDRESS, RANGE
 from support.timing import scaled, wait_until
 
-INIT_IS_EXECUTED = False
-
 # A test fails unless each system call in its list is made, and made to fail. One that only a
 # certain caller or architecture makes has that as a prefix: root, user, x86_64 or aarch64.
 
 # A failure of any call in one of these steps must stop the start.
 STEPS = {
-    "namespaces": ["clone", "clone3", "unshare", "sethostname",
-                   *(["execveat"] if INIT_IS_EXECUTED else [])],
+    "namespaces": ["clone", "clone3", "unshare", "sethostname", "execveat"],
     "mounts": ["mount", "fsopen", "fsconfig", "fsmount", "open_tree", "move_mount",
                "mount_setattr"],
     "root-switch": ["pivot_root", "umount2"],
