@@ -82,7 +82,7 @@ layers = {
   'runtime/plan': ['init policy protocol store ns cgroups seccomp rootfs netfilter',
     'account describe git gitconfig grants image layout limits plan programs system view'],
   'runtime/supervisor': ['plan init policy protocol store ns cgroups rootfs netfilter gateway',
-    'audit command egress init_channel overmounts ports prepare sandbox start storage'],
+    'audit command egress ending init_channel overmounts ports prepare sandbox start storage'],
   'runtime/packages': ['supervisor plan policy protocol store netfilter', 'indexes install'],
   'runtime/code': ['supervisor policy protocol', 'contexts outputs'],
   'runtime/server': ['code packages supervisor plan policy protocol store',

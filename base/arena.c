@@ -2,8 +2,6 @@
 #include "base/arena.h"
 
 #include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/scope.h"
@@ -36,17 +34,14 @@ char *arena_strdup(struct arena *arena, const char *text)
 
 char *arena_printf(struct arena *arena, const char *format, ...)
 {
-	va_list args;
 	auto_free char *text = NULL;
+	va_list args;
 
 	va_start(args, format);
-	int size = vasprintf(&text, format, args);
-
-	va_end(args);
-	if (size < 0)
+	if (vasprintf(&text, format, args) < 0)
 		abort();
-
-	return arena_copy(arena, text, (size_t)size);
+	va_end(args);
+	return arena_strdup(arena, text);
 }
 
 void *arena_extend(struct arena *arena, void *items, size_t count, size_t item_size)

@@ -46,10 +46,9 @@ void buffer_printf(struct buffer *buffer, const char *format, ...)
 	int size = vasprintf(&text, format, args);
 
 	va_end(args);
-	if (size < 0) {
-		buffer->failed = true;
+	buffer->failed |= size < 0;
+	if (size < 0)
 		return;
-	}
 	buffer_add(buffer, text, (size_t)size);
 	free(text);
 }

@@ -1,7 +1,6 @@
 /* A thin layer over epoll, timerfd and signalfd. Functions that can fail set errno. */
 #include "base/loop.h"
 
-#include <signal.h>
 #include <sys/signalfd.h>
 #include <sys/timerfd.h>
 #include <time.h>
@@ -30,7 +29,8 @@ int watch_set(struct watch *watch, uint32_t events)
 	struct epoll_event event = { .events = events, .data.ptr = watch };
 	int change = !events ? EPOLL_CTL_DEL : watch->events ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
 
-	if (events != watch->events && epoll_ctl(watch->loop, change, watch->fd, &event) < 0)
+	if (events != watch->events && epoll_ctl(watch->loop, change, watch->fd, &event) < 0 &&
+	    events)
 		return -1;
 	watch->events = events;
 	return 0;
@@ -40,7 +40,6 @@ void watch_close(struct watch *watch)
 {
 	/* Closing alone would leave it in the loop for as long as any copy of it is open. */
 	watch_set(watch, 0);
-	watch->events = 0;
 	fd_close(&watch->fd);
 }
 

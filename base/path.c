@@ -1,7 +1,6 @@
 /* Path handling. Functions that can fail set errno. */
 #include "base/path.h"
 
-#include <fcntl.h>
 #include <libgen.h>
 #include <linux/openat2.h>
 #include <sys/syscall.h>
@@ -122,6 +121,20 @@ int path_resolve(const char *path, struct resolved *out)
 	}
 	errno = ELOOP;
 	return -1;
+}
+
+/* The specification says to ignore a relative one, which would start at the workspace. */
+bool path_in_xdg(char path[PATH_MAX], const char *variable, const char *home, const char *name)
+{
+	const char *base = getenv(variable),
+		   *usual = strstr(variable, "DATA") ? ".local/share" : ".config";
+
+	*path = '\0';
+	if (base && *base == '/')
+		snprintf(path, PATH_MAX, "%s/%s", base, name);
+	else if (home && *home == '/')
+		snprintf(path, PATH_MAX, "%s/%s/%s", home, usual, name);
+	return *path;
 }
 
 int path_of_prefix(char prefix[PATH_MAX], struct sbx_error *err)

@@ -2,7 +2,6 @@
 #include "base/process.h"
 
 #include <sched.h>
-#include <signal.h>
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>

@@ -18,7 +18,6 @@
 #include <sys/sysinfo.h>
 
 #include "base/fd.h"
-#include "cgroups/names.h"
 
 #define PREFIX "sbx-"
 #define OWN_LEAF "sbx.supervisor"
@@ -136,8 +135,9 @@ static int hand_down(int dir, const struct cgroup_plan *plan, struct sbx_error *
 	char change[32] = "", *end = change;
 
 	for (int i = 0; i < CGROUP_CONTROLLERS; i++)
-		if (plan->limits[i] && !(enabled && text_lists(enabled, controller_name(i), " \n")))
-			end = stpcpy(stpcpy(stpcpy(end, "+"), controller_name(i)), " ");
+		if (plan->limits[i] &&
+		    !(enabled && text_lists(enabled, cgroup_controllers[i], " \n")))
+			end = stpcpy(stpcpy(stpcpy(end, "+"), cgroup_controllers[i]), " ");
 	return *change ? set(dir, "cgroup.subtree_control", change, err) : 0;
 }
 
@@ -317,7 +317,7 @@ static void return_to_parent(int parent)
 	/* One at a time: the kernel refuses a whole line if one in it was turned off at boot. */
 	for (int i = 0; i < CGROUP_CONTROLLERS; i++)
 		file_write(parent, "cgroup.subtree_control",
-			   text_of("-%s", controller_name(i)).text);
+			   text_of("-%s", cgroup_controllers[i]).text);
 	if (file_write(parent, "cgroup.procs", "0") == 0)
 		unlinkat(parent, OWN_LEAF, AT_REMOVEDIR);
 }

@@ -10,6 +10,8 @@
 
 enum controller { CGROUP_MEMORY, CGROUP_CPU, CGROUP_PIDS, CGROUP_CONTROLLERS };
 
+extern const char *const cgroup_controllers[CGROUP_CONTROLLERS]; /* their names */
+
 struct cgroup_plan {
 	uint64_t limits[CGROUP_CONTROLLERS]; /* bytes, thousandths of a core, tasks; 0 for none */
 	int version;                         /* 1 or 2, or 0 when no cgroup is used */

@@ -5,7 +5,6 @@
 #include <sys/vfs.h>
 
 #include "base/fd.h"
-#include "cgroups/names.h"
 
 #define MOUNTS "/sys/fs/cgroup"
 #define DELEGATE_V2                                                                                \
@@ -14,6 +13,8 @@
 #define DELEGATE_V1                                                                           \
 	"run sbx as root, or have root make a cgroup that you own in each hierarchy and set " \
 	"limits.cgroup_parent to it"
+
+const char *const cgroup_controllers[] = { "memory", "cpu", "pids" };
 
 static bool is_filesystem(const char *path, unsigned long magic)
 {
@@ -64,10 +65,10 @@ static int probe_v2(struct cgroup_plan *plan, const char *parent, bool own, stru
 	if (check_writable(parent, DELEGATE_V2, err) < 0)
 		return -1;
 	for (int i = 0; i < CGROUP_CONTROLLERS; i++)
-		if (plan->limits[i] && !text_lists(offered, controller_name(i), " \n"))
+		if (plan->limits[i] && !text_lists(offered, cgroup_controllers[i], " \n"))
 			return fail(err, ENOTSUP,
 				    "the cgroup %s has no %s controller; " DELEGATE_V2, parent,
-				    controller_name(i));
+				    cgroup_controllers[i]);
 	/* Only the true root, which has no type, may hold processes and hand controllers down. */
 	if (faccessat(dir, "cgroup.type", F_OK, 0) == 0) {
 		auto_free char *members = file_read(dir, "cgroup.procs", 4096);
@@ -96,13 +97,13 @@ static int probe_v1(struct cgroup_plan *plan, const char *wanted, char *lines, s
 		if (!plan->limits[i])
 			continue;
 
-		const char *own = own_cgroup(lines, controller_name(i), arena);
-		const char *mount = arena_printf(arena, MOUNTS "/%s", controller_name(i));
+		const char *own = own_cgroup(lines, cgroup_controllers[i], arena);
+		const char *mount = arena_printf(arena, MOUNTS "/%s", cgroup_controllers[i]);
 
 		if (!own || !is_filesystem(mount, CGROUP_SUPER_MAGIC))
 			return fail(err, ENOTSUP,
 				    "the %s controller is not mounted; mount cgroup2 on " MOUNTS,
-				    controller_name(i));
+				    cgroup_controllers[i]);
 		plan->parents[i] = below ? arena_printf(arena, "%s%s", mount, strchrnul(below, '/'))
 					 : own_dir(mount, own, arena);
 		if (check_writable(plan->parents[i], DELEGATE_V1, err) < 0)

@@ -4,8 +4,6 @@
  */
 #include "libsbx/command.h"
 
-#include <signal.h>
-
 #include "base/fd.h"
 #include "base/process.h"
 #include "libsbx/connection.h"

@@ -1,8 +1,6 @@
 /* The library's connections to supervisors. Runs in a host that may have any number of threads. */
 #include "libsbx/connection.h"
 
-#include <fcntl.h>
-#include <signal.h>
 #include <spawn.h>
 
 #include "base/path.h"

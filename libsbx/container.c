@@ -3,7 +3,6 @@
 #include <signal.h>
 
 #include "base/path.h"
-#include "base/text.h"
 #include "libsbx/connection.h"
 #include "libsbx/request.h"
 #include "runtime/policy/policy.h"

@@ -1,8 +1,6 @@
 /* The library's policies. */
 #include "runtime/policy/policy.h"
 
-#include <fcntl.h>
-
 #include "libsbx/connection.h"
 #include "runtime/policy/trust.h"
 

@@ -1,5 +1,4 @@
 /* The library's sandboxes. */
-#include <inttypes.h>
 #include <poll.h>
 
 #include "libsbx/connection.h"

@@ -45,8 +45,33 @@ gives JSON that says which this host can enforce.
 	takes the file's default.
 
 *sbx_policy_set*(_policy_, _key_, _yaml_), *sbx_policy_add*(_policy_, _key_, _text_)
-	The first is *--set*. The second is a flag: plain text, added to a list. Use
-	it for values that you did not write. The keys are in *sbx-run*(1).
+	The first takes YAML, as *--set* does. The second takes plain text, as a flag
+	does, and adds it to a list. Use it for values that you did not write. The
+	keys are in *sbx-run*(1); the second also takes a flag, such as "--read".
+
+*sbx_policy_add_fields*(_policy_, _key_, _fields_)
+	The same for a structured value. For filesystem.read and filesystem.write,
+	the fields are the host's path and where it appears.
+
+*sbx_policy_remove*(_policy_, _key_, _text_)
+	Takes a plain value out of a list, or with NULL unsets the key. A list of
+	grants that loses its last value permits nothing.
+
+*sbx_policy_load_each*(_path_, _profile_, _visit_, _context_)
+	Lends _visit_, an sbx_profile_visitor, the named profile. With NULL it lends
+	each of the file's, starting with the default one.
+
+*sbx_policy_key*(_index_, _key_)
+	Fills in a struct sbx_key with a key's name, flag, help and default. Returns
+	false past the last key.
+
+*sbx_policy_explain*(_policy_), *sbx_policy_suggest*(_paths_)
+	The JSON of *sbx-ctl explain*, and the YAML of *sbx-ctl suggest*.
+
+*sbx_policy_open_output*(_policy_, _path_)
+	Opens a host file to write, such as one for a result. It follows no symlink
+	that a sandbox of this policy could have made, and a sandbox that is then
+	made from the policy cannot change the file.
 
 *sbx_policy_default_to_scratch*(_policy_)
 	Gives it a scratch workspace, unless it names a workspace or a mode.
@@ -67,8 +92,9 @@ gives JSON that says which this host can enforce.
 	permit is a result with status 126 and a denial.
 
 *sbx_request_set_env*(), *sbx_request_set_cwd*(), *sbx_request_set_timeout*()
-	Variables, each NAME=VALUE or a name that passes the host's value; a folder,
-	by default the workspace; and milliseconds, or 0 for the policy's.
+	The first takes environment variables, each NAME=VALUE or a name that passes
+	the host's value. The directory is by default the workspace. The timeout is in
+	milliseconds; 0 is the policy's, and SBX_NO_TIMEOUT is none.
 
 *sbx_request_set_input*(_request_, _data_, _size_)
 	Bytes for standard input.
@@ -82,8 +108,9 @@ gives JSON that says which this host can enforce.
 	- SBX_STREAM_MERGE: for stream 2, wherever stream 1 goes.
 	- SBX_STREAM_PIPE, SBX_STREAM_TERMINAL: only with *sbx_command_start*().
 
-*sbx_request_set_terminal_size*()
-	24 rows of 80 columns by default.
+*sbx_request_set_terminal_size*(), *sbx_request_set_terminal*(_request_, _modes_, _size_)
+	A terminal has 24 rows of 80 columns by default. The second takes a struct
+	termios, which may be NULL, and a struct winsize.
 
 ## Results
 
@@ -92,7 +119,12 @@ gives JSON that says which this host can enforce.
 	SBX_ENDED_CANCELLED, or SBX_ENDED_ERROR if the command did not start.
 
 *sbx_result_status*()
-	The exit status that *sbx-run* would give.
+	The exit status that *sbx-run* would give: the command's own, 128 plus a
+	signal, SBX_STATUS_TIMEOUT, SBX_STATUS_REFUSED, SBX_STATUS_CANNOT_RUN or
+	SBX_STATUS_NOT_FOUND.
+
+*sbx_result_error*()
+	Why sbx could not run the command, or NULL.
 
 *sbx_result_output*(_result_, _stream_, _size_)
 	What stream 1 or 2 captured, with a NUL after it. _size_ may be NULL.
@@ -110,8 +142,9 @@ gives JSON that says which this host can enforce.
 	its creator frees the handle or ends; with SBX_DETACHED it does not. Either
 	way it can expire, as in *sbx-ctl*(1).
 
-*sbx_sandbox_attach*(_id_), *sbx_sandbox_id*()
-	A handle by id, unique prefix or name. Freeing it ends nothing.
+*sbx_sandbox_attach*(_id_), *sbx_sandbox_find*(_id_), *sbx_sandbox_id*()
+	A handle by id, unique prefix or name. Freeing it ends nothing. The second
+	does not contact the sandbox, so use it for one that may not answer.
 
 *sbx_sandbox_list*(_labels_), *sbx_sandbox_inspect*()
 	JSON for this user's sandboxes that have all the labels, or for one.
@@ -120,13 +153,18 @@ gives JSON that says which this host can enforce.
 	Runs a command to its end. Jobs that it leaves running stay.
 
 *sbx_sandbox_pause*(), *sbx_sandbox_resume*(), *sbx_sandbox_kill*()
-	A kill cancels what runs, and succeeds if the sandbox is gone.
+	A kill cancels what runs, even if the supervisor is stopped, and succeeds if
+	the sandbox is gone. It fails, after ending the sandbox, with any error that
+	the supervisor had been unable to report.
 
 *sbx_sandbox_set_lifetime*(_sandbox_, _ms_)
 	From now; 0 for no limit.
 
 *sbx_sandbox_policy*(), *sbx_sandbox_update*()
 	Take a copy of its policy, change what *sbx-ctl update* can, and hand it back.
+
+*sbx_sandbox_change*(_sandbox_, _edit_, _context_)
+	Does both around _edit_, and again if another update comes in between.
 
 ## Commands under way
 
@@ -139,6 +177,13 @@ gives JSON that says which this host can enforce.
 
 *sbx_command_wait*()
 	Waits for the result, which can be had once.
+
+*sbx_command_is_running*()
+	False once its process has ended, though output may still be on its way.
+
+*sbx_command_fail*(_command_, _why_)
+	In place of a wait, gives a result that reports your own error. The command
+	may be NULL.
 
 *sbx_command_signal*(), *sbx_command_cancel*()
 	May be called while another thread waits. A cancel, like a timeout, kills
@@ -171,30 +216,33 @@ A task needs no client. It has no input, and the sandbox keeps its output.
 A path means what it does to a command, under the same policy. Relative ones start
 at the workspace. Only regular files outside _/proc_ are read or written.
 
-*sbx_file_read*(_sandbox_, _path_, _most_, _size_)
+*sbx_file_read*(_sandbox_, _path_, _max_, _size_)
 	The whole file, with a NUL after it.
 
 *sbx_file_open*(), *sbx_file_download*(_sandbox_, _path_, _fd_)
 	A read-only descriptor; or a copy, in constant memory.
 
 *sbx_file_write*(), *sbx_file_upload*(_sandbox_, _path_, _fd_, _mode_)
-	Replace the file at one stroke, and make its folders. Mode 0 keeps the old
-	file's, or is 0644. A path that is itself a link is refused.
+	Replace the file atomically, and make its directories. Mode 0 keeps the old
+	file's, or is 0644. A path that is itself a symlink is refused.
 
 *sbx_file_stat*(), *sbx_file_list*(_sandbox_, _path_, _visit_, _context_)
-	Describe links themselves. A listing stops when _visit_ returns other than 0,
-	and returns that.
+	Describe symlinks themselves. A listing stops when _visit_ returns other
+	than 0, and returns that.
 
 *sbx_file_make_folder*(), *sbx_file_make_link*()
-	A folder is made with its parents, and may exist.
+	Make a directory, with its parents, unless it exists; and make a symlink.
 
 *sbx_file_move*(), *sbx_file_remove*()
 	Only a regular file moves between mounts. A recursive removal follows no
-	link, and goes 512 folders deep.
+	symlink, and goes 512 directories deep.
+
+*sbx_file_copy_in*(_sandbox_, _from_, _to_), *sbx_file_copy_out*(_sandbox_, _from_, _to_)
+	Copy a file or a whole directory from the host, or to it, as *sbx-ctl cp* does.
 
 ## Changes, forks and images
 
-These do as the verbs of *sbx-ctl*(1) do. An _id_ may be a prefix or a name, and its
+These do as the subcommands of *sbx-ctl*(1) do. An _id_ may be a prefix or a name, and its
 sandbox may have ended.
 
 *sbx_changes_list*(_id_), *sbx_changes_patch*(_id_, _size_)
@@ -211,8 +259,40 @@ sandbox may have ended.
 *sbx_image_import*(_name_, _source_), *sbx_image_pull*(_reference_)
 	Add an image, for the policy key image.
 
-*sbx_image_list*(), *sbx_image_remove*(_name_)
-	The list is JSON.
+*sbx_image_list*(), *sbx_image_inspect*(_name_), *sbx_image_remove*(_name_)
+	The first two give JSON.
+
+## Containers
+
+A container, as *sbx-docker*(1) has them, is a sandbox with a main command. When
+that ends, every other process is killed, and the files and output stay.
+
+*sbx_container_create*(_policy_, _image_, _name_, _labels_, _request_, _flags_)
+	Sets the policy's root and workspace for the image, which may be
+	SBX_HOST_IMAGE, and makes the request the main command. You then start the
+	request; as a task, its id is SBX_CONTAINER_TASK. Beside SBX_DETACHED, the
+	flags are:
+
+	- SBX_REMOVE_ON_EXIT: the sandbox ends with its main command.
+	- SBX_OWN_ENTRYPOINT: the image's entrypoint and command are not used.
+	- SBX_CHECK_COMMAND: fail with ENOEXEC if the program is not there.
+
+*sbx_container_find*(_id_)
+	A handle by name, id, unique prefix, or the long id that Docker's clients use.
+
+*sbx_container_list*(_filters_, _all_), *sbx_container_inspect*()
+	JSON in Docker's shapes. A filter is name=TEXT or label=KEY[=VALUE].
+
+*sbx_container_prepare*(_container_, _request_)
+	Call it before an exec. It checks that the container runs, and gives the
+	request the container's working directory unless it has one.
+
+*sbx_container_stop*(_container_, _wait_ms_), *sbx_container_signal*()
+	Signal the main command. A stop sends SIGTERM, and after _wait_ms_ SIGKILL.
+	A negative time waits for ever.
+
+*sbx_container_pause*(_container_, _paused_), *sbx_container_remove*(_container_, _force_)
+	Without _force_, one that runs is not removed.
 
 ## Agent tools
 
@@ -241,6 +321,10 @@ thread at a time.
 	When the descriptor is readable, call the second until it gives NULL. Each
 	string is the answer to a call, as JSON.
 
+*sbx_toolbox_serve_mcp*(_toolbox_, _input_, _output_)
+	Serves the tools over the Model Context Protocol on two descriptors, until
+	the input ends.
+
 # ERRORS
 
 SBX_ERROR_UNKNOWN
@@ -255,20 +339,20 @@ SBX_ERROR_VERSION
 Any other code is an errno value, among them:
 
 E2BIG
-	Over 4 MiB of arguments and variables, or over 4096 variables.
+	Over 4 MiB of arguments and environment, or over 4096 environment variables.
 
 EAGAIN
 	The sandbox has 128 commands or 512 connections; or another update came
 	in between. A handle keeps up to 4 idle connections.
 
 EBUSY
-	The sandbox is paused; or another overlays the folder to apply to.
+	The sandbox is paused; or another overlays the directory to apply to.
 
 EEXIST
 	The name is taken.
 
 EFBIG
-	The file has more than _most_ bytes.
+	The file has more than _max_ bytes.
 
 ESRCH
 	No such task. The last 256 that ended are kept, and 64M of their output.

@@ -6,7 +6,7 @@ sbx-ctl - manage sandboxes that outlast a command
 
 # SYNOPSIS
 
-*sbx-ctl* _VERB_ [_OPTIONS_] [_ARG_...]
+*sbx-ctl* _SUBCOMMAND_ [_OPTIONS_] [_ARG_...]
 
 # DESCRIPTION
 
@@ -16,9 +16,9 @@ behind a socket that only its owner can use and no sandbox can see.
 
 _ID_ is an id, a unique prefix of one, or a name. *ls*, *inspect*, *wait*, *code*,
 *install*, *diff*, *apply*, *image ls*, *explain* and *doctor* take *--json*.
-Every verb takes *--help*.
+Every subcommand takes *--help*.
 
-# VERBS
+# SUBCOMMANDS
 
 *create* [_POLICY OPTIONS_] [*--name* _NAME_] [*--label* _KEY_=_VALUE_]...
 	Start a sandbox and print its id. The policy options are *sbx-run*'s.
@@ -64,17 +64,19 @@ Every verb takes *--help*.
 	as for *exec*.
 
 *cp* _SOURCE_ _DESTINATION_
-	Copy a file or a folder. One side is _ID_:_PATH_, which means what it does to
-	a command; the other is a host path, or - for a standard stream. Each file
-	is replaced at one stroke. Links within a folder are copied as links.
+	Copy a file or a directory. One side is _ID_:_PATH_, a path as a command would
+	see it; the other is a host path, or - for a standard stream. Each file is
+	replaced atomically. Symlinks within a directory are copied as symlinks.
 	FIFOs, devices and _/proc_ are refused.
 
 *ls* [*--label* _KEY_[=_VALUE_]]... [*-q*]
 	List the sandboxes that have all these labels; with *-q*, their ids alone.
-	One that has ended and left changes has the state changes.
+	One that has ended and left changes has the state _changes_.
 
 *inspect* _ID_
-	Describe its state, policy, tasks, usage, denials and traffic.
+	Describe its state, policy, tasks, usage, denials and traffic. If the
+	supervisor has had an error that no request was waiting for, that is shown as
+	_error_.
 
 *pause* _ID_, *resume* _ID_
 	Stop all its processes, or let them go on. While it is paused *exec* is
@@ -87,18 +89,21 @@ Every verb takes *--help*.
 	connections. A sandbox that was made with egress denied cannot gain it.
 
 *kill* _ID_...
-	End it, and return once its commands are dead. Succeeds if it is gone.
+	End it, and return once its commands are dead. Succeeds if it is gone. A
+	supervisor that is stopped is woken, and one that does not respond within 5
+	seconds is killed. If the sandbox has an _error_, it is ended all the same, and
+	*kill* then fails with that message.
 
 *diff* [*--patch*] _ID_
 	Show the changes of a cow workspace, which are kept after its sandbox ends.
-	The patch is for *git apply*, and leaves out _.git_, empty folders and
+	The patch is for *git apply*, and leaves out _.git_, empty directories and
 	protected paths.
 
 *apply* _ID_ [_PATH_...]
-	End the sandbox, and make all its changes, or some, in the real folder. Paths
+	End the sandbox, and make all its changes, or some, in the real directory. Paths
 	start at the workspace. Git's hooks and config are left out unless named.
 	Nothing is written if the host has changed one of the paths since the sandbox
-	began, or while another sandbox overlays the folder. If it is interrupted,
+	began, or while another sandbox overlays the directory. If it is interrupted,
 	run it again.
 
 *discard* _ID_...
@@ -112,7 +117,7 @@ Every verb takes *--help*.
 
 *image import* [*--tag* _TAG_] [*--max-size* _SIZE_] [*-q*] _NAME_ _SOURCE_
 	Import an OCI layout, a *docker save* archive, a tarball of a root file system
-	or a folder; - is standard input. *--tag* picks one of several images. A layer
+	or a directory; - is standard input. *--tag* picks one of several images. A layer
 	may unpack to *--max-size* (32G).
 
 *image pull* [*--insecure*] [*--max-size* _SIZE_] [*-q*] _REFERENCE_ [_NAME_]
@@ -130,7 +135,7 @@ Every verb takes *--help*.
 
 *doctor* [*--apparmor*]
 	Try each control on this host, and say how to get the rest. The lines
-	_workspace_ and _cow_ are about the current folder. *--apparmor*
+	_workspace_ and _cow_ are about the current directory. *--apparmor*
 	prints instead the profile that lets this copy of sbx make user namespaces
 	where AppArmor restricts them, as on Ubuntu 24.04.
 
@@ -149,12 +154,13 @@ why. Neither expiry nor *kill* deletes a workspace of the host's.
 Requests past these are refused:
 
 - 128 commands and 512 connections at once, for each sandbox.
-- 4 MiB of arguments and variables, and 4096 variables, for each command.
+- 4 MiB of arguments and environment, and 4096 environment variables, for each
+  command.
 - A name of 64 letters, digits, \_, . and -, which starts with neither of the
   last two and does not look like an id.
 - 16 code contexts.
 - 64 labels of 1024 bytes each.
-- Folders 256 deep, for *cp*.
+- Directories 256 deep, for *cp*.
 
 A task keeps limits.output (16M) of its output and errors together. A sandbox
 keeps its last 256 ended tasks, and 64M of their output. It drains 256 pipes of
@@ -163,14 +169,15 @@ leftover jobs; a job that writes to a further one gets SIGPIPE.
 # EXIT STATUS
 
 *exec*, *wait*, *code* and *install* exit as *sbx-run* does, with 126 for a language
-or an ecosystem that is not permitted. Other verbs give 0, or 125 when sbx refuses
+or an ecosystem that is not permitted. The others give 0, or 125 when sbx refuses
 or fails.
 
 # FILES
 
-_$XDG_RUNTIME_DIR/sbx_, or without that variable _/tmp/sbx-UID_
+_$XDG_RUNTIME_DIR/sbx_, or without that directory _/tmp/sbx-UID_
 	Records and sockets. It must be the caller's, with mode 0700. Clients find
-	only the sandboxes in their own state folder.
+	only the sandboxes that use the same directory. If it is emptied, as at
+	logout, a client finds their supervisors in _/proc_, and they register again.
 
 _$XDG_DATA_HOME/sbx_, by default _~/.local/share/sbx_
 	Images, kept changes, and installed packages.

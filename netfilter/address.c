@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "base/scope.h"
-#include "base/text.h"
 
 /* clang-format off */
 #define V4(a, b, c, d, bits) { { { [10] = 0xff, 0xff, a, b, c, d } }, 96 + (bits) }

@@ -1,8 +1,6 @@
 /* Reads proxy settings as curl does, but the default port is HTTP's, and NO_PROXY may name one. */
 #include "netfilter/proxy.h"
 
-#include "base/text.h"
-
 int proxy_parse(const char *text, struct proxy *proxy, struct sbx_error *err)
 {
 	struct url url;

@@ -1,8 +1,6 @@
 /* Parses rules, which the operator wrote, and matches what a sandbox asks for against them. */
 #include "netfilter/rules.h"
 
-#include "base/text.h"
-
 struct rule {
 	char *name; /* with a leading dot for a wildcard; NULL for a range */
 	struct range range;

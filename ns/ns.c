@@ -6,7 +6,6 @@
 #include <sys/prctl.h>
 
 #include "base/fd.h"
-#include "base/process.h"
 
 enum {
 	/* Not 0: tar, pip and others behave differently, and then fail, when they think so. */

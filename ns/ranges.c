@@ -5,7 +5,6 @@
 #include <spawn.h>
 
 #include "base/fd.h"
-#include "base/process.h"
 #include "base/user.h"
 
 static const char *const mappers[] = { "/usr/bin/newuidmap", "/usr/bin/newgidmap" };

@@ -48,11 +48,11 @@ json_t *record_encode(const struct record *record, bool running)
 				    "principal", json_of_text(record->principal), "image",
 				    record->image);
 
-	return json_merge(object, "{sI so so*}", "created_ns", record->created_ns, "workspace",
-			  store_encode(running || record->cow ? record->workspace : NULL),
-			  "runtime_dir", running ? store_encode(record->runtime_dir) : NULL) < 0
-		       ? NULL
-		       : json_incref(object);
+	if (json_merge(object, "{sI so so*}", "created_ns", record->created_ns, "workspace",
+		       store_encode(running || record->cow ? record->workspace : NULL),
+		       "runtime_dir", running ? store_encode(record->runtime_dir) : NULL) < 0)
+		return NULL;
+	return json_incref(object);
 }
 
 /* Decodes it where it stands, so that the source holds the result. */

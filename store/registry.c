@@ -187,7 +187,7 @@ int registry_stop(const struct sandbox_ref *ref, struct sbx_error *err)
 	if (look_up(dir, ref->id.text, &record, err) < 0)
 		return dir < 0 ? -1 : 0;
 
-	auto_fd supervisor = rundir_open_supervisor(&record);
+	auto_fd supervisor = rundir_open_supervisor(record.pid, ref->id.text, &now);
 
 	pidfd_send_signal(supervisor, SIGUSR1, NULL, 0);
 	pidfd_send_signal(supervisor, SIGCONT, NULL, 0);

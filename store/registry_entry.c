@@ -18,12 +18,10 @@ int registry_new(struct registry_entry *entry, struct sbx_error *err)
 	unsigned long long bits;
 
 	clock_gettime(CLOCK_REALTIME, &now);
-	*entry = (struct registry_entry){ { .created_ns = NANOSECONDS(now),
-					    .pid = getpid(),
-					    .runtime_dir = getenv("XDG_RUNTIME_DIR") },
-					  .dir = -1,
-					  .rundir = -1,
-					  .lock = -1 };
+	*entry = (struct registry_entry){ .dir = -1, .rundir = -1, .lock = -1 };
+	entry->record = (struct record){ .created_ns = NANOSECONDS(now),
+					 .pid = getpid(),
+					 .runtime_dir = getenv("XDG_RUNTIME_DIR") };
 	if (getrandom(&bits, sizeof(bits), 0) != sizeof(bits))
 		return fail_errno(err, "get random bytes");
 	snprintf(entry->record.id.text, SANDBOX_ID_LENGTH + 1, "%012llx", bits >> 16);

@@ -5,7 +5,6 @@
 #include <sys/file.h>
 #include <sys/pidfd.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/un.h>
 #include <time.h>
 
@@ -271,54 +270,45 @@ int rundir_list(int dir, struct buffer *records, struct sbx_error *err)
 	return errno || records->failed ? fail_errno(err, "list the runtime directory") : 0;
 }
 
-static int open_supervisor(const char *pid, const char *id, struct record *record)
+int rundir_open_supervisor(int pid, const char *id, struct record *record)
 {
-	struct short_text path = text_of("/proc/%s", pid);
-	auto_fd process = fd_open_dir(AT_FDCWD, path.text);
+	auto_fd process = fd_open_dir(AT_FDCWD, text_of("/proc/%d", pid).text);
 	auto_fd file = open_record(process, "fd/" AS_TEXT(RECORD_FD), id, record);
 
-	return record->source && record->pid == strtol(pid, NULL, 10) ? fd_take(&process) : -1;
-}
-
-int rundir_open_supervisor(const struct record *record)
-{
-	auto_record held = { 0 };
-
-	return open_supervisor(text_of("%d", record->pid).text, record->id.text, &held);
+	return record->source && record->pid == pid ? fd_take(&process) : -1;
 }
 
 /*
  * Logging out empties $XDG_RUNTIME_DIR, but a supervisor still holds its record open in /proc. A
  * symlink to that lists it at once, even if it is stopped. SIGCONT makes it register again.
  */
-static bool recover_one(int dir, const char *pid)
+static bool recover_one(int dir, int pid)
 {
-	char path[NAME_MAX + 16], target[PATH_MAX];
+	struct short_text path = text_of("/proc/%d/fd/%d", pid, RECORD_FD);
+	char target[PATH_MAX];
 	auto_record record = { 0 };
 	auto_buffer paths = { 0 };
 	struct sandbox_id id;
 	struct stat status;
 
-	print_into(path, "/proc/%s/fd/" AS_TEXT(RECORD_FD), pid);
-
-	if (!path_read_symlink(AT_FDCWD, path, target) ||
+	if (!path_read_symlink(AT_FDCWD, path.text, target) ||
 	    (!split_entry(path_name(target), ".json (deleted)", &id) &&
 	     !split_entry(path_name(target), ".json", &id)) ||
 	    has_entry(dir, id.text, "json"))
 		return false;
 
-	print_into(target, "/proc/%s/ns/mnt", pid);
+	print_into(target, "/proc/%d/ns/mnt", pid);
 	/* A sandboxed process could hold a forged record, but never in our mount namespace. */
 	if (lstat(target, &status) < 0 || status.st_uid != geteuid() ||
 	    !file_is_same(AT_FDCWD, target, AT_FDCWD, "/proc/self/ns/mnt"))
 		return false;
 
-	auto_fd process = open_supervisor(pid, id.text, &record);
+	auto_fd process = rundir_open_supervisor(pid, id.text, &record);
 
 	rundir_list_paths(record.runtime_dir, &paths);
 	if (process < 0 || paths.failed || !file_is_same(AT_FDCWD, paths.data, dir, ""))
 		return false;
-	if (symlinkat(path, dir, entry_of(id.text, "json").text) == 0)
+	if (symlinkat(path.text, dir, entry_of(id.text, "json").text) == 0)
 		rundir_claim_name(dir, &record, NO_ERROR);
 	pidfd_send_signal(process, SIGCONT, NULL, 0);
 	return true;
@@ -330,6 +320,7 @@ bool rundir_recover(int dir)
 	bool found = false;
 
 	for_each_entry(entry, processes)
-		found |= strspn(entry->d_name, "123456789") && recover_one(dir, entry->d_name);
+		found |= strspn(entry->d_name, "123456789") &&
+			 recover_one(dir, (int)strtol(entry->d_name, NULL, 10));
 	return found;
 }

@@ -38,5 +38,5 @@ int rundir_find(int dir, const char *wanted, struct sandbox_id *id);
 /* Lists again each sandbox that runs but has lost its entries. Returns whether there was one. */
 bool rundir_recover(int dir);
 
-/* /proc/PID, if that process is the supervisor that the record names. It serves as a pidfd. */
-int rundir_open_supervisor(const struct record *record);
+/* /proc/PID, which serves as a pidfd, if that process holds this sandbox's record. Reads that. */
+int rundir_open_supervisor(int pid, const char *id, struct record *record);

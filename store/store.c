@@ -12,14 +12,7 @@ enum { MAX_RECORD_BYTES = 256 << 20 };
 
 bool store_locate(struct store *store)
 {
-	const char *data = getenv("XDG_DATA_HOME"), *home = getenv("HOME");
-
-	*store->path = '\0';
-	if (data && *data == '/')
-		snprintf(store->path, PATH_MAX, "%s/sbx", data);
-	else if (home && *home == '/')
-		snprintf(store->path, PATH_MAX, "%s/.local/share/sbx", home);
-	return *store->path;
+	return path_in_xdg(store->path, "XDG_DATA_HOME", getenv("HOME"), "sbx");
 }
 
 int store_open_private(const char *path, bool *created, struct sbx_error *err)

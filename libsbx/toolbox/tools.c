@@ -2,7 +2,6 @@
 #include "libsbx/toolbox/tools.h"
 #include "libsbx/toolbox/sessions.h"
 
-#include "base/text.h"
 #include "runtime/protocol/result.h"
 
 /* The offset of a character in valid UTF-8, or the text's size. */

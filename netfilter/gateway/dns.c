@@ -4,8 +4,6 @@
 #include <resolv.h>
 #include <string.h>
 
-#include "base/text.h"
-
 /* Placeholders never change, but the rules behind them may. */
 enum { ANSWER_TTL_S = 60, FLAG_ANSWER = 0x80, FLAG_OPCODE = 0x78, FLAG_RECURSE = 0x01 };
 

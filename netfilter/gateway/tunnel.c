@@ -4,8 +4,6 @@
 #include <poll.h>
 #include <resolv.h>
 
-#include "base/text.h"
-
 enum { MAX_ANSWER_BYTES = 8192 };
 
 bool tunnel_ask(const struct proxy *proxy, const struct connection *connection, int fd)

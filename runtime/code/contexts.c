@@ -5,7 +5,6 @@
  */
 #include "runtime/code/contexts.h"
 
-#include <signal.h>
 #include <sys/socket.h>
 
 #include "base/fd.h"

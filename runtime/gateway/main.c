@@ -5,13 +5,11 @@
 #include <libgen.h>
 #include <linux/capability.h>
 #include <sched.h>
-#include <signal.h>
 #include <sys/prctl.h>
 
 #include "base/arena.h"
 #include "base/fd.h"
 #include "base/path.h"
-#include "base/process.h"
 #include "netfilter/gateway/gateway.h"
 #include "ns/ns.h"
 #include "rootfs/rootfs.h"

@@ -2,7 +2,6 @@
 #include "runtime/init/init.h"
 
 #include <linux/capability.h>
-#include <signal.h>
 #include <sys/prctl.h>
 #include <sys/random.h>
 #include <sys/socket.h>

@@ -5,7 +5,6 @@
  */
 #include "runtime/init/init.h"
 
-#include <signal.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 

@@ -6,7 +6,6 @@
  */
 #include "runtime/init/init.h"
 
-#include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 

@@ -1,7 +1,6 @@
 /* Starts a command. Runs in init, already confined; the child only narrows what it inherits. */
 #include "runtime/init/init.h"
 
-#include <signal.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 

@@ -54,21 +54,16 @@ static void read_setting(const char *path, const char *key, bool folds, struct b
 static void list_files(const struct plan *from, const struct setting_paths *paths,
 		       struct buffer *files)
 {
-	const char *home = getenv("HOME"), *config = getenv("XDG_CONFIG_HOME"),
-		   *named = getenv(paths->file_variable);
+	const char *home = getenv("HOME"), *named = getenv(paths->file_variable);
+	char config[PATH_MAX];
 
 	strings_add_words(files, paths->system_files);
 	if (named && *named == '/' && trust_is_safe(&from->untrusted, named) &&
-	    access(named, F_OK) == 0) {
-		strings_add(files, named);
-		return;
-	}
-	home = home ? home : "";
-	buffer_printf(files, "%s/%s%c", home, paths->home_file, 0);
-	if (paths->config_file && config && *config == '/')
-		buffer_printf(files, "%s/%s%c", config, paths->config_file, 0);
-	else if (paths->config_file)
-		buffer_printf(files, "%s/.config/%s%c", home, paths->config_file, 0);
+	    access(named, F_OK) == 0)
+		return strings_add(files, named);
+	buffer_printf(files, "%s/%s%c", home ? home : "", paths->home_file, 0);
+	if (paths->config_file && path_in_xdg(config, "XDG_CONFIG_HOME", home, paths->config_file))
+		strings_add(files, config);
 }
 
 /* Ignores a file that the sandbox can write. Environment variables override the files. */

@@ -5,11 +5,9 @@
  */
 #include "runtime/packages/install.h"
 
-#include <signal.h>
 #include <sys/socket.h>
 
 #include "base/fd.h"
-#include "base/process.h"
 #include "base/tree.h"
 #include "runtime/packages/indexes.h"
 #include "runtime/policy/packages.h"

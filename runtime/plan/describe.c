@@ -1,8 +1,6 @@
 /* A plan as JSON. */
 #include "runtime/plan/plan.h"
 
-#include "base/text.h"
-
 static const char *describe_access(const struct mount_op *op)
 {
 	static const char *const words[] = {

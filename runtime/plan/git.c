@@ -69,16 +69,13 @@ static struct findings findings_of(struct view *view, const char *gitdir)
 static void read_global_config(struct findings *findings)
 {
 	struct view *view = findings->reader.view;
-	const char *named = getenv("GIT_CONFIG_GLOBAL"), *config = getenv("XDG_CONFIG_HOME");
+	const char *named = getenv("GIT_CONFIG_GLOBAL");
+	char config[PATH_MAX];
 
-	if (named && *named == '/') {
-		git_read_config(&findings->reader, named);
-		return;
-	}
-	git_read_config(&findings->reader,
-			config && *config == '/'
-				? join(view, config, "git/config")
-				: join(view, view->plan->home, ".config/git/config"));
+	if (named && *named == '/')
+		return git_read_config(&findings->reader, named);
+	path_in_xdg(config, "XDG_CONFIG_HOME", view->plan->home, "git/config");
+	git_read_config(&findings->reader, config);
 	git_read_config(&findings->reader, join(view, view->plan->home, ".gitconfig"));
 }
 

@@ -1,8 +1,6 @@
 /* The host's paths that a policy grants: the workspace, and those to read and to write. */
 #include "runtime/plan/grants.h"
 
-#include <fcntl.h>
-
 #include "runtime/plan/system.h"
 
 static int check_place(const char *path, struct sbx_error *err)

@@ -224,8 +224,7 @@ static int hide_private_dirs(struct view *view, struct sbx_error *err)
 /* sbx's programs and policy files decide how the next run is confined, so they are read-only. */
 static int seal_own_files(struct view *view, struct sbx_error *err)
 {
-	auto_free char *own_policy = policy_default_path();
-	char prefix[PATH_MAX];
+	char prefix[PATH_MAX], own_policy[PATH_MAX];
 
 	if (path_of_prefix(prefix, err) < 0)
 		return -1;
@@ -238,7 +237,7 @@ static int seal_own_files(struct view *view, struct sbx_error *err)
 	for_each_string(path, &view->plan->policy->files)
 		if (!path_below(path, "/dev/fd") && !path_below(path, "/proc"))
 			view_seal_or_forbid(view, path);
-	if (own_policy)
+	if (policy_default_path(own_policy))
 		view_seal_or_forbid(view, own_policy);
 	return 0;
 }

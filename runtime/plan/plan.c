@@ -1,7 +1,6 @@
 /* Turns a policy into a plan. Runs in the supervisor, before anything is started. */
 #include "runtime/plan/plan.h"
 
-#include "base/text.h"
 #include "runtime/plan/account.h"
 #include "runtime/plan/layout.h"
 #include "runtime/plan/limits.h"
@@ -119,16 +118,13 @@ int plan_finish(struct plan *plan, struct sbx_error *err)
 
 void plan_free(struct plan *plan)
 {
-	struct buffer *lists[] = { &plan->env,
-				   &plan->unexpected,
-				   &plan->untrusted,
-				   &plan->withheld,
-				   &plan->private_dirs,
-				   &plan->rootfs.programs,
-				   &plan->rootfs.program_dirs };
-
-	for_each_row(list, lists)
-		buffer_free(*list);
+	buffer_free(&plan->env);
+	buffer_free(&plan->unexpected);
+	buffer_free(&plan->untrusted);
+	buffer_free(&plan->withheld);
+	buffer_free(&plan->private_dirs);
+	buffer_free(&plan->rootfs.programs);
+	buffer_free(&plan->rootfs.program_dirs);
 	if (plan->rootfs.image)
 		buffer_free(&plan->rootfs.image->overlay->layers);
 	filter_free(&plan->filter);

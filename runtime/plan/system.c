@@ -1,10 +1,7 @@
 /* Shows the host's system directories and the caller's own toolchains, read-only. */
 #include "runtime/plan/system.h"
 
-#include <fcntl.h>
 #include <libgen.h>
-
-#include "base/text.h"
 
 static const char *const system_dirs[] = {
 	"/usr",

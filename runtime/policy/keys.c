@@ -1,7 +1,6 @@
 /* The policy's keys. */
 #include "runtime/policy/policy.h"
 
-#include "base/text.h"
 #include "netfilter/proxy.h"
 #include "runtime/policy/packages.h"
 #include "seccomp/filter.h"

@@ -1,8 +1,6 @@
 /* The table of languages. */
 #include "runtime/policy/languages.h"
 
-#include "base/text.h"
-
 /* clang-format off */
 static const struct language built_in[] = {
 	{ "python", "python3 py", "python python[0-9]* pypy pypy[0-9]*", "python3 -c", "context.py" },

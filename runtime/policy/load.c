@@ -354,8 +354,8 @@ static int load_open_file(struct reader *reader, int fd, const char *profile, st
 
 static int load(struct reader reader, const char *named, const char *profile, struct sbx_error *err)
 {
-	auto_free char *own = named ? NULL : policy_default_path();
-	const char *path = named ? named : own;
+	char own[PATH_MAX];
+	const char *path = named ? named : policy_default_path(own) ? own : NULL;
 	auto_fd fd = path ? open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY) : -1;
 	auto_document document = { path };
 
@@ -363,7 +363,7 @@ static int load(struct reader reader, const char *named, const char *profile, st
 	if (fd >= 0)
 		return load_open_file(&reader, fd, profile, err);
 	/* Under su or sudo, HOME may be another user's and closed to us. That is no error. */
-	if (named || (own && errno != ENOENT && errno != ENOTDIR && access(own, F_OK) == 0))
+	if (named || (path && errno != ENOENT && errno != ENOTDIR && access(own, F_OK) == 0))
 		return fail_errno(err, "read the policy %s", path);
 	if (profile && strcmp(profile, "default") != 0)
 		return fail(

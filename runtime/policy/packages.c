@@ -3,8 +3,6 @@
 
 #include <strings.h>
 
-#include "base/text.h"
-
 #define NAME ALPHANUMERIC "._-"
 
 static const char *const names[ECOSYSTEMS][2] = { { "python", "python pip pypi" },

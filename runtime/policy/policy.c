@@ -4,8 +4,6 @@
 #include <strings.h>
 #include <sys/stat.h>
 
-#include "base/text.h"
-
 void policy_free(struct sbx_policy *policy)
 {
 	for_each_key(key)
@@ -211,19 +209,6 @@ uint64_t policy_number(const struct sbx_policy *policy, enum key key)
 	if (!policy_has(policy, key) && policy_keys[key].fallback)
 		to_number(&policy_keys[key], policy_keys[key].fallback, &number, NO_ERROR);
 	return number;
-}
-
-char *policy_default_path(void)
-{
-	const char *config = getenv("XDG_CONFIG_HOME"), *home = getenv("HOME");
-	struct buffer path = { 0 };
-
-	/* The specification says to ignore a relative one, which would start at the workspace. */
-	if (config && *config == '/')
-		buffer_printf(&path, "%s/sbx/policy.yaml", config);
-	else if (home && *home == '/')
-		buffer_printf(&path, "%s/.config/sbx/policy.yaml", home);
-	return path.data;
 }
 
 /* Each value follows its key's name. An empty value is [], and an empty name is a policy file's. */

@@ -151,8 +151,9 @@ int policy_load(struct sbx_policy *policy, const char *path, const char *profile
 int policy_set_yaml(struct sbx_policy *policy, const char *name, const char *yaml,
 		    struct sbx_error *err);
 
-/* The path of the user's own file, for the caller to free. NULL without a home directory. */
-char *policy_default_path(void);
+/* Writes the path of the user's own file. False without a home directory. */
+#define policy_default_path(path) \
+	path_in_xdg(path, "XDG_CONFIG_HOME", getenv("HOME"), "sbx/policy.yaml")
 
 /* A new JSON object of the keys that have a value. */
 struct json_t *policy_describe(const struct sbx_policy *policy);

@@ -3,8 +3,6 @@
 
 #include <ctype.h>
 
-#include "base/text.h"
-
 #define PARTS(result)                                                                   \
 	&(result)->denials, &(result)->traffic, &(result)->published, &(result)->error, \
 		&(result)->principal, &(result)->extra, &(result)->output[0], &(result)->output[1]

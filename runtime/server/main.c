@@ -2,12 +2,10 @@
  * sbx-supervisor. The library starts it with a connection at HELPER_CHANNEL. It forks once, so that
  * it is no child of its caller, whose own handling of SIGCHLD is then of no concern.
  */
-#include <signal.h>
 #include <sys/pidfd.h>
 #include <sys/wait.h>
 
 #include "base/fd.h"
-#include "base/process.h"
 #include "runtime/server/manage.h"
 #include "runtime/server/probe.h"
 #include "runtime/server/requests.h"
@@ -51,10 +49,11 @@ static int open_up(struct server *server, const struct control_create *create,
 	    signals_watch(&server->signals, SIGNALS(SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGCONT)) < 0)
 		return fail_errno(err, "set up the supervisor");
 	if ((create->persistent && manage_begin(server, labels, err) < 0) ||
-	    requests_add_client(server, HELPER_CHANNEL, err) < 0)
+	    requests_add_client(server, HELPER_CHANNEL, err) < 0 ||
+	    manage_hello(TAILQ_FIRST(&server->clients), NULL, err) < 0)
 		return -1;
 	sandbox->announced = true;
-	return manage_hello(TAILQ_FIRST(&server->clients), NULL, err);
+	return 0;
 }
 
 /* An error that nobody has heard of goes to whoever asked for the end, or else to later clients. */
@@ -74,10 +73,8 @@ static void close_down(struct server *server)
 		registry_add_reason(&sandbox->entry, sandbox->error.message);
 	registry_close(&sandbox->entry);
 	watch_close(&server->listener);
-	if (sandbox->error.code)
-		channel_post(server->killer, REPLY_FAILED, WITH_ERROR(&sandbox->error));
-	else
-		channel_post(server->killer, REPLY_DONE);
+	channel_post(server->killer, sandbox->error.code ? REPLY_FAILED : REPLY_DONE,
+		     WITH_ERROR(&sandbox->error));
 	requests_close(server);
 	contexts_close(&server->contexts);
 	sandbox_free(sandbox);
@@ -113,7 +110,7 @@ static int serve(struct server *server, const struct message *request, struct sb
 	return status;
 }
 
-static int handle_request(struct server *server, struct sbx_error *err)
+static int take_first_request(struct server *server, struct sbx_error *err)
 {
 	auto_message request = { 0 };
 
@@ -160,8 +157,8 @@ int main(void)
 				 .creator = watch_of(loop, creator, end_with_creator),
 				 .signals = watch_of(loop, -1, take_signal),
 				 .clients = TAILQ_HEAD_INITIALIZER(server.clients) };
-	int status =
-		loop < 0 ? fail_errno(&err, "start the supervisor") : handle_request(&server, &err);
+	int status = loop < 0 ? fail_errno(&err, "start the supervisor")
+			      : take_first_request(&server, &err);
 
 	if (status < 0)
 		channel_post(HELPER_CHANNEL, REPLY_FAILED, WITH_ERROR(&err));

@@ -1,7 +1,6 @@
 /* A persistent sandbox as a whole: its record, its clocks, and changes to its policy. */
 #include "runtime/server/manage.h"
 
-#include "base/text.h"
 #include "runtime/supervisor/audit.h"
 #include "runtime/supervisor/ports.h"
 
@@ -104,14 +103,14 @@ int manage_publish(struct server *server, struct sbx_error *err)
 	return status < 0 && err ? fail_as(err, &why) : status;
 }
 
-int manage_hello(struct client *client, UNUSED struct message *request,
-		 UNUSED struct sbx_error *err)
+int manage_hello(struct client *client, UNUSED struct message *request, struct sbx_error *err)
 {
-	const struct server *server = client->server;
+	struct control_hello hello = { policy_number(&client->server->policy, KEY_OUTPUT),
+				       client->server->sandbox.entry.record.id };
 
-	return client_reply(client, REPLY_DONE,
-			    BODY(control_hello, policy_number(&server->policy, KEY_OUTPUT),
-				 server->sandbox.entry.record.id));
+	if (channel_post(client->watch.fd, REPLY_DONE, BODY_OF(hello)) < 0)
+		return fail_errno(err, "send the sandbox's id");
+	return 0;
 }
 
 /* Without its lifetime, so that handing it back restarts that only if it is set again. */

@@ -1,8 +1,6 @@
 /* Starts the commands that clients ask for, and keeps the tasks among them, within bounds. */
 #include "runtime/server/tasks.h"
 
-#include <signal.h>
-
 #include "runtime/server/manage.h"
 #include "runtime/supervisor/init_channel.h"
 

@@ -2,11 +2,9 @@
 #include "runtime/supervisor/egress.h"
 
 #include <poll.h>
-#include <signal.h>
 #include <sys/socket.h>
 
 #include "base/fd.h"
-#include "base/process.h"
 #include "netfilter/proxy.h"
 #include "runtime/supervisor/audit.h"
 #include "runtime/supervisor/command.h"

@@ -4,7 +4,6 @@
  */
 #include "runtime/supervisor/init_channel.h"
 
-#include <fcntl.h>
 #include <poll.h>
 
 #include "runtime/supervisor/command.h"
@@ -56,8 +55,10 @@ int init_channel_receive(struct sandbox *sandbox, struct message *message, struc
 	return message->type == INIT_FAILED ? message_failure(message, err) : 0;
 }
 
-static void hear_init(struct sandbox *sandbox)
+static void hear_channel(struct watch *watch)
 {
+	struct sandbox *sandbox = CONTAINER_OF(watch, struct sandbox, channel);
+
 	do {
 		auto_message message = { 0 };
 		struct sbx_error err;
@@ -69,18 +70,13 @@ static void hear_init(struct sandbox *sandbox)
 	} while (sandbox->backlog.size && !sandbox->lost);
 }
 
-static void hear_channel(struct watch *watch)
-{
-	hear_init(CONTAINER_OF(watch, struct sandbox, channel));
-}
-
 static void hear_backlog(struct watch *timer)
 {
 	struct sandbox *sandbox = CONTAINER_OF(timer, struct sandbox, backlog_clock);
 
 	timer_set(timer, 0);
 	if (!sandbox->lost)
-		hear_init(sandbox);
+		hear_channel(&sandbox->channel);
 }
 
 void init_channel_open(struct sandbox *sandbox)

@@ -8,12 +8,10 @@
 #include "runtime/supervisor/overmounts.h"
 
 #include <linux/nsfs.h>
-#include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/random.h>
 
 #include "base/fd.h"
-#include "base/process.h"
 #include "runtime/supervisor/sandbox.h"
 
 static bool can_be_lost(const struct mount_op *op)

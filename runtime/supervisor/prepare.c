@@ -104,8 +104,7 @@ int sandbox_prepare(struct sandbox *sandbox, struct sbx_policy *policy, struct p
 	record->cow = plan->cow;
 	record->principal = policy_text(policy, KEY_PRINCIPAL);
 	record->image_name = policy_text(policy, KEY_IMAGE);
-	sandbox->total.summary =
-		(struct summary){ .enforced = plan->enforced, .unenforced = plan->unenforced };
+	sandbox_begin_result(sandbox, &sandbox->total);
 	return 0;
 }
 

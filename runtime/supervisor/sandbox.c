@@ -1,9 +1,6 @@
 /* A sandbox from its start to its end. The supervisor trusts its caller, but not init. */
 #include "runtime/supervisor/sandbox.h"
 
-#include <signal.h>
-
-#include "base/process.h"
 #include "runtime/supervisor/audit.h"
 #include "runtime/supervisor/command.h"
 #include "runtime/supervisor/init_channel.h"
@@ -57,13 +54,9 @@ void sandbox_deny_to(struct sandbox *sandbox, struct sbx_result *result, unsigne
 	audit_denial(sandbox, &denial);
 	if (result)
 		result_deny(result, reason, target, detail, count);
-}
-
-void sandbox_deny(struct sandbox *sandbox, unsigned reason, const char *target, const char *detail)
-{
-	sandbox_deny_to(sandbox, NULL, reason, target, detail, 1);
-	for_each_running(command, sandbox)
-		result_deny(&command->result, reason, target, detail, 1);
+	else
+		for_each_running(command, sandbox)
+			result_deny(&command->result, reason, target, detail, count);
 }
 
 int sandbox_refuse(struct sandbox *sandbox, struct waiter *waiter, enum reason reason,

@@ -63,12 +63,11 @@ void sandbox_lose_later(struct sandbox *sandbox, const struct sbx_error *why);
 /* Adds to `error`, which `inspect` shows and `kill` returns. */
 void sandbox_note_error(struct sandbox *sandbox, const struct sbx_error *err);
 
-/* Records a denial for the sandbox and for every command that is running. */
-void sandbox_deny(struct sandbox *sandbox, unsigned reason, const char *target, const char *detail);
-
-/* Records one for the sandbox and for this result alone. */
+/* Records a denial for the sandbox, and for this result or with NULL for each running command. */
 void sandbox_deny_to(struct sandbox *sandbox, struct sbx_result *result, unsigned reason,
 		     const char *target, const char *detail, uint64_t count);
+
+#define sandbox_deny(sandbox, ...) sandbox_deny_to(sandbox, NULL, __VA_ARGS__, 1)
 
 /* Gives a waiter a result that says that the policy does not permit this. Always 0. */
 int sandbox_refuse(struct sandbox *sandbox, struct waiter *waiter, enum reason reason,

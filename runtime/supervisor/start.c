@@ -1,7 +1,6 @@
 /* Starts a sandbox whose plan has been made. */
 #include "runtime/supervisor/sandbox.h"
 
-#include "base/fd.h"
 #include "runtime/supervisor/audit.h"
 #include "runtime/supervisor/command.h"
 #include "runtime/supervisor/init_channel.h"
@@ -139,7 +138,7 @@ static int send_plan(struct sandbox *sandbox, struct sbx_error *err)
 	if (ns_is_mapped_by_parent(&plan->ns) && ns_map_ids(sandbox->init, &plan->ns, err) < 0)
 		return -1;
 	/* If init has failed already, its last message says why. */
-	if (init_plan_send(sandbox->channel.fd, sent) < 0 && errno != EPIPE)
+	if (init_plan_send(sandbox->channel.fd, sent) < 0 && errno != EPIPE && errno != ECONNRESET)
 		return fail_errno(err, "send init its plan");
 	return 0;
 }

@@ -4,7 +4,6 @@
  */
 #include "store/changes/conflicts.h"
 
-#include "base/fd.h"
 #include "base/path.h"
 
 enum { MAX_NAMED = 5 };

@@ -8,7 +8,6 @@
 #include <sys/xattr.h>
 #include <time.h>
 
-#include "base/process.h"
 #include "ns/ns.h"
 #include "store/images/source.h"
 #include "store/images/unpack.h"

@@ -11,7 +11,6 @@
 #include <nettle/base16.h>
 #include <nettle/sha2.h>
 #include <sched.h>
-#include <signal.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/xattr.h>
@@ -20,7 +19,6 @@
 #include "base/json.h"
 #include "base/loop.h"
 #include "base/path.h"
-#include "base/process.h"
 #include "base/tree.h"
 #include "ns/ns.h"
 #include "seccomp/filter.h"

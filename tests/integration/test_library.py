@@ -22,7 +22,8 @@ EVERYTHING = bool(os.environ.get("SBX_TEST_ALL"))
 ADDRESS, THREAD = "address,undefined", "thread"
 SANITIZERS = ["none", ADDRESS, THREAD] if EVERYTHING else ["none"]
 OPERATIONS = 10_000 if EVERYTHING else 300
-CASES = [(topic, name) for topic in ("sandboxes", "commands", "files", "host")
+TOPICS = ("sandboxes", "commands", "files", "host", "policies", "containers")
+CASES = [(topic, name) for topic in TOPICS
          for name in re.findall(r"^CASE\((\w+)\)", (PROGRAMS / f"library_{topic}.c").read_text(),
                                 re.MULTILINE)]
 
@@ -84,7 +85,8 @@ def test_stress(run_case, caller, limits, sanitizer):
 
 
 def test_the_library_exports_its_header_and_nothing_else(top):
-    declared = re.findall(r"\b(sbx_\w+)\(", (top / "sbx/include/sbx.h").read_text())
+    declared = re.findall(r"(?<!typedef int )\b(sbx_\w+)\(",
+                          (top / "sbx/include/sbx.h").read_text())
     symbols = subprocess.run(["nm", "-D", "--defined-only", top / "sbx/lib/libsbx.so"], check=True,
                              text=True, stdout=subprocess.PIPE).stdout
     assert set(re.findall(r" [^A] (\w+)", symbols)) == set(declared)

@@ -9,6 +9,7 @@ unit_sources = [
   'test_rules.c',
   'test_packages.c',
   'test_tree.c',
+  'test_user.c',
 ]
 
 test('unit', executable('unit', unit_sources,

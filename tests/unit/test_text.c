@@ -70,3 +70,14 @@ Test(text, only_what_could_steer_a_terminal_is_escaped)
 	text_escape(out, 5, "abc\xc3\xa9", 5);
 	cr_expect_str_eq(out, "abc", "a character is never cut in half");
 }
+
+Test(text, a_word_is_found_whole_and_by_its_index)
+{
+	cr_expect_eq(text_find("rw|ro|cow", "cow", "|", false), 2);
+	cr_expect_eq(text_find("rw|ro|cow", "RO", "|", true), 1);
+	cr_expect_eq(text_find("rw|ro|cow", "RO", "|", false), -1);
+	cr_expect_eq(text_find("rw|ro|cow", "co", "|", true), -1);
+	cr_expect_eq(text_find("rw|ro|cow", "cows", "|", true), -1);
+	cr_expect_eq(text_find("rw|ro|cow", "rw|ro", "|", true), -1);
+	cr_expect_eq(text_find("rw|ro|cow", "", "|", true), -1);
+}

@@ -1,8 +1,6 @@
 /* What sbx-run, `sbx-ctl exec` and sbx-docker have in common. */
 #include "tools/common/console.h"
 
-#include <signal.h>
-
 #include "base/fd.h"
 #include "base/process.h"
 

@@ -7,7 +7,6 @@
  */
 #include "tools/common/terminal.h"
 
-#include <signal.h>
 #include <sys/ioctl.h>
 
 #include "base/fd.h"

@@ -2,7 +2,6 @@
 #include "base/fd.h"
 #include "base/tree.h"
 #include "tools/common/console.h"
-#include "tools/common/print.h"
 #include "tools/sbx-docker/flags.h"
 #include "tools/sbx-docker/verbs.h"
 

@@ -39,10 +39,7 @@ static int serve_library(void)
 	if (argv && request.type == REQUEST_STORE && request.fd_count &&
 	    dup2(request.fds[0], STDOUT_FILENO) >= 0)
 		status = verbs_run(verbs, &call);
-	if (status < 0)
-		channel_post(HELPER_CHANNEL, REPLY_FAILED, WITH_ERROR(&call.err));
-	else
-		channel_post(HELPER_CHANNEL, REPLY_DONE);
+	channel_post(HELPER_CHANNEL, status < 0 ? REPLY_FAILED : REPLY_DONE, WITH_ERROR(&call.err));
 	return 0;
 }
 
