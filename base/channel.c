@@ -122,7 +122,7 @@ int channel_receive(int channel, struct message *message)
 	if (packet.msg_flags & MSG_CTRUNC)
 		return refuse(message, EMFILE);
 	if (!fits || (size_t)got < sizeof(header) || (packet.msg_flags & MSG_TRUNC) ||
-	    header.size > MESSAGE_MAX_BYTES)
+	    header.size > MESSAGE_MAX_BYTES || header.body_size > header.size)
 		return refuse(message, EBADMSG);
 
 	bool spilled = header.size > MESSAGE_INLINE_BYTES;
@@ -136,11 +136,13 @@ int channel_receive(int channel, struct message *message)
 	if (spilled ? !read_spill(spill, data, header.size)
 		    : (size_t)got != sizeof(header) + header.size)
 		return refuse(message, EBADMSG);
-	if (!spilled)
+	if (!spilled) {
 		memcpy(data, bytes, header.size);
+		explicit_bzero(bytes, header.size);
+	}
 	data[header.size] = '\0';
 	message->type = header.type;
-	message->body_size = MIN(header.body_size, header.size);
+	message->body_size = header.body_size;
 	message->data = buffer_of(data + message->body_size, header.size - message->body_size);
 	return 1;
 }

@@ -17,7 +17,7 @@ struct message {
 	uint32_t type;
 	const void *body; /* the struct of named fields that goes with this type, if it has one */
 	size_t body_size;
-	struct buffer data; /* whatever has no fixed size. When received, a NUL follows it */
+	struct buffer data; /* the rest. When received, a NUL ends it, and a body unaligns it */
 	int fds[MESSAGE_MAX_FDS];
 	size_t fd_count;
 };

@@ -225,17 +225,15 @@ int tree_copy(int from_parent, const char *from, int to_parent, const char *to)
 
 int tree_make_dirs(const char *path, mode_t mode)
 {
-	char parent[PATH_MAX];
-
 	if (mkdir(path, mode) == 0 || errno == EEXIST)
 		return 0;
-	print_into(parent, "%s", path);
 
-	char *slash = strrchr(parent, '/');
+	auto_free char *parent = errno == ENOENT && *path ? strdup(path) : NULL;
 
-	if (errno != ENOENT || !slash || slash == parent)
-		return -1;
-	*slash = '\0';
-	return tree_make_dirs(parent, mode) < 0 || (mkdir(path, mode) < 0 && errno != EEXIST) ? -1
-											      : 0;
+	for (char *slash = parent; slash && (slash = strchr(slash + 1, '/')); *slash = '/') {
+		*slash = '\0';
+		if (mkdir(parent, mode) < 0 && errno != EEXIST)
+			return -1;
+	}
+	return parent && (mkdir(path, mode) == 0 || errno == EEXIST) ? 0 : -1;
 }

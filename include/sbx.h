@@ -227,7 +227,7 @@ int sbx_file_list(struct sbx_sandbox *sandbox, const char *path,
 		  struct sbx_error *err);
 /* A read-only descriptor of a regular file, the caller's to close. */
 int sbx_file_open(struct sbx_sandbox *sandbox, const char *path, struct sbx_error *err);
-/* The whole file, with a NUL after it. EFBIG past `most` bytes. */
+/* The whole file, with a NUL after it. EFBIG past `max` bytes. */
 char *sbx_file_read(struct sbx_sandbox *sandbox, const char *path, size_t max, size_t *size,
 		    struct sbx_error *err);
 int sbx_file_download(struct sbx_sandbox *sandbox, const char *path, int fd, struct sbx_error *err);

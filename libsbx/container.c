@@ -252,6 +252,7 @@ static enum record_state state_of(const struct sbx_sandbox *container)
 {
 	auto_record record = { 0 };
 
+	registry_wake(&container->ref, NO_ERROR);
 	return registry_read(&container->ref, &record, NO_ERROR) < 0 ? RECORD_EXITED : record.state;
 }
 

@@ -160,12 +160,17 @@ int sbx_sandbox_kill(struct sbx_sandbox *sandbox, struct sbx_error *err)
 	auto_message reply = { 0 };
 
 	if (connection >= 0 && sandbox->persistent &&
-	    poll(&(struct pollfd){ connection, POLLIN, 0 }, 1, KILL_REPLY_MS) <= 0)
-		registry_stop(&sandbox->ref, NO_ERROR);
-	if ((connection < 0 || connection_receive(sandbox, connection, &reply, err) < 0) &&
-	    !sandbox_is_gone(err) &&
-	    (!sandbox->persistent || registry_stop(&sandbox->ref, NO_ERROR) <= 0))
+	    poll(&(struct pollfd){ connection, POLLIN, 0 }, 1, KILL_REPLY_MS) <= 0 &&
+	    registry_stop(&sandbox->ref, err) < 0)
 		return -1;
+	if ((connection < 0 || connection_receive(sandbox, connection, &reply, err) < 0) &&
+	    !sandbox_is_gone(err)) {
+		int stopped = sandbox->persistent ? registry_stop(&sandbox->ref, NO_ERROR) : -1;
+
+		/* An error that it ended with is reported, unless it only refused our version. */
+		if (stopped < 0 || (!stopped && err->code != SBX_ERROR_VERSION))
+			return -1;
+	}
 	sandbox->creator = 0;
 	return 0;
 }

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <sys/file.h>
 #include <sys/pidfd.h>
+#include <sys/socket.h>
 
 #include "base/channel.h"
 #include "base/fd.h"
@@ -113,8 +114,10 @@ int registry_find(const char *wanted, bool with_kept, struct sandbox_ref *ref,
 	auto_fd dir = rundir_open(ref->runtime_dir, err);
 	int count = dir < 0 ? -1 : rundir_find(dir, wanted, &ref->id);
 
-	if (!count && rundir_recover(dir))
+	if (!count) {
+		rundir_recover(dir);
 		count = rundir_find(dir, wanted, &ref->id);
+	}
 	if (!count && with_kept)
 		count = find_kept(wanted, &ref->id, err);
 	if (count > 1)
@@ -147,6 +150,28 @@ int registry_read(const struct sandbox_ref *ref, struct record *record, struct s
 	return look_up(dir, ref->id.text, record, err);
 }
 
+/* Returns a pidfd. The socket gives the pid as we see it, and takes no right to look into /proc. */
+static int wake(int connection, const struct record *record)
+{
+	auto_record held = { 0 };
+	struct ucred peer;
+	int supervisor = getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer,
+				    &(socklen_t){ sizeof(peer) }) == 0
+				 ? pidfd_open(peer.pid, 0)
+				 : rundir_open_supervisor(record->pid, record->id.text, &held);
+
+	pidfd_send_signal(supervisor, SIGCONT, NULL, 0);
+	return supervisor;
+}
+
+int registry_wake(const struct sandbox_ref *ref, struct sbx_error *err)
+{
+	auto_record record = { 0 };
+	auto_fd supervisor = registry_read(ref, &record, err) < 0 ? -1 : wake(-1, &record);
+
+	return record.source ? 0 : -1;
+}
+
 int registry_explain_absence(const struct sandbox_ref *ref, struct sbx_error *err)
 {
 	auto_record record = { 0 };
@@ -160,7 +185,6 @@ int registry_explain_absence(const struct sandbox_ref *ref, struct sbx_error *er
 int registry_connect(const struct sandbox_ref *ref, struct sbx_error *err)
 {
 	auto_fd dir = rundir_open(ref->runtime_dir, err);
-	auto_record record = { 0 };
 
 	for (int waited_ms = 0; dir >= 0 && waited_ms < REGISTERING_MS; waited_ms++) {
 		int connection = rundir_connect(dir, ref->id.text);
@@ -169,14 +193,14 @@ int registry_connect(const struct sandbox_ref *ref, struct sbx_error *err)
 			return connection;
 		if (errno != ENOENT && errno != ECONNREFUSED)
 			return fail_errno(err, "connect to the sandbox %s", ref->id.text);
-		if (look_up(dir, ref->id.text, &record, err) < 0)
+		if (waited_ms % 10 == 0 && registry_wake(ref, err) < 0)
 			return -1;
 		usleep(1000);
 	}
 	return dir < 0 ? -1 : fail(err, EPIPE, "the sandbox %s does not answer", ref->id.text);
 }
 
-/* SIGUSR1 has a supervisor end its sandbox in good order. After SIGKILL, that is left to us. */
+/* Both the message and SIGUSR1 end it in good order. After SIGKILL, the clean-up is left to us. */
 int registry_stop(const struct sandbox_ref *ref, struct sbx_error *err)
 {
 	auto_fd dir = rundir_open(ref->runtime_dir, err);
@@ -187,19 +211,19 @@ int registry_stop(const struct sandbox_ref *ref, struct sbx_error *err)
 	if (look_up(dir, ref->id.text, &record, err) < 0)
 		return dir < 0 ? -1 : 0;
 
-	auto_fd supervisor = rundir_open_supervisor(record.pid, ref->id.text, &now);
+	auto_fd connection = rundir_connect(dir, ref->id.text);
+	auto_fd supervisor = wake(connection, &record);
 
-	pidfd_send_signal(supervisor, SIGUSR1, NULL, 0);
-	pidfd_send_signal(supervisor, SIGCONT, NULL, 0);
-	for (; rundir_read(dir, ref->id.text, &now); usleep(1000)) {
-		if (++waited_ms == STOPPING_MS)
-			pidfd_send_signal(supervisor, SIGKILL, NULL, 0);
-		if (waited_ms == (supervisor < 0 ? DYING_MS : 2 * STOPPING_MS))
+	channel_post(connection, REGISTRY_STOP);
+	for (; rundir_read(dir, ref->id.text, &now); usleep(1000), waited_ms++) {
+		if (waited_ms % STOPPING_MS == 0)
+			pidfd_send_signal(supervisor, waited_ms ? SIGKILL : SIGUSR1, NULL, 0);
+		if (waited_ms == 2 * STOPPING_MS)
 			return fail(err, EBUSY,
 				    "cannot end the sandbox %s; end its supervisor, process %d",
 				    ref->id.text, record.pid);
 	}
-	if (waited_ms >= STOPPING_MS) {
+	if (waited_ms > STOPPING_MS) {
 		rundir_remove(dir, &record, false);
 		if (store_locate(&store))
 			registry_sweep(&store);

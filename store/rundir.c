@@ -13,7 +13,7 @@
 #include "cgroups/groups.h"
 #include "store/store.h"
 
-enum { GONE_KEPT_S = 24 * 60 * 60, MAX_RECORD_BYTES = 1 << 20 };
+enum { GONE_KEPT_S = 24 * 60 * 60, MAX_RECORD_BYTES = 1 << 20, REGISTERING_US = 100000 };
 
 #define entry_of(stem, ending) text_of("%s.%s", stem, ending)
 
@@ -43,14 +43,15 @@ void rundir_list_paths(const char *runtime_dir, struct buffer *paths)
 int rundir_open(const char *runtime_dir, struct sbx_error *err)
 {
 	auto_buffer paths = { 0 };
-	bool created = false;
 
 	rundir_list_paths(runtime_dir, &paths);
 
-	int dir = paths.failed ? fail_memory(err) : store_open_private(paths.data, &created, err);
+	int dir = paths.failed ? fail_memory(err) : store_open_private(paths.data, err);
 
-	if (dir >= 0 && created)
+	if (dir >= 0 && faccessat(dir, "complete", F_OK, 0) < 0) {
 		rundir_recover(dir);
+		file_create(dir, "complete", "", 0600);
+	}
 	return dir;
 }
 
@@ -281,46 +282,60 @@ int rundir_open_supervisor(int pid, const char *id, struct record *record)
 /*
  * Logging out empties $XDG_RUNTIME_DIR, but a supervisor still holds its record open in /proc. A
  * symlink to that lists it at once, even if it is stopped. SIGCONT makes it register again.
+ *
+ * A sandboxed process could hold a forged record, but never in our mount namespace. A process that
+ * is elsewhere, or that we may not look into, gets only the signal. Returns whether this was one.
  */
 static bool recover_one(int dir, int pid)
 {
-	struct short_text path = text_of("/proc/%d/fd/%d", pid, RECORD_FD);
-	char target[PATH_MAX];
+	struct short_text path = text_of("/proc/%d/fd/%d", pid, RECORD_FD),
+			  mounts = text_of("/proc/%d/ns/mnt", pid);
 	auto_record record = { 0 };
 	auto_buffer paths = { 0 };
+	char target[PATH_MAX];
 	struct sandbox_id id;
 	struct stat status;
 
-	if (!path_read_symlink(AT_FDCWD, path.text, target) ||
-	    (!split_entry(path_name(target), ".json (deleted)", &id) &&
-	     !split_entry(path_name(target), ".json", &id)) ||
-	    has_entry(dir, id.text, "json"))
+	if (stat(text_of("/proc/%d", pid).text, &status) < 0 || status.st_uid != geteuid())
 		return false;
+	if (!path_read_symlink(AT_FDCWD, path.text, target)) {
+		auto_free char *name =
+			errno == ENOENT
+				? NULL
+				: file_read(AT_FDCWD, text_of("/proc/%d/comm", pid).text, 64);
 
-	print_into(target, "/proc/%d/ns/mnt", pid);
-	/* A sandboxed process could hold a forged record, but never in our mount namespace. */
-	if (lstat(target, &status) < 0 || status.st_uid != geteuid() ||
-	    !file_is_same(AT_FDCWD, target, AT_FDCWD, "/proc/self/ns/mnt"))
+		return name && !strcmp(name, "sbx-supervisor\n") && kill(pid, SIGCONT) == 0;
+	}
+	bool deleted = split_entry(path_name(target), ".json (deleted)", &id);
+
+	/* A symlink is another client's, which may not have claimed the name yet. */
+	if ((!deleted && !split_entry(path_name(target), ".json", &id)) ||
+	    (fstatat(dir, entry_of(id.text, "json").text, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+	     S_ISREG(status.st_mode)))
 		return false;
+	if (!file_is_same(AT_FDCWD, mounts.text, AT_FDCWD, "/proc/self/ns/mnt"))
+		return deleted && kill(pid, SIGCONT) == 0;
 
 	auto_fd process = rundir_open_supervisor(pid, id.text, &record);
 
 	rundir_list_paths(record.runtime_dir, &paths);
-	if (process < 0 || paths.failed || !file_is_same(AT_FDCWD, paths.data, dir, ""))
-		return false;
-	if (symlinkat(path.text, dir, entry_of(id.text, "json").text) == 0)
-		rundir_claim_name(dir, &record, NO_ERROR);
-	pidfd_send_signal(process, SIGCONT, NULL, 0);
-	return true;
+	if (process >= 0 && !paths.failed && file_is_same(AT_FDCWD, paths.data, dir, "")) {
+		if (symlinkat(path.text, dir, entry_of(id.text, "json").text) == 0 ||
+		    errno == EEXIST)
+			rundir_claim_name(dir, &record, NO_ERROR);
+		pidfd_send_signal(process, SIGCONT, NULL, 0);
+	}
+	return false;
 }
 
-bool rundir_recover(int dir)
+void rundir_recover(int dir)
 {
 	auto_dir processes = dir_open(AT_FDCWD, "/proc");
-	bool found = false;
+	bool awaited = false;
 
 	for_each_entry(entry, processes)
-		found |= strspn(entry->d_name, "123456789") &&
-			 recover_one(dir, (int)strtol(entry->d_name, NULL, 10));
-	return found;
+		awaited |= strspn(entry->d_name, "123456789") &&
+			   recover_one(dir, (int)strtol(entry->d_name, NULL, 10));
+	if (awaited)
+		usleep(REGISTERING_US);
 }

@@ -6,6 +6,7 @@
  *   ID.sock    its control socket
  *   ID.gone    in place of both, for a day: why it ended, unless it was killed
  *   NAME.name  a symlink to its id
+ *   complete   once only: without it, the directory is new or has been emptied
  */
 #pragma once
 
@@ -35,8 +36,8 @@ int rundir_connect(int dir, const char *id); /* sets errno */
 /* Returns how many sandboxes have this name, or else an id with this prefix. */
 int rundir_find(int dir, const char *wanted, struct sandbox_id *id);
 
-/* Lists again each sandbox that runs but has lost its entries. Returns whether there was one. */
-bool rundir_recover(int dir);
+/* Lists again each sandbox that runs but has lost its entries. */
+void rundir_recover(int dir);
 
 /* /proc/PID, which serves as a pidfd, if that process holds this sandbox's record. Reads that. */
 int rundir_open_supervisor(int pid, const char *id, struct record *record);

@@ -15,13 +15,13 @@ bool store_locate(struct store *store)
 	return path_in_xdg(store->path, "XDG_DATA_HOME", getenv("HOME"), "sbx");
 }
 
-int store_open_private(const char *path, bool *created, struct sbx_error *err)
+int store_open_private(const char *path, struct sbx_error *err)
 {
 	const int flags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
 	auto_fd dir = open(path, flags);
 	struct stat status;
 
-	if (dir < 0 && errno == ENOENT && ((*created = mkdir(path, 0700) == 0) || errno == EEXIST))
+	if (dir < 0 && errno == ENOENT && (mkdir(path, 0700) == 0 || errno == EEXIST))
 		dir = open(path, flags);
 	if (dir < 0 || fstat(dir, &status) < 0)
 		return fail_errno(err, "open the state directory %s", path);
@@ -47,7 +47,7 @@ int store_find(struct store *store, bool create, struct sbx_error *err)
 					 "make the directory %s", store->path);
 	memcpy(store->path, place.path, strlen(place.path) + 1);
 
-	auto_fd checked = create ? store_open_private(store->path, &(bool){ false }, err) : -1;
+	auto_fd checked = create ? store_open_private(store->path, err) : -1;
 
 	return create && checked < 0 ? -1 : 0;
 }

@@ -39,7 +39,7 @@ struct store store_path(const struct store *store, const char *part, const char 
 int store_open(const struct store *store, const char *part);
 
 /* Opens a directory, which it makes if need be, and checks that it is this user's alone. */
-int store_open_private(const char *path, bool *created, struct sbx_error *err);
+int store_open_private(const char *path, struct sbx_error *err);
 
 /* Removes a tree in the store, whichever of the caller's ids own it. */
 int store_remove(int parent, const char *name, struct sbx_error *err);

@@ -69,6 +69,7 @@ static void serve(struct watch *watch)
 
 	if (request.type == INIT_SPAWN) {
 		start_command(init, &request);
+		explicit_bzero(request.data.data, request.data.size);
 	} else if (request.type == INIT_SIGNAL && child) {
 		signal_command(child, signal->number);
 	} else if (request.type == INIT_KILL && child) {

@@ -179,11 +179,13 @@ static void hear(struct watch *watch)
 
 	if (status < 0 && errno == EAGAIN)
 		return;
-	if (status > 0 && check_request(client, &request, &err) == 0)
+	if (status > 0 && request.type == REGISTRY_STOP)
+		client->server->ending = true;
+	else if (status > 0 && check_request(client, &request, &err) == 0)
 		return handle(client, &request);
 	if (status < 0)
 		error_set_errno(&err, "read the request");
-	if (status != 0)
+	if (status != 0 && request.type != REGISTRY_STOP)
 		client_reply(client, REPLY_FAILED, WITH_ERROR(&err));
 	drop(client);
 }

@@ -109,7 +109,7 @@ static uint32_t hear(struct sandbox *sandbox)
 			    json_pack("{so}", "target",
 				      json_of_bytes(message.data.data,
 						    strnlen(message.data.data, DESTINATION_ROOM))));
-	else if (message.type == GATEWAY_TRAFFIC)
+	else if (message.type == GATEWAY_TRAFFIC && !message.body_size)
 		add_traffic(sandbox, &message);
 	return message.type;
 }

@@ -123,6 +123,8 @@ void sandbox_stop(struct sandbox *sandbox, const char *reason)
 			error_set(&why, ECANCELED, "the sandbox has expired: %s", reason);
 		sandbox_lose(sandbox, &why);
 		overmounts_move_unexpected(sandbox);
+	} else if (!sandbox->last_command) {
+		kill_init(sandbox);
 	}
 	init_channel_close(sandbox);
 	watch_close(&sandbox->memory);

@@ -1,6 +1,7 @@
 /* Starts a sandbox whose plan has been made. */
 #include "runtime/supervisor/sandbox.h"
 
+#include "base/fd.h"
 #include "runtime/supervisor/audit.h"
 #include "runtime/supervisor/command.h"
 #include "runtime/supervisor/init_channel.h"
@@ -96,6 +97,21 @@ static int create_cgroup(struct sandbox *sandbox, struct sbx_error *err)
 			     err);
 }
 
+/* In the new user namespace root cannot run another user's private file, so that one is copied. */
+static int open_program(const char *path)
+{
+	auto_fd file = open(path, O_RDONLY | O_CLOEXEC);
+	struct stat status;
+
+	if (file < 0 || fstat(file, &status) < 0 || status.st_uid == geteuid() ||
+	    status.st_mode & S_IXOTH)
+		return fd_take(&file);
+
+	auto_fd copy = fd_of_memory("", 0);
+
+	return fd_copy(file, copy, UINT64_MAX) < 0 ? -1 : fd_take(&copy);
+}
+
 /* A program of its own, and not a fork, so that it holds nothing of the caller's. */
 int sandbox_spawn_init(struct sandbox *sandbox, struct sbx_error *err)
 {
@@ -109,7 +125,7 @@ int sandbox_spawn_init(struct sandbox *sandbox, struct sbx_error *err)
 		return fail_errno(err, "make a channel to init");
 	sandbox->channel.fd = fd_take(&ends[0]);
 
-	auto_fd program = open(path, O_PATH | O_CLOEXEC);
+	auto_fd program = open_program(path);
 
 	if (program < 0)
 		return fail_errno(err, "start %s", path);

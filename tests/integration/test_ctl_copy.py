@@ -1,6 +1,7 @@
 """sbx-ctl cp, and what a command may have planted for it."""
 
 import os
+import resource
 import stat
 
 import pytest
@@ -158,3 +159,10 @@ def test_a_copy_that_fails_leaves_the_old_file(caller):
     refused(box.ctl("cp", caller.write("small", "new"), "b:/tmp/file"), "space")
     box.sh("rm /tmp/full").ok()
     assert box.sh("ls -A /tmp; cat /tmp/file").ok() == "file\nold"
+
+
+def test_a_deep_path_is_made_on_a_small_stack(caller):
+    box = Box(caller, preexec=lambda: resource.setrlimit(resource.RLIMIT_STACK, (1 << 20,) * 2))
+    path = "/tmp/" + "a/" * 400 + "f"
+    box.ctl("cp", "-", f"{box.id}:{path}", input="deep").ok()
+    assert box.sh(f"cat {path}").ok() == "deep"

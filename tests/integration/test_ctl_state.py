@@ -70,7 +70,7 @@ def test_a_state_folder_that_others_could_use_is_refused(caller):
         refused(caller.run("sbx-ctl", "create"), folder)
     elsewhere = caller.mkdir("../elsewhere")
     elsewhere.chmod(0o700)
-    folder.rmdir()
+    machine.remove_tree(folder)
     folder.symlink_to(elsewhere)
     refused(caller.run("sbx-ctl", "create"), folder)
     assert os.listdir(elsewhere) == []

@@ -11,7 +11,8 @@ from support import processes
 from support.persistent import Box
 
 SECRETS = {name: f"canary-in-{name}-5bc0".encode()
-           for name in ("environment", "proxy", "policy", "index", "principal", "comment")}
+           for name in ("environment", "proxy", "policy", "index", "principal", "comment",
+                        "earlier-command")}
 GIVEN = b"given-to-commands-5bc0"
 
 
@@ -45,7 +46,7 @@ def test_init_holds_no_secret_of_the_callers(caller, persistent, mode):
     env = {"TOKEN": text["environment"], "HTTPS_PROXY": f"http://me:{text['proxy']}@proxy.test"}
     if persistent:
         box = Box(caller, *flags, env=env)
-        box.sh("true").ok()
+        box.sh(f"true {text['earlier-command']}", "-e", f"A={text['earlier-command']}").ok()
         supervisor = box.supervisor
     else:
         run = caller.start("sbx-run", *flags, "sh", "-c", "echo ready; cat", env=env,
@@ -56,6 +57,12 @@ def test_init_holds_no_secret_of_the_callers(caller, persistent, mode):
              if processes.status(pid)["Name"] == "sbx-init")
 
     # The controls: the search finds what the supervisor holds, and what init is meant to.
-    assert leaked(supervisor) >= set(SECRETS) - {"comment"}
+    assert leaked(supervisor) >= set(SECRETS) - {"comment", "earlier-command"}
     assert GIVEN in memory(init)
     assert leaked(init) == set()
+
+
+@pytest.mark.callers("root")
+def test_root_can_run_the_init_of_another_users_private_install(caller):
+    caller.outside(f"cp -r {caller.prefix} ../own && chown -R 4242 ../own && chmod -R go= ../own").ok()
+    assert caller.run("../own/bin/sbx-run", "echo", "ran").ok() == "ran"

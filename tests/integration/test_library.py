@@ -79,7 +79,7 @@ def test_stress(run_case, caller, limits, sanitizer):
         env["CGROUP_PARENT"] = str(parent.folders[0]) if parent.version == 2 else ""
         options["preexec"] = shell.enter
     run_case("stress", "stress", sanitizer, env, timeout=60 + OPERATIONS / 10, **options)
-    assert list(state_folder(caller).iterdir()) == []
+    assert list(state_folder(caller).glob("*.*")) == []
     if parent:
         wait_until(lambda: not parent.descendants(), "every cgroup to go")
 

@@ -63,11 +63,70 @@ def test_a_sandbox_works_on_after_a_logout(caller, emptied):
     refused(caller.run("sbx-ctl", "create", "--name", "web"), "taken", box.id)
 
 
-def test_its_name_stays_taken_after_a_logout(caller):
+@pytest.mark.parametrize("removed", ["sbx", "sbx/*"])
+def test_its_name_stays_taken_after_a_logout(caller, removed):
     box = Box(caller, "--name", "web")
-    log_out(caller)
+    caller.outside(f"rm -r $XDG_RUNTIME_DIR/{removed}").ok()
     refused(caller.run("sbx-ctl", "create", "--name", "web"), "taken", box.id)
     Box(caller, "--name", "other")
+
+
+def test_clients_that_race_after_a_logout_each_find_their_sandbox(caller):
+    for _ in range(20):
+        supervisors = [Box(caller, "--name", name).supervisor for name in "ab"]
+        log_out(caller)
+        caller.outside("sbx-ctl kill a & sbx-ctl ls & sbx-ctl kill b; wait").ok()
+        await_ended(supervisors)
+
+
+def test_a_lost_socket_is_made_again(caller):
+    box = Box(caller)
+    state_folder(caller).joinpath(f"{box.id}.sock").unlink()
+    assert box.sh("echo alive").ok() == "alive"
+
+
+# Each keeps a client from looking into a supervisor's /proc/PID, or from believing what it sees.
+ELSEWHERE = {"group": ["setpriv", f"--reuid={machine.USER_UID}", "--regid=4242", "--clear-groups"],
+             "mounts": ["unshare", "--mount", "setpriv", f"--reuid={machine.USER_UID}",
+                        f"--regid={machine.USER_GID}", "--clear-groups"]}
+
+
+@pytest.mark.callers("user")
+@pytest.mark.skipif(not machine.STARTED_BY_ROOT, reason="it takes a second group")
+@pytest.mark.parametrize("logged_out", [False, True])
+@pytest.mark.parametrize("other", ELSEWHERE)
+def test_a_client_with_another_view_ends_a_sandbox(caller, other, logged_out):
+    def ctl(*args):
+        subprocess.run([*ELSEWHERE[other], "sbx-ctl", *args], env=caller.env, check=True)
+
+    killed, killed_pids = busy_box(caller, "--name", "web")
+    applied, applied_pids = busy_box(caller, "--workspace-mode", "cow")
+    applied.sh("echo new >note").ok()
+    stop(killed_pids[0])
+    if logged_out:
+        log_out(caller)
+    ctl("kill", "web")
+    ctl("apply", applied.id)
+    await_ended(killed_pids + applied_pids)
+    assert (caller.workspace / "note").read_text() == "new\n"
+
+
+@pytest.mark.callers("root")
+def test_a_client_in_another_pid_namespace_applies_changes(caller):
+    box, pids = busy_box(caller, "--workspace-mode", "cow")
+    box.sh("echo new >note").ok()
+    caller.run("unshare", "--pid", "--fork", "--mount-proc", "sbx-ctl", "apply", box.id).ok()
+    await_ended(pids)
+    assert (caller.workspace / "note").read_text() == "new\n"
+
+
+@pytest.mark.parametrize("verb", ["kill", "stop -t 0", "rm -f"])
+def test_docker_ends_a_container_whose_supervisor_is_stopped(caller, verb):
+    caller.run("sbx-docker", "run", "-d", "--rm", "--name", "web", "host", "sleep", "601").ok()
+    supervisor = listed(caller)[0]["pid"]
+    stop(supervisor)
+    caller.run("sbx-docker", *verb.split(), "web").ok()
+    await_ended([supervisor])
 
 
 def test_a_sandbox_is_found_while_the_runtime_directory_is_gone(caller):

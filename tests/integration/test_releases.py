@@ -11,17 +11,19 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
 import pytest
 import yaml
 
-from support import images, library, python, registry
+from support import images, library, processes, python, registry
 from support.changes import COW, change, ctl, diff, snapshot
 from support.images import entry, folder, symlink, tar
-from support.persistent import listed, refused
+from support.persistent import is_alive, listed, refused
 from support.testhost import RANGE
+from support.timing import wait_until
 
 RELEASE = Path(os.environ.get("SBX_RELEASE", "/nonexistent"))
 pytestmark = pytest.mark.skipif(
@@ -206,6 +208,21 @@ def test_an_image_and_the_changes_made_on_it(caller, released):
     seen = in_fork(caller, id, f"{look}; test ! -e /bin/tr; cat {caller.workspace}/file")
     assert seen == f"1\nupper\nsandbox\n{owned}\nkept"
     ctl(caller, "apply", id).ok()
+    assert (caller.workspace / "file").read_text() == "kept\n" and listed(caller) == []
+
+
+@pytest.mark.parametrize("stopped", [False, True])
+def test_a_sandbox_that_still_runs_can_be_listed_and_killed(caller, released, stopped):
+    id = ctl(released, "create", *COW, "--name", "work").ok()
+    ctl(released, "exec", id, "sh", "-c", "echo kept >file").ok()
+    [running] = listed(caller)
+    assert (running["id"], running["name"], running["state"]) == (id, "work", "running")
+    pids = [running["pid"], *processes.descendants(running["pid"])]
+    if stopped:
+        os.kill(running["pid"], signal.SIGSTOP)
+    ctl(caller, "kill", "work").ok()
+    wait_until(lambda: not any(map(is_alive, pids)), "the sandbox's end")
+    ctl(caller, "apply", "work").ok()
     assert (caller.workspace / "file").read_text() == "kept\n" and listed(caller) == []
 
 

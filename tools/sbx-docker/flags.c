@@ -43,7 +43,7 @@ static int add_volume(struct flags *flags, struct sbx_policy *policy, const char
 {
 	auto_free char *copy = strdup(text);
 	char *rest = copy, *source = strsep(&rest, ":"), *target = strsep(&rest, ":");
-	const char *key = "--write";
+	const char *key = "filesystem.write";
 
 	if (!target || (*source != '/' && *source != '.'))
 		return docker_refuse(err, "--volume", text,
@@ -51,7 +51,7 @@ static int add_volume(struct flags *flags, struct sbx_policy *policy, const char
 	for (const char *option; (option = strsep(&rest, ","));) {
 		if (!text_lists("ro rw z Z cached delegated consistent rprivate", option, " "))
 			return docker_refuse(err, "--volume", text, "its options are ro and rw");
-		key = strcmp(option, "ro") ? key : "--read";
+		key = strcmp(option, "ro") ? key : "filesystem.read";
 	}
 	strings_add(&flags->sources, source);
 	return sbx_policy_add_fields(policy, key, WORDS(source, target), err) < 0
