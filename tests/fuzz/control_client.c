@@ -1,5 +1,5 @@
 /* The library's reading of a supervisor. The first byte picks a call, and packets answer it. */
-#include "libsbx/client.h"
+#include "libsbx/connection.h"
 #include "tests/fuzz/packets.h"
 
 struct peer {
@@ -22,7 +22,7 @@ static void *answer_requests(void *context)
 								 : peer->connection,
 				    REPLY_DONE, &packet, packet.extras & 16);
 		/* A command may wait for a second answer. */
-		if (more && request.type == REQUEST_EXEC) {
+		if (more && (request.type == REQUEST_EXEC || request.type == REQUEST_WAIT)) {
 			if (packets_next(&peer->packets, &packet))
 				packet_send(peer->connection, REPLY_DONE, &packet, false);
 			more = false;
@@ -73,9 +73,10 @@ static bool run_command(struct sbx_sandbox *sandbox, int input, struct sbx_error
 
 static bool call(uint8_t choice, struct sbx_sandbox *sandbox, struct sbx_error *err)
 {
+	static const char large[1 << 17]; /* too much to go within a request */
 	auto_free char *room = malloc(16);
 
-	switch (choice % 10) {
+	switch ((uint8_t)(choice - '0') % 11) {
 	case 0:
 		return run_command(sandbox, SBX_STREAM_NULL, err);
 	case 1:
@@ -94,6 +95,8 @@ static bool call(uint8_t choice, struct sbx_sandbox *sandbox, struct sbx_error *
 		return take_text(sbx_file_read(sandbox, "a", 16, NULL, err));
 	case 8:
 		return sbx_file_write(sandbox, "a", "text", 4, 0, err) == 0;
+	case 9:
+		return sbx_file_write(sandbox, "a", large, sizeof(large), 0, err) == 0;
 	default:
 		return sbx_file_move(sandbox, "a", "b", err) == 0;
 	}

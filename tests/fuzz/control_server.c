@@ -6,21 +6,25 @@ enum { CLIENTS = 2, MAX_PACKETS = 16 };
 /* A command with an odd id ends at once, and any other when it is signalled. */
 static void play_init(struct sandbox *sandbox, int channel)
 {
-	struct init_exit report = { 0 };
-
 	for (;;) {
 		auto_message order = { 0 };
-		size_t pipe_count;
+		struct spec spec;
+		uint32_t ended = 0;
 
 		if (channel_receive(channel, &order) <= 0)
 			return;
-		if (order.type == INIT_SPAWN)
-			assert(command_check(&order, &pipe_count) && pipe_count == order.fd_count);
-		if (order.type == INIT_SIGNAL_ALL)
+		if (order.type == INIT_SPAWN) {
+			assert(spec_unpack(&spec, &order, NO_ERROR) == 0 &&
+			       spec_count_fds(&spec) == order.fd_count);
+			ended = spec.header.command % 2 ? spec.header.command : 0;
+		} else if (order.type == INIT_SIGNAL_ALL) {
 			channel_post(channel, INIT_DONE);
-		else if (order.type != INIT_FILE && (order.type != INIT_SPAWN || order.id % 2))
-			task_hear(sandbox,
-				  &(struct message){ INIT_EXITED, order.id, BODY_OF(report) });
+		} else if (order.type != INIT_FILE) {
+			assert(message_body(&order, init_signal));
+			ended = message_body(&order, init_signal)->command;
+		}
+		if (ended)
+			command_hear(sandbox, MESSAGE(INIT_EXITED, BODY(init_exit, ended)));
 	}
 }
 
@@ -38,11 +42,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	for (int i = 0; i < CLIENTS; i++) {
 		make_pair(SOCK_SEQPACKET, &clients[i], &theirs);
-		assert(clients_add(&server, theirs, &err) == 0);
+		assert(requests_add_client(&server, theirs, &err) == 0);
 	}
 	for (int i = 0; i < MAX_PACKETS && !server.ending && packets_next(&packets, &packet); i++) {
 		packet_send(clients[packet.extras >> 4 & 1], REPLY_DONE, &packet, false);
-		while (!server.ending && loop_step(server.loop, 0) > 0)
+		while (!server.ending && step_server(&server))
 			play_init(&server.sandbox, init);
 		for (int client = 0; client < CLIENTS; client++)
 			check_answers(clients[client]);

@@ -8,13 +8,13 @@
 
 #include "base/fd.h"
 #include "base/json.h"
-#include "tests/fuzz/folder.h"
+#include "tests/fuzz/directory.h"
 
 static const char *input;
 static size_t input_size;
 
 /* NOLINTBEGIN(bugprone-suspicious-include) */
-#define file_read(dir, path, max) ((void)(path), strdup(input))
+#define file_read(dir, path, max) ((void)(dir), (void)(path), strdup(input))
 #include "cgroups/probe.c"
 #include "netfilter/link.c"
 #include "ns/ranges.c"
@@ -22,7 +22,7 @@ static size_t input_size;
 #include "runtime/plan/account.c"
 #include "runtime/plan/git.c"
 #define cgroup_remove_stale(path) assert(path)
-#include "store/registry.c"
+#include "store/rundir.c"
 #define tcgetattr(fd, modes) (*(modes) = (struct termios){ .c_lflag = ISIG, .c_cc[VSUSP] = 'z' }, 0)
 #define tcgetsid(fd) ((void)(fd), 1)
 #define tcgetpgrp(fd) 1
@@ -55,17 +55,19 @@ static void read_elf(UNUSED struct view *view)
 static void read_accounts(struct view *view)
 {
 	struct plan *plan = view->plan;
-	const char *home = NULL, *wanted = arena_copy(view->arena, input, strcspn(input, "\n"));
+	const char *wanted = arena_copy(view->arena, input, strcspn(input, "\n"));
 	struct sbx_error err = { 0 };
 
 	plan->ns.privileged = true;
 	plan->home = "/home/a";
-	if (!succeeded(choose_user(view, wanted, &home, &err), &err))
+	if (!succeeded(choose_user(plan, wanted, &err), &err))
 		return;
 	assert(plan->ns.host_uid && plan->ns.host_gid);
 	for (size_t i = 0; i < plan->ns.group_count; i++)
 		assert(plan->ns.groups[i]);
-	name_user(view);
+	/* A user with no entry has no home, and choose_home would give it this one. */
+	plan->home = plan->home ? plan->home : FALLBACK_HOME;
+	name_user(plan);
 	assert(*plan->user && !strpbrk(plan->user, ":\n") && strcmp(plan->user, "root") != 0);
 }
 
@@ -85,7 +87,7 @@ static void read_kernel_files(struct view *view)
 	assert(!means_suspend(&(struct terminal){ 0 }, "z", 1) || strstr(input, "\nSigIgn:"));
 }
 
-/* An index opens the way to named places, never to a pattern. */
+/* An index opens the way to named hosts, never to a pattern. */
 static void read_installer_settings(UNUSED struct view *view)
 {
 	auto_buffer urls = { 0 }, plain_hosts = { 0 };
@@ -123,8 +125,9 @@ static void check_path(struct view *view)
 	assert(!strstr(closed, "/../") && !rest == !text_after(closed, "/a/"));
 }
 
-/* The lines are a path in the private directory, and what two links there say. Nothing is read. */
-static void follow_links(struct view *view)
+/* The lines are a path in the private directory, and what two symlinks there say. Nothing is read.
+ */
+static void follow_symlinks(struct view *view)
 {
 	char *rest = arena_printf(view->arena, "%s\n\n", input);
 	const char *path = arena_printf(view->arena, "%s/%s", private_dir, strsep(&rest, "\n"));
@@ -136,7 +139,8 @@ static void follow_links(struct view *view)
 	symlinkat(strsep(&rest, "\n"), dir, "b");
 	if (path_resolve(path, &resolved) == 0) {
 		assert(*resolved.path == '/' && !strstr(resolved.path, "/../"));
-		/* libc is the judge, except of links that depend on which descriptors are open. */
+		/* libc is the judge, except of symlinks that depend on which descriptors are open.
+		 */
 		if (!strstr(input, "proc") && !strstr(input, "dev") && realpath(path, real))
 			assert(!strcmp(real, resolved.path) && resolved.status.st_mode);
 	}
@@ -144,20 +148,84 @@ static void follow_links(struct view *view)
 	unlinkat(dir, "b", 0);
 }
 
-/* A record counts while it is locked. After that it is cleared away, whatever it holds. */
-static void read_state(UNUSED struct view *view)
+static bool is_same_text(const char *one, const char *other)
 {
-	auto_fd state = open(private_dir, O_RDONLY | O_CLOEXEC);
-	auto_fd lock = openat(state, "a.json", O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	return one && other ? !strcmp(one, other) : one == other;
+}
+
+static bool is_same_json(const json_t *one, const json_t *other)
+{
+	return one == other || json_equal(one, other);
+}
+
+/* A path is decoded where it stands, and so differs from the file's. */
+static void expect_path(json_t *expected, const char *name, const char *path)
+{
+	auto_free char *decoded = store_decode(json_object_get(expected, name));
+
+	assert(is_same_text(path, decoded));
+	if (decoded)
+		json_object_set_new(expected, name, json_string_nocheck(decoded));
+}
+
+/* A record counts while it is locked. After that it is cleared away, whatever it holds. */
+static void read_rundir(UNUSED struct view *view)
+{
+	auto_fd dir = open(private_dir, O_RDONLY | O_CLOEXEC);
+	auto_fd lock = fd_create(dir, "a.json", 0600);
+	json_auto_t *expected = json_loads(input, 0, NULL);
+	auto_record record = { 0 };
 
 	assert(fd_write_all(lock, input, input_size) == 0 && flock(lock, LOCK_EX) == 0);
 
-	json_auto_t *record = state_read(state, "a"), *expected = json_loads(input, 0, NULL);
+	bool runs = rundir_read(dir, "a", &record);
 
-	assert(expected ? json_equal(record, expected) : !record);
+	assert(runs == is_same_text(json_string_in(expected, "id"), "a"));
+	if (runs) {
+		expect_path(expected, "workspace", record.workspace);
+		expect_path(expected, "runtime_dir", record.runtime_dir);
+	}
+	assert(runs ? json_equal(record.source, expected) : !record.source);
 	fd_close(&lock);
-	assert(!state_read(state, "a") && !has_entry(state, "a", "json"));
-	assert(unlinkat(state, "a.gone", 0) == 0);
+	assert(!rundir_read(dir, "a", &record) && !has_entry(dir, "a", "json"));
+	assert(unlinkat(dir, "a.gone", 0) == 0);
+}
+
+/* Writes one of a record's two copies as text, and reads it back. */
+static struct record copy_record(const struct record *record, bool running)
+{
+	auto_free char *text = json_to_text(record_encode(record, running), JSON_COMPACT, NO_ERROR);
+
+	assert(text);
+
+	struct record copy = record_decode(json_loads(text, 0, NULL), record->id.text);
+
+	assert(copy.source && copy.created_ns == record->created_ns);
+	assert(is_same_text(copy.name, record->name) &&
+	       is_same_text(copy.principal, record->principal));
+	assert(is_same_text(copy.workspace, running || record->cow ? record->workspace : NULL));
+	return copy;
+}
+
+/* Any JSON gives a record that can be shown, and whose fields each copy keeps. */
+static void read_record(UNUSED struct view *view)
+{
+	auto_record record =
+		record_decode(json_loads(input, JSON_DECODE_ANY, NULL), "0123456789ab");
+	auto_record live = copy_record(&record, true), stored = copy_record(&record, false);
+	auto_free char *shown = json_to_text(record_describe(&record), JSON_PRETTY, NO_ERROR);
+
+	assert(shown && record_is_id(record.id.text) && record.state <= RECORD_KEPT);
+	assert(live.state == record.state && is_same_text(live.runtime_dir, record.runtime_dir));
+	assert(is_same_json(live.cgroups, record.cgroups));
+	assert(!record.labels || json_equal(live.labels, record.labels));
+	assert(record.state == RECORD_KEPT || live.pid == record.pid);
+	assert(record.state != RECORD_EXITED || live.status == record.status);
+	assert(stored.state == RECORD_KEPT && stored.cow == record.cow);
+	assert(stored.began_ns == record.began_ns && stored.inode == record.inode);
+	assert(is_same_json(stored.dirs, record.dirs) && is_same_json(stored.image, record.image));
+	assert(is_same_json(stored.withheld, record.withheld) &&
+	       is_same_json(stored.touched, record.touched));
 }
 
 /* jansson is the judge of UTF-8. */
@@ -204,7 +272,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	static void (*const readers[])(struct view *) = {
 		read_elf,         read_accounts, read_kernel_files, read_installer_settings,
 		read_git_pointer, check_path,    check_text,        check_numbers,
-		follow_links,     read_state,
+		follow_symlinks,  read_rundir,   read_record,
 	};
 
 	if (!size)

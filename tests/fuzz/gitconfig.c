@@ -19,7 +19,7 @@ static char *read_input(UNUSED int dir, const char *path, UNUSED size_t max)
 #define file_read read_input
 #include "runtime/plan/gitconfig.c" /* NOLINT(bugprone-suspicious-include) */
 
-/* The planner's, less its record of failures. */
+/* The planner's, without its record of failures. */
 bool view_found(UNUSED struct view *view, int status, UNUSED const char *path)
 {
 	return status >= 0;

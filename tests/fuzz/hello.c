@@ -26,7 +26,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (size <= 5 || size > MAX_BYTES)
 		return 0;
 
-	/* Less a record's header, so that the same seeds serve both ways. */
+	/* Without a record's header, so that the same seeds serve both ways. */
 	struct verdict whole = judge_in_records(data + 5, size - 5, size);
 
 	assert(whole.finding != FOUND_UNSURE);

@@ -4,7 +4,7 @@
  *   'O', 'D'  an OCI layout, or a directory from `docker save`. Each part is a blob, in which '@'
  *             stands for the digest of the one before, and the last is also the index
  *   'U'       an image's user, its /etc/passwd and its /etc/group
- *   'L'       what three links say, in two layers, the first of them /etc/passwd
+ *   'L'       what three symlinks say, in two layers, the first of them /etc/passwd
  *   'E'       a layer's entry: its name, and what it is a hard link to
  *   'R'       an image's record, and the user that a policy asks for
  *   other     a name, of an image or of a file
@@ -17,8 +17,11 @@
 #include <sys/xattr.h>
 
 #include "base/path.h"
+#include "base/user.h"
+#include "runtime/plan/image.h"
 #include "runtime/plan/view.h"
-#include "tests/fuzz/folder.h"
+#include "store/images/source.h"
+#include "tests/fuzz/directory.h"
 
 static int check_entry(struct archive_entry *entry)
 {
@@ -106,24 +109,57 @@ static FILE *open_text(char *text)
 	return *text ? fmemopen(text, strlen(text), "r") : NULL;
 }
 
-static void read_user(char *parts, struct arena *arena)
+/* The ids are in range, and are those that were asked for: by number, or by an entry's name. */
+static void check_user(const char *text, FILE *users, FILE *groups, uint32_t max_id)
 {
-	json_auto_t *config = json_pack("{s{ss}}", "config", "User", next_part(&parts));
+	auto_free char *name = strndup(text, strcspn(text, ":"));
+	const char *group = text + strlen(name) + (text[strlen(name)] == ':');
+	struct sbx_error err = { 0 };
+	struct user user;
+
+	if (!succeeded(user_parse(text, users, groups, max_id, &user, &err), &err))
+		return;
+	assert(user.uid <= max_id && user.gid <= max_id && user.has_group == (*group != '\0'));
+	assert(!user.entry ||
+	       (user.entry->pw_uid == user.uid && !strspn(user.entry->pw_name, "+-")));
+	if (!user.entry || strcmp(user.entry->pw_name, name) != 0)
+		assert((!strcmp(name, "root") || text_has_only(name, DIGITS)) &&
+		       user.uid == strtoull(name, NULL, 10));
+	/* No table can give root's name to another id. */
+	assert(strcmp(name, "root") != 0 || user.uid == 0);
+	if (!*group)
+		assert(user.gid == (user.entry ? user.entry->pw_gid : 0));
+	else if (!groups)
+		assert(user.gid == strtoull(group, NULL, 10));
+}
+
+static void rewind_table(FILE *table)
+{
+	assert(!table || fseek(table, 0, SEEK_SET) == 0);
+}
+
+static void read_user(char *parts)
+{
+	const char *wanted = next_part(&parts);
+	json_auto_t *config = json_pack("{s{ss}}", "config", "User", wanted);
 	json_auto_t *record = json_object();
 	auto_file users = open_text(next_part(&parts));
 	auto_file groups = open_text(next_part(&parts));
 	struct sbx_error err = { 0 };
 	json_int_t uid, gid;
 
-	if (succeeded(source_describe_user(&(struct source){ config }, users, groups, record, arena,
-					   &err),
+	if (succeeded(source_describe_user(&(struct source){ config }, users, groups, record, &err),
 		      &err))
 		assert(json_unpack(record, "{sI sI}", "uid", &uid, "gid", &gid) == 0 &&
 		       (uint64_t)uid < NS_RANGE && (uint64_t)gid < NS_RANGE);
+	rewind_table(users);
+	rewind_table(groups);
+	check_user(wanted, users, groups, UINT32_MAX - 1);
+	check_user(wanted, NULL, NULL, NS_RANGE - 1);
 }
 
-/* Wherever the links point, only the image's own file is read. */
-static void follow_links(int dir, char *parts)
+/* Wherever the symlinks point, only the image's own file is read. */
+static void follow_symlinks(int dir, char *parts)
 {
 	assert(mkdirat(dir, "0", 0700) == 0 && mkdirat(dir, "1", 0700) == 0 &&
 	       mkdirat(dir, "1/etc", 0700) == 0);
@@ -160,39 +196,41 @@ static void read_entry(char *parts)
 static void read_record(int dir, char *parts)
 {
 	auto_policy policy = { 0 };
-	struct plan plan = { .policy = &policy, .store = "/store", .dir = "/store/a", .cwd = "/" };
+	static const struct registry_entry entry = { .record.id = { "a" }, .store = { "/store" } };
+	struct plan plan = { .policy = &policy, .entry = &entry, .cwd = "/" };
 	struct sbx_error err = { 0 };
 
 	put_file(dir, "record", next_part(&parts));
-	policy_add(&policy, KEY_IMAGE_USER, parts, NULL, &err);
-	plan.image = store_read(dir, "record", &err);
+	policy_add(&policy, KEY_IMAGE_USER, parts, &err);
+
+	json_auto_t *image = store_read(dir, "record", &err);
+
+	plan.image = image;
 	if (succeeded(plan.image ? image_plan_account(&plan, &err) : -1, &err)) {
 		image_add_root(&(struct view){ &plan, &plan.arena });
 		check_dir(plan.cwd);
 		add_image_variables(&plan);
-		for_each_string(entry, &plan.env)
-			assert(*entry && strchr(entry + 1, '='));
+		for_each_string(variable, &plan.env)
+			assert(*variable && strchr(variable + 1, '='));
 	}
-	buffer_free(&plan.env);
-	json_decref(plan.image);
-	arena_free(&plan.arena);
+	plan_free(&plan);
 }
 
 static void read_name(const char *name, struct arena *arena)
 {
 	struct sbx_error err = { 0 };
-	const char *file = store_image_file(name, arena, &err);
+	char file[NAME_MAX + 1];
 	json_auto_t *encoded = store_encode(name);
-	json_auto_t *odd = json_pack("{s[i]}", "withheld", 1);
-	json_auto_t *record = json_pack("{s[s]}", "withheld", "/a%20b/c");
+	auto_free char *decoded = store_decode(encoded);
+	json_auto_t *odd = json_pack("[i]", 1), *withheld = json_pack("[s]", "/a%20b/c");
 	struct change change = { arena_printf(arena, "/%s", name), .after.st_mode = S_IFREG };
 
-	if (succeeded(file ? 0 : -1, &err))
+	if (succeeded(store_name_image(name, file, &err), &err))
 		assert(*file != '.' && !strchr(file, '/') && strchr(file, ':'));
 	assert(is_in_git(change.path) == !!strcasestr(arena_printf(arena, "/%s/", name), "/.git/"));
-	assert(!strcmp(store_decode(encoded, arena), name));
-	assert(changes_withhold(&(struct changes){ .record = odd }, &change));
-	assert(changes_withhold(&(struct changes){ .record = record }, &change) ||
+	assert(!strcmp(decoded, name));
+	assert(changes_withhold(&(struct changes){ .entry.record.withheld = odd }, &change));
+	assert(changes_withhold(&(struct changes){ .entry.record.withheld = withheld }, &change) ||
 	       (!text_after(name, ".git/hooks/") && !text_after(name, "a b/c/")));
 }
 
@@ -211,9 +249,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (*data == 'O' || *data == 'D')
 		read_manifests(dir, *data == 'O' ? "index.json" : "manifest.json", parts, &arena);
 	else if (*data == 'U')
-		read_user(parts, &arena);
+		read_user(parts);
 	else if (*data == 'L')
-		follow_links(dir, parts);
+		follow_symlinks(dir, parts);
 	else if (*data == 'E')
 		read_entry(parts);
 	else if (*data == 'R')

@@ -1,11 +1,13 @@
 /*
- * What the targets that send messages share. An input is packets with "||" between them.
- * Each starts with three bytes, and the rest is its body:
+ * What the targets that send messages share. An input is packets with "||" between them. Each has
+ * four bytes, then its body, and then "::" and its data if it has any. The four bytes are:
  *
- *   a type    from '0', counted from the first of its protocol; 'F' for REPLY_FAILED; 'R' for a
- * raw packet, whose body is all that is sent an id     a digit, or any other byte extras    the low
- * three bits are a count of descriptors; the next pads the body, so that it travels in a memory
- * file; the next two are for the target to use
+ * 1. The type: from '0', counted from the first of its protocol; 'F' for REPLY_FAILED and
+ *    INIT_FAILED; 'R' for a raw packet, of which all that follows the four is sent as it is.
+ * 2. The size of the body, in units of 4 bytes. It is cut or padded with zeroes to fit.
+ * 3. The least size of the data, in units of 8 bytes. It is padded with zeroes too.
+ * 4. Extras. The low three bits are a count of descriptors; the next pads the data further, so that
+ *    it travels in a memfd; the next two are for the target to use.
  */
 #pragma once
 
@@ -17,28 +19,40 @@
 #include "runtime/protocol/control.h"
 #include "tests/fuzz/fuzz.h"
 
+enum { PACKET_HEADER_BYTES = 4 };
+
 struct packets {
 	const uint8_t *at, *end;
 };
 
 struct packet {
-	uint8_t type, id, extras;
-	const uint8_t *body;
-	size_t size;
+	uint8_t type, body_units, data_units, extras;
+	struct buffer bytes; /* all that follows those four */
 };
+
+/* Takes the bytes up to the next separator, which has two characters, off the front of `rest`. */
+static inline struct buffer take_until(struct buffer *rest, const char *separator)
+{
+	const char *gap = memmem(rest->data, rest->size, separator, 2);
+	struct buffer part = buffer_of(rest->data, gap ? (size_t)(gap - rest->data) : rest->size);
+	size_t taken = part.size + (gap ? 2 : 0);
+
+	*rest = buffer_of(rest->data + taken, rest->size - taken);
+	return part;
+}
 
 static inline bool packets_next(struct packets *packets, struct packet *packet)
 {
 	const uint8_t *at = packets->at;
 
-	if (packets->end - at < 3)
+	if (packets->end - at < PACKET_HEADER_BYTES)
 		return false;
 
-	const uint8_t *gap = memmem(at + 3, (size_t)(packets->end - at - 3), "||", 2);
+	struct buffer rest = buffer_of(at + PACKET_HEADER_BYTES,
+				       (size_t)(packets->end - at) - PACKET_HEADER_BYTES);
 
-	*packet = (struct packet){ at[0], at[1], at[2], at + 3,
-				   (size_t)((gap ? gap : packets->end) - at - 3) };
-	packets->at = gap ? gap + 2 : packets->end;
+	*packet = (struct packet){ at[0], at[1], at[2], at[3], take_until(&rest, "||") };
+	packets->at = (const uint8_t *)rest.data;
 	return true;
 }
 
@@ -61,18 +75,28 @@ static inline int some_descriptor(bool file)
 static inline void packet_send(int channel, uint32_t first_type, const struct packet *packet,
 			       bool files)
 {
-	CLEANUP(message_close_fds) struct message message = { .id = (uint8_t)(packet->id - '0') };
-	size_t padding = packet->extras & 8 ? MESSAGE_INLINE_BYTES : 0;
-	auto_free char *body = calloc(packet->size + padding + 1, 1);
-
 	if (packet->type == 'R') {
-		send(channel, packet->body, packet->size, MSG_NOSIGNAL);
+		send(channel, packet->bytes.data, packet->bytes.size, MSG_NOSIGNAL);
 		return;
 	}
-	assert(body);
-	message.type = packet->type == 'F' ? REPLY_FAILED : first_type + packet->type - '0';
-	message.data = memcpy(body, packet->body, packet->size);
-	message.size = packet->size + padding;
+
+	struct buffer data = packet->bytes, body = take_until(&data, "::");
+	size_t size = MAX(data.size, packet->data_units * 8UL) +
+		      (packet->extras & 8 ? MESSAGE_INLINE_BYTES : 0);
+	auto_free char *padded = calloc(size + 1, 1);
+	size_t body_size = packet->body_units * 4UL;
+	char fields[UINT8_MAX * 4] = "";
+
+	assert(padded);
+
+	CLEANUP(message_close_fds)
+	struct message message = {
+		.type = packet->type == 'F' ? REPLY_FAILED : first_type + packet->type - '0',
+		.body = memcpy(fields, body.data, MIN(body.size, body_size)),
+		.body_size = body_size,
+		.data = buffer_of(memcpy(padded, data.data, data.size), size),
+	};
+
 	while (message.fd_count < (packet->extras & 7U))
 		message.fds[message.fd_count++] = some_descriptor(files);
 	channel_send(channel, &message);

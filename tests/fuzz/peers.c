@@ -3,19 +3,18 @@
  *
  *   'P'    the gateway, to a proxy's answer
  *   'D'    the gateway, to DNS queries over TCP
- *   'G'    the gateway, to its start or its rules
+ *   'G'    the gateway, to its start or its rules. The next byte is their rule_bytes
  *   other  a supervisor that runs a command and some code, to packets. The two spare bits of each
  *          say who sends it: init, the gateway, or with 2 or 3 the interpreter, as bare bytes
  */
 #include "base/fd.h"
+#include "netfilter/gateway/tunnel.h"
 #include "tests/fuzz/server.h"
 
 /* NOLINTBEGIN(bugprone-suspicious-include) */
 #define HELPER_CHANNEL (-1) /* its refusals go nowhere */
 #include "netfilter/gateway/control.c"
-
-#define plan_read_helper(plan, name, err) strdup("a driver")
-#include "runtime/code/contexts.c"
+#include "netfilter/gateway/gateway.c"
 
 #define hear hear_egress
 #include "runtime/supervisor/egress.c"
@@ -65,35 +64,43 @@ static void hear_queries(const uint8_t *data, size_t size)
 	}
 }
 
-static void hear_orders(const uint8_t *data, size_t size)
+static void hear_orders(uint8_t rule_bytes, const uint8_t *data, size_t size)
 {
 	static struct gateway gateway;
-	auto_free char *body = calloc(size + 1, 1);
-	struct message message = { GATEWAY_RULES, EGRESS_ALLOWLIST, memcpy(body, data, size),
-				   size };
+	auto_free char *copy = calloc(size + 1, 1);
+	struct buffer lists = buffer_of(memcpy(copy, data, size), size);
+	struct message *start = MESSAGE(GATEWAY_START, BODY(gateway_start, 0), .data = lists);
+	struct message *rules = MESSAGE(
+		GATEWAY_RULES, BODY(gateway_rules, EGRESS_ALLOWLIST, rule_bytes), .data = lists);
 	struct sbx_error err = { 0 };
 
-	succeeded(read_proxies(&gateway, &message, &err), &err);
-	succeeded(obey(&gateway, &message, &err), &err);
+	succeeded(read_proxies(&gateway, start, &err), &err);
+	succeeded(handle_request(&gateway, rules, &err), &err);
 }
 
 static void settle(struct server *server)
 {
-	while (loop_step(server->loop, 0) > 0)
+	while (step_server(server))
 		;
 }
 
 /* Returns the client's end. */
 static int start_task(struct server *server, uint32_t type, const char *const *words)
 {
-	auto_buffer request = { 0 };
+	auto_buffer argv = { 0 };
+	struct message request = { type };
 	struct sbx_error err;
 	int ours, theirs;
 
 	make_pair(SOCK_SEQPACKET, &ours, &theirs);
-	assert(clients_add(server, theirs, &err) == 0);
-	assert(command_pack(&request, (struct command_header){ 0 }, "/", words, NULL, &err) == 0);
-	assert(channel_post(ours, type, 0, request.data, request.size) == 0);
+	strings_add_all(&argv, words);
+	assert(requests_add_client(server, theirs, &err) == 0);
+
+	struct spec spec = { .cwd = "/", .argv = argv }; /* the message borrows its header */
+
+	assert(spec_pack(&spec, &request, &err) == 0);
+	assert(channel_send(ours, &request) == 0);
+	buffer_free(&request.data);
 	settle(server);
 	return ours;
 }
@@ -128,26 +135,23 @@ static void hear_peers(struct packets packets)
 	struct packet packet;
 	struct sbx_error err;
 	auto_fd init = open_server(&server), log = fd_of_memory("", 0), gateway = -1;
-	auto_fd to_init = sandbox->channel.fd;
 
-	server.plan.audit = log;
-	server.plan.enforced = CONTROL_PROGRAMS;
-	init_channel_open(sandbox);
-	sandbox->channel.fd = fd_take(&to_init);
+	sandbox->audit = fd_dup(log);
+	sandbox->plan.enforced = CONTROL_PROGRAMS;
 	assert(init_channel_listen(sandbox, &err) == 0);
 	/* Its pid stays 0, so that losing it kills nothing. */
 	sandbox->egress.channel = watch_of(server.loop, -1, hear_gateway);
 	make_pair(SOCK_SEQPACKET, &gateway, &sandbox->egress.channel.fd);
 	assert(watch_set(&sandbox->egress.channel, EPOLLIN) == 0);
 
-	auto_fd coder =
-		start_task(&server, REQUEST_CODE, (const char *[]){ "python", "", "1", NULL });
+	auto_fd coder = start_task(&server, REQUEST_CODE, WORDS("python", "", "1"));
 	auto_fd driver = take_driver_channel(init);
-	auto_fd runner = start_task(&server, REQUEST_EXEC, (const char *[]){ "true", NULL });
+	auto_fd runner = start_task(&server, REQUEST_EXEC, WORDS("true"));
 
 	for (int i = 0; i < MAX_PACKETS && !sandbox->lost && packets_next(&packets, &packet); i++) {
 		if (packet.extras & 32)
-			send(driver, packet.body, packet.size, MSG_DONTWAIT | MSG_NOSIGNAL);
+			send(driver, packet.bytes.data, packet.bytes.size,
+			     MSG_DONTWAIT | MSG_NOSIGNAL);
 		else if (packet.extras & 16)
 			packet_send(gateway, GATEWAY_TRAFFIC, &packet, false);
 		else
@@ -158,9 +162,6 @@ static void hear_peers(struct packets packets)
 	check_answers(coder);
 	check_answers(runner);
 	check_audit(log);
-	egress_stop(sandbox);
-	init_channel_close(sandbox);
-	contexts_close(&server);
 	close_server(&server);
 }
 
@@ -172,8 +173,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		hear_proxy(data + 1, size - 1);
 	else if (size && *data == 'D')
 		hear_queries(data + 1, size - 1);
-	else if (size && *data == 'G')
-		hear_orders(data + 1, size - 1);
+	else if (size > 1 && *data == 'G')
+		hear_orders(data[1], data + 2, size - 2);
 	else if (size)
 		hear_peers((struct packets){ data + 1, data + size });
 	assert(count_descriptors() == before);

@@ -1,4 +1,4 @@
-/* Rules, host names and proxy settings. The first line is a destination, and each other a rule. */
+/* Rules, hosts, URLs and proxies. The first line is a destination, and each other a rule. */
 #include <arpa/inet.h>
 
 #include "netfilter/proxy.h"
@@ -41,6 +41,37 @@ static void check_host(const struct host *host, uint16_t port)
 	assert(!inet_aton(host->name, &(struct in_addr){ 0 }));
 }
 
+static bool is_same_endpoint(const struct url *one, const struct url *other)
+{
+	return one->port == other->port &&
+	       !strcmp(host_format(&one->host).text, host_format(&other->host).text);
+}
+
+/* The credentials lie within the text, and nothing in a query can change the host. */
+static void check_url(const char *text, bool has_path)
+{
+	auto_buffer plain = { 0 }, longer = { 0 };
+	struct url url, again;
+
+	if (!url_parse(text, has_path, &url))
+		return;
+	assert(url.port && (url.scheme == URL_NO_SCHEME) == !strstr(text, "://"));
+	assert((url.scheme == URL_HTTP) == !strncasecmp(text, "http://", 7));
+	assert((url.scheme == URL_HTTPS) == !strncasecmp(text, "https://", 8));
+	if (url.userinfo) {
+		assert(url.userinfo >= text &&
+		       url.userinfo + url.userinfo_size < text + strlen(text));
+		assert(url.userinfo[url.userinfo_size] == '@');
+		assert(!has_path || strcspn(url.userinfo, "/?#") > url.userinfo_size);
+	}
+	buffer_printf(&plain, "http://%s:%u/", host_format(&url.host).text, url.port);
+	assert(url_parse(plain.data, has_path, &again) && !again.userinfo &&
+	       is_same_endpoint(&url, &again));
+	buffer_printf(&longer, "%s?@planted.invalid:1", text);
+	assert(!has_path ||
+	       (url_parse(longer.data, true, &again) && is_same_endpoint(&url, &again)));
+}
+
 static void check_settings(const char *line, const struct host *host, uint16_t port)
 {
 	auto_free char *text = fuzz_copy(line, strlen(line) + 1);
@@ -48,6 +79,8 @@ static void check_settings(const char *line, const struct host *host, uint16_t p
 	struct sbx_error err;
 	struct proxy proxy;
 
+	check_url(text, true);
+	check_url(text, false);
 	if (*text && proxy_parse(text, &proxy, &err) == 0)
 		assert(proxy.port && !*proxy.credentials == !strchr(text, '@'));
 	if (forward_parse(text, &forward))

@@ -8,33 +8,51 @@
 #include <signal.h>
 
 #include "base/fd.h"
-#include "runtime/plan/plan.h"
+#include "libsbx/connection.h"
+#include "runtime/policy/policy.h"
 #include "tests/fuzz/fuzz.h"
-#include "tools/sbx-ctl/ctl.h"
+#include "tools/sbx-ctl/verbs.h"
 #include "tools/sbx-docker/flags.h"
+#include "tools/sbx-docker/verbs.h"
+
+/* As if there were no policy file. */
+static int load_default(sbx_profile_visitor *visit, void *context, struct sbx_error *err)
+{
+	auto_policy policy = { 0 };
+
+	return visit("default", &policy, context, err);
+}
+
+static int list_one_container(struct buffer *records)
+{
+	struct record record = record_decode(json_pack("{ss ss s{ss}}", "name", "a", "state",
+						       "paused", "labels", "docker.image", "host"),
+					     "0123456789ab");
+
+	buffer_push(records, record);
+	return 0;
+}
 
 /* NOLINTBEGIN(bugprone-suspicious-include) */
-#define policy_load(...) 0
+#define sbx_policy_load(...) 0
+#define sbx_policy_load_each(path, profile, ...) load_default(__VA_ARGS__)
 #define exit(status) return fail(err, ECANCELED, "it has printed what was asked")
 #include "tools/common/options.c"
 #undef exit
-#undef policy_load
 
 #define sbx_sandbox_create(policy, name, labels, flags, err) connection_new_handle(err)
 #include "libsbx/toolbox/sessions.c"
 
-#define sandbox_list(labels, err)                                                             \
-	json_pack("[{ss ss ss s{ss}}]", "id", "0123456789ab", "name", "a", "state", "paused", \
-		  "labels", LABEL_IMAGE, "host")
-#include "tools/sbx-docker/describe.c"
+#define registry_list(records, err) list_one_container(records)
+#include "libsbx/container.c"
 
 #define main mcp_main
-#include "tools/sbx-mcp.c"
+#include "tools/sbx-mcp/main.c"
 /* NOLINTEND(bugprone-suspicious-include) */
 
 /* Every helper is started by way of this. */
-int client_find_helper(UNUSED const char *name, UNUSED char path[PATH_MAX],
-		       UNUSED struct sbx_error *err)
+int connection_find_helper(UNUSED const char *name, UNUSED char path[PATH_MAX],
+			   UNUSED struct sbx_error *err)
 {
 	abort();
 }
@@ -96,15 +114,14 @@ static void suggest(void)
 static int read_run(struct call *call)
 {
 	CLEANUP(flags_free) struct flags flags = { 0 };
-	CLEANUP(setup_free) struct setup setup = { 0 };
-	auto_policy copy = { 0 };
+	auto_policy policy = { 0 }, copy = { 0 };
 
 	if (flags_read_run(call, &flags) < 0 ||
-	    flags_to_setup(&flags, call->operands[0], &setup, &call->err) < 0)
+	    flags_to_policy(&flags, call->operands[0], &policy, &call->err) < 0 ||
+	    choose_root(&policy, call->operands[0], flags.dir ? flags.dir : "", &call->err) < 0)
 		return -1;
-	assert(policy_egress(&setup.policy) == EGRESS_DENY &&
-	       !policy_has(&setup.policy, KEY_HOST_PORTS));
-	assert(policy_copy(&setup.policy, &copy, &call->err) == 0);
+	assert(policy_egress(&policy) == EGRESS_DENY && !policy_has(&policy, KEY_HOST_PORTS));
+	assert(policy_copy(&policy, &copy, &call->err) == 0);
 	return 0;
 }
 
@@ -118,11 +135,10 @@ static int read_exec(struct call *call)
 static int read_policy(struct call *call)
 {
 	auto_policy policy = { 0 }, copy = { 0 };
-	bool update = !strcmp(call->verb->name, "update");
 
-	if (call_parse(call, (struct usage){ .policy = &policy,
-					     .flags_only = update,
-					     .stops_at_operand = !update }) < 0)
+	call->usage.policy = &policy;
+	call->usage.flags_only = !strcmp(call->verb->name, "update");
+	if (call_parse(call, NO_OPTIONS) < 0)
 		return -1;
 	assert(policy_copy(&policy, &copy, &call->err) == 0);
 	return 0;
@@ -130,12 +146,12 @@ static int read_policy(struct call *call)
 
 static int read_operands(struct call *call)
 {
-	if (call_parse(call, (struct usage){ 0 }) < 0)
+	if (call_parse(call, NO_OPTIONS) < 0)
 		return -1;
 	assert(call->operands[0] && call->operands[1] && !call->operands[2]);
 
-	const char *path = copy_split(call->operands[0]);
-	int number = remote_find_signal(call->operands[1], &call->err);
+	const char *path = operand_split(call->operands[0]);
+	int number = operand_signal(call->operands[1], &call->err);
 
 	assert(!path || (*path && *call->operands[0] && !strpbrk(call->operands[0], ":/")));
 	assert(number && number < NSIG);
@@ -145,11 +161,11 @@ static int read_operands(struct call *call)
 static void run_verb(const uint8_t *data, size_t size)
 {
 	static const struct verb verbs[] = {
-		{ "run", "", "", 1, -1, read_run },
-		{ "exec", "", "", 2, -1, read_exec },
+		{ "run", "", "", 1, -1, read_run, true },
+		{ "exec", "", "", 2, -1, read_exec, true },
 		{ "ps", "", "", 0, 0, docker_list },
 		{ "version", "", "", 0, 0, docker_version },
-		{ "create", "", "", 0, -1, read_policy },
+		{ "create", "", "", 0, -1, read_policy, true },
 		{ "update", "", "", 1, 1, read_policy },
 		{ "two words", "", "", 2, 2, read_operands },
 		{ 0 },
@@ -158,7 +174,7 @@ static void run_verb(const uint8_t *data, size_t size)
 	auto_free char **argv = calloc(size + 2, sizeof(*argv));
 	struct call call = { .program = "fuzz", .argv = argv };
 
-	call.switches_take_values = text_after(text, "run ");
+	call.usage.switches_take_values = text_after(text, "run ");
 	for (char *rest = text; rest;)
 		argv[call.argc++] = strsep(&rest, " ");
 	succeeded(verbs_run(verbs, &call), &call.err);
