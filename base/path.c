@@ -88,7 +88,6 @@ static int expand_first_symlink(struct resolved *out)
 		end += 1 + strcspn(out->path + end + 1, "/");
 		memcpy(head, out->path, end);
 		head[end] = '\0';
-
 		if (!path_read_symlink(AT_FDCWD, head, text) && errno != EINVAL)
 			return -1;
 		if (!*text)
@@ -96,7 +95,6 @@ static int expand_first_symlink(struct resolved *out)
 		path_clean(head);
 		strings_add(&out->symlinks, head);
 		strrchr(head, '/')[1] = '\0';
-
 		print_into(next, "%s%s%s", *text == '/' ? "" : head, text, out->path + end);
 		return out->symlinks.failed ? -1 : set_path(out, next);
 	}

@@ -364,7 +364,6 @@ struct sbx_result *sbx_sandbox_exec(struct sbx_sandbox *sandbox, const struct sb
 		    request->streams[stream] == SBX_STREAM_TERMINAL)
 			return fail_null(
 				fail(err, EINVAL, "a pipe or a terminal needs sbx_command_start"));
-
 	return client_command_await(sbx_command_start(sandbox, request, err), err);
 }
 

@@ -54,7 +54,6 @@ static int list_host_dir(int dir, struct copy *copy)
 
 		if (!link && (file < 0 || fstat(file, &status) < 0))
 			return fail_errno(copy->err, "read %s", found->d_name);
-
 		if (copy_listed(&(struct sbx_entry){ found->d_name, link, status.st_mode }, file,
 				copy) < 0)
 			return -1;

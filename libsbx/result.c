@@ -6,7 +6,6 @@ void sbx_result_free(struct sbx_result *result)
 	if (!result)
 		return;
 	result_free(result);
-
 	free(result);
 }
 

@@ -202,7 +202,6 @@ int ns_open_idmap(const struct stat *owned, const struct ns_plan *plan, struct s
 
 	if (pid < 0)
 		return fail_ns(err, "make a user namespace");
-
 	if ((owned ? map_owner(pid, owned, plan, err) : write_range(pid, plan, err)) == 0 &&
 	    (fd = open(path.text, O_RDONLY | O_CLOEXEC)) < 0)
 		error_set_errno(err, "open %s", path.text);

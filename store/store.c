@@ -175,7 +175,6 @@ int store_name_image(const char *name, char file[NAME_MAX + 1], struct sbx_error
 
 	for_each_row(prefix, implied)
 		name = text_after(name, *prefix) ? text_after(name, *prefix) : name;
-
 	encode(&encoded, name, "%/");
 	if (!strchr(path_name(name), ':'))
 		buffer_printf(&encoded, ":latest");

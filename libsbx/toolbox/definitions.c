@@ -169,7 +169,6 @@ char *sbx_toolbox_describe(const struct sbx_toolbox *toolbox, struct sbx_error *
 	for_each_row(tool, tools)
 		if (is_offered(toolbox, tool))
 			json_array_append_new(offered, describe_tool(tool));
-
 	return json_to_text(
 		json_pack("{so so}", "instructions", json_of_output(&words), "tools", offered),
 		JSON_COMPACT, err);

@@ -198,7 +198,6 @@ static void deliver_all(struct server *server)
 	int64_t ticket;
 
 	for (char *text; (text = sbx_toolbox_next(server->toolbox, &ticket)); free(text)) {
-
 		deliver(server, json_object_get(server->waiting, key_of(ticket)), text);
 		json_object_del(server->waiting, key_of(ticket));
 	}

@@ -115,8 +115,7 @@ static int enter_network(struct init *init, struct sbx_error *err)
  */
 static int drop_privilege(struct init *init, struct sbx_error *err)
 {
-	/* Root in an image keeps some. Init then needs CAP_SYS_RESOURCE to read other users' tags.
-	 */
+	/* Root in an image keeps some. Init then needs CAP_SYS_RESOURCE to read others' tags. */
 	uint64_t for_commands =
 		init->plan->ns.uid ? 0 : CAPS_OVER_FILES | CAPS_OVER_IDS | 1 << CAP_KILL;
 

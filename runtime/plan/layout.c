@@ -199,7 +199,6 @@ static bool is_granted(struct view *view, const char *path)
 	if (!view_found(view, path_resolve(path, &place), path))
 		return false;
 	for_each_of(op, view->plan->rootfs.ops, view->granted)
-
 		if (op->kind == MOUNT_BIND &&
 		    (path_below(place.path, op->source) || path_below(op->source, place.path)))
 			return true;

@@ -24,9 +24,8 @@ struct plan {
 	/* Given by the supervisor. */
 	struct sbx_policy *policy;
 	struct plan_purpose purpose;
-	const struct registry_entry
-		*entry;                 /* its id, and if it needs them the store and its image */
-	struct sbx_error scope_failure; /* why systemd gave no scope, if one was asked for */
+	const struct registry_entry *entry; /* its id; the store and its image if needed */
+	struct sbx_error scope_failure;     /* why systemd gave no scope, if one was asked for */
 
 	struct arena arena;
 	struct ns_plan ns;
@@ -46,9 +45,8 @@ struct plan {
 	bool cow;
 	bool packages; /* it has a package directory */
 	struct buffer env;
-	struct buffer withheld; /* paths in a cow workspace that `apply` leaves out */
-	struct buffer
-		untrusted; /* host trees that a sandbox can write, or could in an earlier run */
+	struct buffer withheld;     /* paths in a cow workspace that `apply` leaves out */
+	struct buffer untrusted;    /* host trees that this or an earlier run can write */
 	struct buffer unexpected;   /* host paths that are moved aside if they come to exist */
 	struct buffer private_dirs; /* sbx's own, to be made before the sandbox can make them */
 	uint64_t max_processes;     /* as in init_plan */

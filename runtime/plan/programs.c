@@ -326,7 +326,6 @@ int plan_programs(struct view *view, struct sbx_error *err)
 
 	if (status == 0 && denies)
 		status = deny_programs(&search, err);
-
 	view->plan->enforced |= CONTROL_PROGRAMS & ~view->plan->unenforced;
 	buffer_free(&search.dirs);
 	return status;

@@ -137,7 +137,6 @@ static void overmount_everywhere(struct view *view, const char *path, enum mount
 
 	if (kind != MOUNT_PIN)
 		withhold(view, path);
-
 	for (size_t i = 0, count = list->count; i < count; i++) {
 		const struct mount_op *op = &list->ops[i];
 		const char *rest = shown_by(op, path);

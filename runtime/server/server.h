@@ -8,7 +8,6 @@
 
 struct server {
 	struct sbx_policy policy;
-
 	struct sandbox sandbox;
 	struct contexts contexts;
 	struct install install;

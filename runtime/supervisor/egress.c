@@ -155,7 +155,6 @@ static int spawn_gateway(struct sandbox *sandbox)
 		     .data = egress->proxies);
 	channel_post(ends[0], GATEWAY_SOCKETS, .fds = { sockets[0] }, 1);
 	init_channel_post(sandbox, INIT_OPEN_SOCKETS, .fds = { sockets[1] }, 1);
-
 	return 0;
 }
 

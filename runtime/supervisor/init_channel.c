@@ -40,7 +40,6 @@ int init_channel_receive(struct sandbox *sandbox, struct message *message, struc
 		memmove(backlog->data, backlog->data + sizeof(*message),
 			backlog->size -= sizeof(*message));
 	}
-
 	if (status == 0 && sandbox->loss.code)
 		return fail_as(err, &sandbox->loss);
 	if (status < 0)

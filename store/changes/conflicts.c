@@ -106,7 +106,6 @@ int conflicts_check(struct changes *changes, const struct stat *top, struct sbx_
 			err, ESTALE,
 			"nothing was applied, because the host has put another directory at %s; move the first one back, or merge with `sbx-ctl diff --patch`",
 			changes->workspace);
-
 	for_each_change(change, changes) {
 		const char *where = change->chosen ? find_conflict(changes, change) : NULL;
 

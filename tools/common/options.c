@@ -11,8 +11,7 @@ enum { MAX_OPTIONS = 128, FIRST_LONG = 256, HELP_COLUMN = 32 };
 
 struct parser {
 	const struct usage *usage;
-	struct tool_option
-		rows[MAX_OPTIONS]; /* one with nowhere to put its value changes the policy */
+	struct tool_option rows[MAX_OPTIONS]; /* one without a variable changes the policy */
 	const char *defaults[MAX_OPTIONS];
 	int count;
 	struct option longs[MAX_OPTIONS + 1];

@@ -1,9 +1,8 @@
 /* Prints to standard output. */
 #include "tools/common/print.h"
 
-#include <signal.h>
-
 #include <limits.h>
+#include <signal.h>
 
 #include "base/fd.h"
 

@@ -89,7 +89,6 @@ int verbs_main(const char *program, const char *summary, const struct verb *verb
 	for (const struct verb *verb = verbs; argc > 2 && verb->name; verb++)
 		grouped |=
 			text_after(verb->name, argv[1]) && *text_after(verb->name, argv[1]) == ' ';
-
 	if (argc > 1 && text_lists("--help -h help", argv[1 + grouped], " "))
 		return print_help(program, summary, verbs);
 	if (argc == 2 && !strcmp(argv[1], "--version"))

@@ -7,8 +7,7 @@ enum { MAX_CODE_BYTES = 4 << 20 };
 
 struct common {
 	const char *path, *quiet, *timeout, *json;
-	struct sbx_policy
-		*policy; /* says which symlinks on the way to `path` a sandbox could make */
+	struct sbx_policy *policy; /* says which symlinks in `path` a sandbox could make */
 	struct sbx_request *request;
 };
 

@@ -12,8 +12,7 @@ struct flags {
 	const char **env, **volumes, **ports, **labels, **ulimits;
 	/* From flags_to_policy. */
 	struct buffer sources; /* of volumes */
-	struct buffer
-		limits; /* an array of struct ulimit: for this process, and so for the sandbox */
+	struct buffer limits;  /* of struct ulimit: for this process, and so the sandbox */
 };
 
 struct ulimit {

@@ -135,7 +135,6 @@ int docker_exec(struct call *call)
 		return -1;
 	sbx_request_set_env(request, flags.env);
 	sbx_request_set_cwd(request, flags.dir);
-
 	return sbx_container_prepare(call->sandbox, request, &call->err) < 0
 		       ? -1
 		       : start(call, &flags, request);

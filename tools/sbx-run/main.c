@@ -1,5 +1,4 @@
 /* sbx-run: one command in a sandbox of its own. This process is that sandbox's supervisor. */
-
 #include "base/fd.h"
 #include "libsbx/command.h"
 #include "runtime/supervisor/command.h"
