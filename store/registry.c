@@ -65,8 +65,6 @@ int registry_list(struct buffer *records, struct sbx_error *err)
 	auto_fd dir = rundir_open(getenv("XDG_RUNTIME_DIR"), err);
 	auto_records stored = { 0 };
 
-	if (dir >= 0)
-		rundir_recover(dir);
 	if (dir < 0 || rundir_list(dir, records, err) < 0 || registry_list_stored(&stored, err) < 0)
 		return -1;
 	for_each_item(struct record, record, &stored)

@@ -279,6 +279,15 @@ int rundir_open_supervisor(int pid, const char *id, struct record *record)
 	return record->source && record->pid == pid ? fd_take(&process) : -1;
 }
 
+/* A zombie is closed to us too, and would be waited for in vain. */
+static bool is_live_supervisor(int pid)
+{
+	auto_free char *status = file_read(AT_FDCWD, text_of("/proc/%d/status", pid).text, 1 << 20);
+
+	return status && text_after(status, "Name:\tsbx-supervisor\n") &&
+	       !strstr(status, "State:\tZ");
+}
+
 /*
  * Logging out empties $XDG_RUNTIME_DIR, but a supervisor still holds its record open in /proc. A
  * symlink to that lists it at once, even if it is stopped. SIGCONT makes it register again.
@@ -298,14 +307,9 @@ static bool recover_one(int dir, int pid)
 
 	if (stat(text_of("/proc/%d", pid).text, &status) < 0 || status.st_uid != geteuid())
 		return false;
-	if (!path_read_symlink(AT_FDCWD, path.text, target)) {
-		auto_free char *name =
-			errno == ENOENT
-				? NULL
-				: file_read(AT_FDCWD, text_of("/proc/%d/comm", pid).text, 64);
+	if (!path_read_symlink(AT_FDCWD, path.text, target))
+		return errno != ENOENT && is_live_supervisor(pid) && kill(pid, SIGCONT) == 0;
 
-		return name && !strcmp(name, "sbx-supervisor\n") && kill(pid, SIGCONT) == 0;
-	}
 	bool deleted = split_entry(path_name(target), ".json (deleted)", &id);
 
 	/* A symlink is another client's, which may not have claimed the name yet. */

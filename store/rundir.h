@@ -14,14 +14,12 @@
 
 /* `runtime_dir` is the value of $XDG_RUNTIME_DIR, or NULL. */
 int rundir_open(const char *runtime_dir, struct sbx_error *err);
-void rundir_list_paths(const char *runtime_dir,
-		       struct buffer *paths); /* the first is the one in use */
+void rundir_list_paths(const char *runtime_dir, struct buffer *paths); /* the one in use is first */
 
 /* Writes a record or replaces it, and moves its lock to `lock`, which keeps its number. */
 int rundir_write(int dir, const struct record *record, int *lock, struct sbx_error *err);
 int rundir_claim_name(int dir, const struct record *record, struct sbx_error *err);
-int rundir_listen(int dir, const char *id,
-		  struct sbx_error *err); /* EADDRINUSE if it does already */
+int rundir_listen(int dir, const char *id, struct sbx_error *err); /* EADDRINUSE if it does */
 void rundir_add_reason(int dir, const char *id, const char *reason);
 
 /* Removes a sandbox's record and socket; and its name, unless a reason is to be found by it. */

@@ -83,7 +83,7 @@ static int supervise(struct installer *installer, const struct spec *asked, stru
 	if (!script || sandbox_start(&installer->sandbox, err) < 0)
 		return -1;
 	if (installer->ecosystem == ECOSYSTEM_PYTHON)
-		strings_add_all(&argv, WORDS("python3", "-c", script, PACKAGES_AT "/python"));
+		strings_add_all(&argv, WORDS("python3", "-c", script, (PACKAGES_AT "/python")));
 	else
 		strings_add_words(&argv, "npm install --prefix " PACKAGES_AT
 					 "/node --no-audit --no-fund --no-update-notifier --");

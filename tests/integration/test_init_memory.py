@@ -20,7 +20,8 @@ def memory(pid):
     """All that can be read of a process, with its arguments and environment."""
     found = bytearray()
     with open(f"/proc/{pid}/mem", "rb", buffering=0) as file:
-        for start, end in re.findall(r"^(\w+)-(\w+) r", Path(f"/proc/{pid}/maps").read_text(), re.M):
+        maps = Path(f"/proc/{pid}/maps").read_text()
+        for start, end in re.findall(r"^(\w+)-(\w+) r", maps, re.M):
             # The kernel's own pages cannot be read.
             with contextlib.suppress(OSError):
                 file.seek(int(start, 16))
@@ -64,5 +65,5 @@ def test_init_holds_no_secret_of_the_callers(caller, persistent, mode):
 
 @pytest.mark.callers("root")
 def test_root_can_run_the_init_of_another_users_private_install(caller):
-    caller.outside(f"cp -r {caller.prefix} ../own && chown -R 4242 ../own && chmod -R go= ../own").ok()
+    caller.outside(f"cd .. && cp -r {caller.prefix} own && chown -R 4242 own && chmod -R go= own").ok()
     assert caller.run("../own/bin/sbx-run", "echo", "ran").ok() == "ran"

@@ -79,6 +79,27 @@ def test_clients_that_race_after_a_logout_each_find_their_sandbox(caller):
         await_ended(supervisors)
 
 
+def test_a_listing_searches_the_hosts_processes_only_after_a_logout(caller):
+    def searches():
+        return '"/proc", ' in caller.outside("strace -e openat sbx-ctl ls 2>&1").ok()
+
+    Box(caller)
+    assert not searches()
+    log_out(caller)
+    assert searches()
+
+
+def test_a_search_does_not_wait_for_a_zombie_supervisor(caller):
+    caller.write("search.py", """if True:
+        import os, shutil, subprocess
+        zombie = subprocess.Popen(shutil.copy("/bin/true", "./sbx-supervisor"))
+        os.waitid(os.P_PID, zombie.pid, os.WEXITED | os.WNOWAIT)
+        print(zombie.pid, flush=True)
+        subprocess.run("strace sbx-ctl kill absent 2>&1", shell=True, check=True)""")
+    pid, trace = caller.outside("python3 search.py").ok().split("\n", 1)
+    assert f'"/proc/{pid}"' in trace and f"kill({pid}," not in trace
+
+
 def test_a_lost_socket_is_made_again(caller):
     box = Box(caller)
     state_folder(caller).joinpath(f"{box.id}.sock").unlink()

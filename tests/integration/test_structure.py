@@ -44,8 +44,8 @@ def needs(directory):
     ("runtime/plan/plan.c", '"runtime/supervisor/sandbox.h"', False),
 ])
 def test_the_build_refuses_an_include_from_another_layer(tmp_path, source, header, allowed):
-    command = subprocess.check_output(["ninja", "-C", BUILD, "-t", "commands", "-s", "layers.stamp"],
-                                      text=True)
+    command = subprocess.check_output(
+        ["ninja", "-C", BUILD, "-t", "commands", "-s", "layers.stamp"], text=True)
     assert "layers.stamp" in subprocess.check_output(["ninja", "-C", BUILD, "-t", "query",
                                                       "bin.stamp"], text=True)
     copy = shutil.copytree(CHECKOUT, tmp_path / "sbx",
@@ -72,8 +72,8 @@ def test_the_plan_calls_nothing_that_changes_the_host():
         mount | unshare | file_(write|create) | fd_write\w* | tree_\w+ | process_\w+ | helper_\w+ |
         cgroup_(create|enter|remove|sweep)\w* | trust_open_output | store_(find|open|write|remove) |
         registry_(create_dir|save|publish|remove|sweep|seize|stop)""", re.X)
-    assert {"setgroups", "flock", "cgroup_enter_scope", "tree_make_dirs", "trust_open_output"} <= set(
-        filter(changing.fullmatch, needs("runtime/supervisor")))
+    moved = {"setgroups", "flock", "cgroup_enter_scope", "tree_make_dirs", "trust_open_output"}
+    assert moved <= set(filter(changing.fullmatch, needs("runtime/supervisor")))
     assert set(filter(changing.fullmatch, needs("runtime/plan"))) == set()
 
 
