@@ -153,6 +153,14 @@ void sbx_sandbox_free(struct sbx_sandbox *sandbox);
 const char *sbx_sandbox_id(const struct sbx_sandbox *sandbox);
 /* A JSON array of this user's sandboxes that have all these labels, each "KEY" or "KEY=VALUE". */
 char *sbx_sandbox_list(const char *const *labels, struct sbx_error *err);
+/* The chief facts of each, without JSON. Of the texts, the last three may be NULL. */
+struct sbx_summary {
+	const char *id, *state, *name, *principal, *workspace;
+	int64_t created_ns;
+};
+int sbx_sandbox_each(const char *const *labels,
+		     void (*visit)(const struct sbx_summary *summary, void *context), void *context,
+		     struct sbx_error *err);
 char *sbx_sandbox_inspect(struct sbx_sandbox *sandbox, struct sbx_error *err);
 int sbx_sandbox_pause(struct sbx_sandbox *sandbox, struct sbx_error *err);
 int sbx_sandbox_resume(struct sbx_sandbox *sandbox, struct sbx_error *err);

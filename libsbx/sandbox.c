@@ -136,6 +136,25 @@ char *sbx_sandbox_list(const char *const *labels, struct sbx_error *err)
 	return json_to_text(list, JSON_PRETTY, err);
 }
 
+int sbx_sandbox_each(const char *const *labels,
+		     void (*visit)(const struct sbx_summary *summary, void *context), void *context,
+		     struct sbx_error *err)
+{
+	auto_records records = { 0 };
+
+	if (registry_list(&records, err) < 0)
+		return -1;
+	for_each_item(struct record, each, &records) {
+		struct sbx_summary summary = { each->id.text,   record_state_names[each->state],
+					       each->name,      each->principal,
+					       each->workspace, each->created_ns };
+
+		if (sandbox_has_labels(each, labels))
+			visit(&summary, context);
+	}
+	return 0;
+}
+
 char *sbx_sandbox_inspect(struct sbx_sandbox *sandbox, struct sbx_error *err)
 {
 	return connection_ask_text(sandbox, MESSAGE(REQUEST_INSPECT), err);

@@ -149,6 +149,10 @@ gives JSON that says which this host can enforce.
 *sbx_sandbox_list*(_labels_), *sbx_sandbox_inspect*()
 	JSON for this user's sandboxes that have all the labels, or for one.
 
+*sbx_sandbox_each*(_labels_, _visit_, _context_)
+	Calls _visit_ with the id, state, name, principal, workspace and time of
+	creation of each sandbox in that list. The texts last for that call.
+
 *sbx_sandbox_exec*(_sandbox_, _request_)
 	Runs a command to its end. Jobs that it leaves running stay.
 

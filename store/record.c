@@ -48,6 +48,7 @@ json_t *record_encode(const struct record *record, bool running)
 				    "principal", json_of_text(record->principal), "image",
 				    record->image);
 
+	json_object_del(object, "created");
 	if (json_merge(object, "{sI so so*}", "created_ns", record->created_ns, "workspace",
 		       store_encode(running || record->cow ? record->workspace : NULL),
 		       "runtime_dir", running ? store_encode(record->runtime_dir) : NULL) < 0)

@@ -80,6 +80,9 @@ def test_ls_selects_by_label(caller):
         found = first.ctl("ls", "-q", *(f"--label={label}" for label in labels)).ok()
         assert found.split() == [box.id for box in boxes], labels
     assert first.ctl("ls").ok().splitlines()[1].split()[:3] == [first.id, "first", "running"]
+    age, principal, workspace = first.ctl("ls").ok().splitlines()[1].split()[3:]
+    assert age[-1] == "s" and 1 <= int(age[:-1]) < 120
+    assert (principal, workspace) == ("-", str(caller.workspace))
 
 
 def test_inspect_describes_the_sandbox_and_its_tasks(caller):

@@ -35,18 +35,18 @@ int ctl_fork(struct call *call)
 	return start(call, NULL);
 }
 
-static void print_row(const json_t *record)
+static void print_row(const struct sbx_summary *row, void *quiet)
 {
-	double age_s = (double)time(NULL) - json_number_value(json_object_get(record, "created"));
-	uint64_t unit_s = age_s >= 7200 ? 3600 : age_s >= 120 ? 60 : 1;
-	uint64_t shown_s = age_s < 1 ? 1 : (uint64_t)age_s / unit_s * unit_s;
+	int64_t age_s = MAX(time(NULL) - row->created_ns / 1000000000, 1);
+	int64_t unit_s = age_s >= 7200 ? 3600 : age_s >= 120 ? 60 : 1;
 
-	printf("%s  %-20s %-8s %-6s ", json_text_in(record, "id", "-"),
-	       json_text_in(record, "name", "-"), json_text_in(record, "state", "-"),
-	       text_of_ms(shown_s * 1000).text);
-	print_safely(json_text_in(record, "principal", "-"), 12);
+	if (quiet)
+		return (void)puts(row->id);
+	printf("%s  %-20s %-8s %-6s ", row->id, row->name ? row->name : "-", row->state,
+	       text_of_ms((uint64_t)(age_s - age_s % unit_s) * 1000).text);
+	print_safely(row->principal ? row->principal : "-", 12);
 	putchar(' ');
-	print_safely(json_text_in(record, "workspace", "-"), 0);
+	print_safely(row->workspace ? row->workspace : "-", 0);
 	putchar('\n');
 }
 
@@ -60,20 +60,12 @@ int ctl_list(struct call *call)
 		    { "label", 0, "KEY[=VALUE]", "only those with this label", .values = &labels },
 		    { "quiet", 'q', NULL, "print ids alone", &quiet }, JSON_OPTION(&json)) < 0)
 		return -1;
-
-	json_auto_t *records = call_json(call, sbx_sandbox_list, labels);
-
-	if (!records || json)
-		return print_json(json_incref(records), true);
+	if (json)
+		return print_json(call_json(call, sbx_sandbox_list, labels), true);
 	if (!quiet)
 		printf("%-14s%-21s%-9s%-7s%-13s%s\n", "ID", "NAME", "STATE", "AGE", "PRINCIPAL",
 		       "WORKSPACE");
-	for_each_json(record, records)
-		if (quiet)
-			puts(json_text_in(record, "id", "-"));
-		else
-			print_row(record);
-	return 0;
+	return sbx_sandbox_each(labels, print_row, (void *)quiet, &call->err);
 }
 
 int ctl_inspect(struct call *call)
