@@ -65,5 +65,6 @@ def test_init_holds_no_secret_of_the_callers(caller, persistent, mode):
 
 @pytest.mark.callers("root")
 def test_root_can_run_the_init_of_another_users_private_install(caller):
-    caller.outside(f"cd .. && cp -r {caller.prefix} own && chown -R 4242 own && chmod -R go= own").ok()
+    caller.outside(f"cp -r {caller.prefix} own && chown -R 4242 own && chmod -R go= own",
+                   cwd=caller.home).ok()
     assert caller.run("../own/bin/sbx-run", "echo", "ran").ok() == "ran"
