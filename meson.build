@@ -61,8 +61,8 @@ generated = {
       dependencies: netlink_libraries)),
 }
 
-# The layers, lowest first. Each directory is a static library. Its row names the directories that
-# it may include besides base, by their last part, and then its sources.
+# The layers, lowest first. Each directory is a static library, unless main.c is all that it has. Its
+# row names the directories that it may include besides base, by their last part, and its sources.
 layers = {
   'base': ['', 'arena buffer channel error fd json loop path process relay text tree user'],
   'ns': ['', 'ns ranges'],
@@ -107,8 +107,10 @@ foreach dir, row : layers
   foreach name : row[1].split()
     sources += dir / name + '.c'
   endforeach
-  built += {dir: static_library(dir.underscorify(), sources, include_directories: top)}
-  all = [built[dir], all]
+  if row[1] != ''
+    built += {dir: static_library(dir.underscorify(), sources, include_directories: top)}
+    all = [built[dir], all]
+  endif
   rows += dir + ' ' + row[0]
 endforeach
 
