@@ -122,10 +122,10 @@ int path_resolve(const char *path, struct resolved *out)
 }
 
 /* The specification says to ignore a relative one, which would start at the workspace. */
-bool path_in_xdg(char path[PATH_MAX], const char *variable, const char *home, const char *name)
+bool path_in_xdg(char path[PATH_MAX], const char *variable, const char *home, const char *usual,
+		 const char *name)
 {
-	const char *base = getenv(variable),
-		   *usual = strstr(variable, "DATA") ? ".local/share" : ".config";
+	const char *base = getenv(variable);
 
 	*path = '\0';
 	if (base && *base == '/')

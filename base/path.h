@@ -44,8 +44,9 @@ static inline void resolved_free(struct resolved *resolved)
 
 #define auto_resolved CLEANUP(resolved_free) struct resolved
 
-/* A path in an XDG base directory, or in its default below `home`. False if there is neither. */
-bool path_in_xdg(char path[PATH_MAX], const char *variable, const char *home, const char *name);
+/* A path in an XDG base directory, or in the `usual` one below `home`. False with neither. */
+bool path_in_xdg(char path[PATH_MAX], const char *variable, const char *home, const char *usual,
+		 const char *name);
 
 #define HELPERS "libexec/sbx"
 

@@ -252,8 +252,7 @@ static enum record_state state_of(const struct sbx_sandbox *container)
 {
 	auto_record record = { 0 };
 
-	registry_wake(&container->ref, NO_ERROR);
-	return registry_read(&container->ref, &record, NO_ERROR) < 0 ? RECORD_EXITED : record.state;
+	return registry_wake(&container->ref, &record, NO_ERROR) < 0 ? RECORD_EXITED : record.state;
 }
 
 /* Returns 1 if the main command is still running after that time. */

@@ -12,7 +12,6 @@ void streams_open(struct streams *streams, int loop, bool lasting)
 {
 	*streams = (struct streams){ .loop = loop,
 				     .lasting = lasting,
-
 				     .relays = { relay_none(), relay_none(), relay_none() },
 				     .input_file = -1,
 				     .input_pipe = -1 };

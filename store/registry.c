@@ -162,12 +162,12 @@ static int wake(int connection, const struct record *record)
 	return supervisor;
 }
 
-int registry_wake(const struct sandbox_ref *ref, struct sbx_error *err)
+int registry_wake(const struct sandbox_ref *ref, struct record *record, struct sbx_error *err)
 {
-	auto_record record = { 0 };
-	auto_fd supervisor = registry_read(ref, &record, err) < 0 ? -1 : wake(-1, &record);
+	int status = registry_read(ref, record, err);
+	UNUSED auto_fd supervisor = status < 0 ? -1 : wake(-1, record);
 
-	return record.source ? 0 : -1;
+	return status;
 }
 
 int registry_explain_absence(const struct sandbox_ref *ref, struct sbx_error *err)
@@ -183,6 +183,7 @@ int registry_explain_absence(const struct sandbox_ref *ref, struct sbx_error *er
 int registry_connect(const struct sandbox_ref *ref, struct sbx_error *err)
 {
 	auto_fd dir = rundir_open(ref->runtime_dir, err);
+	auto_record record = { 0 };
 
 	for (int waited_ms = 0; dir >= 0 && waited_ms < REGISTERING_MS; waited_ms++) {
 		int connection = rundir_connect(dir, ref->id.text);
@@ -191,7 +192,7 @@ int registry_connect(const struct sandbox_ref *ref, struct sbx_error *err)
 			return connection;
 		if (errno != ENOENT && errno != ECONNREFUSED)
 			return fail_errno(err, "connect to the sandbox %s", ref->id.text);
-		if (waited_ms % 10 == 0 && registry_wake(ref, err) < 0)
+		if (waited_ms % 10 == 0 && registry_wake(ref, &record, err) < 0)
 			return -1;
 		usleep(1000);
 	}

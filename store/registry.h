@@ -26,8 +26,8 @@ int registry_connect(const struct sandbox_ref *ref, struct sbx_error *err);
 /* Says why a connection has ended. Always -1. */
 int registry_explain_absence(const struct sandbox_ref *ref, struct sbx_error *err);
 
-/* Makes its supervisor go on if it is stopped, and register again if its socket is missing. */
-int registry_wake(const struct sandbox_ref *ref, struct sbx_error *err);
+/* As registry_read. Its supervisor also goes on if stopped, and makes a lost socket again. */
+int registry_wake(const struct sandbox_ref *ref, struct record *record, struct sbx_error *err);
 
 /* Ends it, even if its supervisor is stopped or stuck. Returns whether it was running. */
 enum { REGISTRY_STOP = 1 }; /* the type of the message that asks for that, in every version */

@@ -12,7 +12,7 @@ enum { MAX_RECORD_BYTES = 256 << 20 };
 
 bool store_locate(struct store *store)
 {
-	return path_in_xdg(store->path, "XDG_DATA_HOME", getenv("HOME"), "sbx");
+	return path_in_xdg(store->path, "XDG_DATA_HOME", getenv("HOME"), ".local/share", "sbx");
 }
 
 int store_open_private(const char *path, struct sbx_error *err)

@@ -62,7 +62,8 @@ static void list_files(const struct plan *from, const struct setting_paths *path
 	    access(named, F_OK) == 0)
 		return strings_add(files, named);
 	buffer_printf(files, "%s/%s%c", home ? home : "", paths->home_file, 0);
-	if (paths->config_file && path_in_xdg(config, "XDG_CONFIG_HOME", home, paths->config_file))
+	if (paths->config_file &&
+	    path_in_xdg(config, "XDG_CONFIG_HOME", home, ".config", paths->config_file))
 		strings_add(files, config);
 }
 

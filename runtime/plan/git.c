@@ -74,7 +74,7 @@ static void read_global_config(struct findings *findings)
 
 	if (named && *named == '/')
 		return git_read_config(&findings->reader, named);
-	path_in_xdg(config, "XDG_CONFIG_HOME", view->plan->home, "git/config");
+	path_in_xdg(config, "XDG_CONFIG_HOME", view->plan->home, ".config", "git/config");
 	git_read_config(&findings->reader, config);
 	git_read_config(&findings->reader, join(view, view->plan->home, ".gitconfig"));
 }

@@ -176,7 +176,7 @@ static void show_path_entry(struct view *view, const char *entry)
 	    !S_ISDIR(dir.status.st_mode))
 		return;
 
-	const char *name = strrchr(dir.path, '/') + 1;
+	const char *name = path_name(dir.path);
 	bool fresh = !is_shown(view, dir.path);
 
 	/* Another project's sandbox may have made a symlink on PATH: it must lead to programs. */

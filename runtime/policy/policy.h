@@ -153,7 +153,7 @@ int policy_set_yaml(struct sbx_policy *policy, const char *name, const char *yam
 
 /* Writes the path of the user's own file. False without a home directory. */
 #define policy_default_path(path) \
-	path_in_xdg(path, "XDG_CONFIG_HOME", getenv("HOME"), "sbx/policy.yaml")
+	path_in_xdg(path, "XDG_CONFIG_HOME", getenv("HOME"), ".config", "sbx/policy.yaml")
 
 /* A new JSON object of the keys that have a value. */
 struct json_t *policy_describe(const struct sbx_policy *policy);

@@ -135,7 +135,7 @@ void overmounts_move_unexpected(struct sandbox *sandbox)
 	uint32_t salt = 0;
 
 	for_each_string(path, &sandbox->plan.unexpected) {
-		const char *name = strrchr(path, '/') + 1;
+		const char *name = path_name(path);
 
 		if (lstat(path, &status) < 0 && errno != EACCES)
 			continue;

@@ -11,7 +11,7 @@ enum { MAX_NAMED = 5 };
 /* Where a file system counts whole seconds, the latest time that it may mean. */
 static json_int_t in_ns(struct timespec time)
 {
-	return time.tv_sec * 1000000000LL + (time.tv_nsec ? time.tv_nsec : 999999999);
+	return NANOSECONDS(time) + (time.tv_nsec ? 0 : 999999999);
 }
 
 static bool is_recent(const struct changes *changes, struct timespec time)
