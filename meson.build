@@ -64,7 +64,9 @@ generated = {
 # The layers, lowest first. Each directory is a static library, unless main.c is all that it has. Its
 # row names the directories that it may include besides base, by their last part, and its sources.
 layers = {
-  'base': ['', 'arena buffer channel error fd json loop path process relay text tree user'],
+  'base': ['',
+    'arena buffer channel copy_channel copy_read copy_write error fd json loop path process ' +
+    'relay text tree user'],
   'ns': ['', 'ns ranges'],
   'cgroups': ['', 'groups probe scope'],
   'seccomp': ['', 'compile load tables'],

@@ -253,7 +253,7 @@ int sbx_file_move(struct sbx_sandbox *sandbox, const char *from, const char *to,
 int sbx_file_remove(struct sbx_sandbox *sandbox, const char *path, bool recursive,
 		    struct sbx_error *err);
 
-/* As cp -r does, between a path of the host's and one of the sandbox's. */
+/* As cp -a does, between a path of the host's and one of the sandbox's. */
 int sbx_file_copy_in(struct sbx_sandbox *sandbox, const char *from, const char *to,
 		     struct sbx_error *err);
 int sbx_file_copy_out(struct sbx_sandbox *sandbox, const char *from, const char *to,

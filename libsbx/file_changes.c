@@ -3,11 +3,7 @@
 
 #include "base/fd.h"
 
-enum {
-	SMALL_FILE_BYTES = 16 << 10,
-	FULL_BATCH_BYTES = 64 << 10, /* it goes in a memory file, to which `ulimit -f` applies */
-	MAX_STEPS = 32               /* init does nothing else meanwhile */
-};
+enum { SMALL_FILE_BYTES = 16 << 10 };
 
 /* From `source`, or if that is -1 from memory. */
 static int replace(struct sbx_sandbox *sandbox, const char *path, int source, const void *data,
@@ -18,7 +14,7 @@ static int replace(struct sbx_sandbox *sandbox, const char *path, int source, co
 	if (file_request(sandbox, &opened, err, FILE_TEMP, path, .mode = mode) < 0)
 		return -1;
 
-	auto_fd temp = file_take(&opened, 0, S_IFREG, &(struct stat){ 0 }, err);
+	auto_fd temp = file_take(&opened, S_IFREG, &(struct stat){ 0 }, err);
 
 	if (temp < 0)
 		return -1;
@@ -29,23 +25,6 @@ static int replace(struct sbx_sandbox *sandbox, const char *path, int source, co
 		return -1;
 	}
 	return file_request(sandbox, NULL, err, FILE_COMMIT, path, opened.data.data, .temp = &temp);
-}
-
-int batch_flush(struct file_batch *batch, struct sbx_error *err)
-{
-	auto_buffer steps = batch->steps;
-	bool empty = !batch->count;
-
-	*batch = (struct file_batch){ batch->sandbox };
-	return empty ? 0 : file_ask(batch->sandbox, &steps, NULL, NULL, err);
-}
-
-int batch_add(struct file_batch *batch, struct file_call call, struct sbx_error *err)
-{
-	file_add_step(&batch->steps, call);
-	if (++batch->count < MAX_STEPS && batch->steps.size < FULL_BATCH_BYTES)
-		return 0;
-	return batch_flush(batch, err);
 }
 
 /* The rest of a small regular file. Otherwise NULL, and nothing has been taken from it. */
@@ -63,19 +42,6 @@ static char *read_if_small(int fd, size_t *size)
 	return data;
 }
 
-int batch_upload(struct file_batch *batch, const char *path, int fd, unsigned mode,
-		 struct sbx_error *err)
-{
-	struct file_call write = { FILE_WRITE, path, .mode = mode };
-	auto_free char *data = read_if_small(fd, &write.content_bytes);
-
-	write.content = data;
-	if (data)
-		return batch_add(batch, write, err);
-	return batch_flush(batch, err) < 0 ? -1
-					   : replace(batch->sandbox, path, fd, NULL, 0, mode, err);
-}
-
 int sbx_file_write(struct sbx_sandbox *sandbox, const char *path, const void *data, size_t size,
 		   unsigned mode, struct sbx_error *err)
 {
@@ -89,11 +55,15 @@ int sbx_file_write(struct sbx_sandbox *sandbox, const char *path, const void *da
 int sbx_file_upload(struct sbx_sandbox *sandbox, const char *path, int fd, unsigned mode,
 		    struct sbx_error *err)
 {
-	struct file_batch batch = { sandbox };
+	size_t size;
 
 	if (fd < 0)
 		return fail(err, EBADF, "%d is not a descriptor", fd);
-	return batch_upload(&batch, path, fd, mode, err) < 0 ? -1 : batch_flush(&batch, err);
+
+	auto_free char *data = read_if_small(fd, &size);
+
+	return data ? sbx_file_write(sandbox, path, data, size, mode, err)
+		    : replace(sandbox, path, fd, NULL, 0, mode, err);
 }
 
 int sbx_file_make_folder(struct sbx_sandbox *sandbox, const char *path, struct sbx_error *err)

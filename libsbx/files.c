@@ -7,30 +7,33 @@
 #include "base/path.h"
 #include "base/process.h"
 
-void file_add_step(struct buffer *steps, struct file_call call)
+static void pack_call(struct buffer *packed, struct file_call call)
 {
 	struct file_step step = { (uint16_t)call.operation, (uint16_t)call.content_bytes,
 				  call.mode };
 
-	buffer_push(steps, step);
-	strings_add_all(steps, WORDS(call.path, call.second ? call.second : ""));
-	if (call.content_bytes)
-		buffer_add(steps, call.content, call.content_bytes);
+	buffer_push(packed, step);
+	strings_add_all(packed, WORDS(call.path, call.second ? call.second : ""));
+	buffer_add(packed, call.content, call.content_bytes);
 }
 
-int file_ask(struct sbx_sandbox *sandbox, const struct buffer *steps, const int *temp,
-	     struct message *answer, struct sbx_error *err)
+int file_call(struct sbx_sandbox *sandbox, struct file_call call, struct message *answer,
+	      struct sbx_error *err)
 {
+	auto_buffer packed = { 0 };
 	auto_message unwanted = { 0 };
 	int ends[2];
 
 	if (channel_pair(ends) < 0)
 		return fail_errno(err, "make a file request");
 
+	pack_call(&packed, call);
+
 	auto_fd ours = ends[0];
-	struct message request = {
-		REQUEST_FILE, .data = *steps, { ends[1], temp ? *temp : -1 }, temp ? 2 : 1
-	};
+	struct message request = { REQUEST_FILE,
+				   .data = packed,
+				   { ends[1], call.temp ? *call.temp : -1 },
+				   call.temp ? 2 : 1 };
 	auto_fd connection = connection_send(sandbox, &request, err);
 
 	close(ends[1]);
@@ -48,33 +51,23 @@ int file_ask(struct sbx_sandbox *sandbox, const struct buffer *steps, const int 
 	return connection_receive(sandbox, ours, answer, err);
 }
 
-int file_call(struct sbx_sandbox *sandbox, struct file_call call, struct message *answer,
-	      struct sbx_error *err)
+int file_take(struct message *answer, mode_t type, struct stat *status, struct sbx_error *err)
 {
-	auto_buffer steps = { 0 };
-
-	file_add_step(&steps, call);
-	return file_ask(sandbox, &steps, call.temp, answer, err);
-}
-
-int file_take(struct message *answer, size_t index, mode_t type, struct stat *status,
-	      struct sbx_error *err)
-{
-	if (index >= answer->fd_count || fstat(answer->fds[index], status) < 0 ||
+	if (!answer->fd_count || fstat(answer->fds[0], status) < 0 ||
 	    (status->st_mode & S_IFMT) != type)
 		return fail_malformed(err);
-	return fd_take(&answer->fds[index]);
+	return fd_take(&answer->fds[0]);
 }
 
-int file_open_typed(struct sbx_sandbox *sandbox, const char *path, mode_t type, struct stat *status,
-		    struct sbx_error *err)
+static int file_open_typed(struct sbx_sandbox *sandbox, const char *path, mode_t type,
+			   struct stat *status, struct sbx_error *err)
 {
 	auto_message answer = { 0 };
 
 	if (file_request(sandbox, &answer, err, S_ISDIR(type) ? FILE_OPEN_DIR : FILE_OPEN, path) <
 	    0)
 		return -1;
-	return file_take(&answer, 0, type, status, err);
+	return file_take(&answer, type, status, err);
 }
 
 static struct sbx_entry entry_of(const struct stat *status)
@@ -128,71 +121,6 @@ int sbx_file_list(struct sbx_sandbox *sandbox, const char *path,
 		verdict = visit(&entry, context);
 	}
 	return !verdict && errno ? fail_errno(err, "list %s", path) : verdict;
-}
-
-struct opener {
-	struct sbx_sandbox *sandbox;
-	const char *dir;
-	file_visitor *visit;
-	void *context;
-	struct sbx_error *err;
-	struct buffer names; /* of regular files that wait to be opened */
-};
-
-static int open_waiting(struct opener *opener)
-{
-	auto_buffer names = buffer_take(&opener->names), steps = { 0 };
-	auto_message answer = { 0 };
-	size_t index = 0;
-
-	for_each_string(name, &names) {
-		auto_buffer path = { 0 };
-
-		buffer_printf(&path, "%s/%s", opener->dir, name);
-		if (path.failed)
-			return fail_memory(opener->err);
-		file_add_step(&steps, (struct file_call){ FILE_OPEN, path.data });
-	}
-	if (names.size && file_ask(opener->sandbox, &steps, NULL, &answer, opener->err) < 0)
-		return -1;
-	for_each_string(name, &names) {
-		struct stat status;
-		auto_fd file = file_take(&answer, index++, S_IFREG, &status, opener->err);
-
-		if (file < 0)
-			return -1;
-
-		struct sbx_entry entry = entry_of(&status);
-
-		entry.name = name;
-		if (opener->visit(&entry, file, opener->context) < 0)
-			return -1;
-	}
-	return 0;
-}
-
-static int open_listed(const struct sbx_entry *entry, void *context)
-{
-	struct opener *opener = context;
-
-	if (!S_ISREG(entry->mode))
-		return opener->visit(entry, -1, opener->context);
-	strings_add(&opener->names, entry->name);
-	if (opener->names.failed)
-		return fail_memory(opener->err);
-	return strings_count(&opener->names) < MESSAGE_MAX_FDS ? 0 : open_waiting(opener);
-}
-
-int file_list_opened(struct sbx_sandbox *sandbox, const char *path, file_visitor *visit,
-		     void *context, struct sbx_error *err)
-{
-	struct opener opener = { sandbox, path, visit, context, err };
-	int status = sbx_file_list(sandbox, path, open_listed, &opener, err) < 0
-			     ? -1
-			     : open_waiting(&opener);
-
-	buffer_free(&opener.names);
-	return status;
 }
 
 int sbx_file_open(struct sbx_sandbox *sandbox, const char *path, struct sbx_error *err)

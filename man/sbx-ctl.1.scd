@@ -66,8 +66,10 @@ Every subcommand takes *--help*.
 *cp* _SOURCE_ _DESTINATION_
 	Copy a file or a directory. One side is _ID_:_PATH_, a path as a command would
 	see it; the other is a host path, or - for a standard stream. Each file is
-	replaced atomically. Symlinks within a directory are copied as symlinks.
-	FIFOs, devices and _/proc_ are refused.
+	replaced atomically. Times, modes, hard links, holes, FIFOs, user attributes
+	and the symlinks within a directory are kept, and a file of mode 000 is copied
+	too. Owners, ACLs and set-id bits are not kept, and a directory that exists
+	keeps its own mode. Sockets, devices and _/proc_ are refused.
 
 *ls* [*--label* _KEY_[=_VALUE_]]... [*-q*]
 	List the sandboxes that have all these labels; with *-q*, their ids alone.

@@ -28,7 +28,7 @@ static uint64_t attributes_of(const struct mount_op *op)
 }
 
 /* A copy of a shared mount would pass what we mount on it back to the host: make it private. */
-static int copy_tree(int dir, const char *name, uint64_t attributes, int idmap)
+static int clone_tree(int dir, const char *name, uint64_t attributes, int idmap)
 {
 	struct mount_attr change = { .attr_set = attributes | (idmap < 0 ? 0 : MOUNT_ATTR_IDMAP),
 				     .propagation = MS_PRIVATE,
@@ -84,7 +84,7 @@ int rootfs_open_tree(const struct mount_op *op, int idmap, struct sbx_error *err
 		return fail_errno(err, "open %s", op->source);
 
 	int tree =
-		copy_tree(source, "", attributes | (op->writable ? 0 : MOUNT_ATTR_RDONLY), idmap);
+		clone_tree(source, "", attributes | (op->writable ? 0 : MOUNT_ATTR_RDONLY), idmap);
 
 	if (tree < 0)
 		return fail_errno(err, "%s %s", idmap < 0 ? "bind" : "idmap", op->source);
@@ -174,19 +174,19 @@ static int make_tree(int backing, const char *name, const struct mount_op *op, i
 	case MOUNT_QUEUES:
 		return new_filesystem("mqueue", NULL, INERT | MOUNT_ATTR_NOEXEC);
 	case MOUNT_PRIVATE:
-		return copy_tree(backing, name, attributes_of(op), -1);
+		return clone_tree(backing, name, attributes_of(op), -1);
 	case MOUNT_TEXT:
 	case MOUNT_LOADER:
-		return copy_tree(backing, name, INERT | MOUNT_ATTR_RDONLY, -1);
+		return clone_tree(backing, name, INERT | MOUNT_ATTR_RDONLY, -1);
 	case MOUNT_PIN:
-		return copy_tree(target, "", INERT, -1);
+		return clone_tree(target, "", INERT, -1);
 	case MOUNT_HIDE:
 		if (fstat(target, &status) < 0)
 			return -1;
-		return copy_tree(backing, S_ISDIR(status.st_mode) ? HIDDEN_DIR : HIDDEN_FILE,
-				 INERT | MOUNT_ATTR_RDONLY, -1);
+		return clone_tree(backing, S_ISDIR(status.st_mode) ? HIDDEN_DIR : HIDDEN_FILE,
+				  INERT | MOUNT_ATTR_RDONLY, -1);
 	default:
-		return copy_tree(target, "", INERT | MOUNT_ATTR_RDONLY, -1);
+		return clone_tree(target, "", INERT | MOUNT_ATTR_RDONLY, -1);
 	}
 }
 

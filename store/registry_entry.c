@@ -5,8 +5,8 @@
 #include <sys/random.h>
 #include <time.h>
 
+#include "base/copy.h"
 #include "base/fd.h"
-#include "base/tree.h"
 #include "ns/ns.h"
 #include "store/rundir.h"
 
@@ -58,8 +58,8 @@ static int copy_parent(void *context, struct sbx_error *err)
 
 	for (size_t i = 0; parent >= 0 && i < COUNT(trees); i++)
 		if (faccessat(parent, trees[i], F_OK, 0) == 0 &&
-		    tree_copy(parent, trees[i], entry->dir, trees[i]) < 0)
-			return fail_errno(err, "copy the sandbox's %s", trees[i]);
+		    copy_tree(parent, trees[i], entry->dir, trees[i], COPY_EXACT, err) < 0)
+			return fail_in(err, "cannot copy the sandbox's %s", trees[i]);
 	/* Had it ended meanwhile, part of it could have been removed during the copy. */
 	if (faccessat(parent, STORE_RECORD, F_OK, 0) < 0)
 		return fail(err, ESRCH, "the sandbox %s ended while it was being forked",

@@ -11,6 +11,7 @@
 #include <sys/syscall.h>
 #include <sys/vfs.h>
 
+#include "base/copy.h"
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/tree.h"
@@ -46,17 +47,20 @@ static int check_opened(int fd, mode_t type, const char *path, struct sbx_error 
 		    path);
 }
 
+/* Symlinks such as /proc/self/exe would lead where only init can go. */
+static int open_path(const struct file_job *job, unsigned flags, struct sbx_error *err)
+{
+	struct open_how how = { flags | O_CLOEXEC, .resolve = RESOLVE_NO_MAGICLINKS };
+	long fd = syscall(SYS_openat2, AT_FDCWD, job->path, &how, sizeof(how), 0, job->cookie);
+
+	return fd < 0 ? fail_errno(err, "open %s", job->path) : (int)fd;
+}
+
 static int open_typed(struct file_job *job, mode_t type, struct sbx_error *err)
 {
-	/* Symlinks such as /proc/self/exe would lead where only init can go. */
-	struct open_how how = { O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC |
-					(S_ISDIR(type) ? O_DIRECTORY : 0U),
-				.resolve = RESOLVE_NO_MAGICLINKS };
-
-	job->fd = (int)syscall(SYS_openat2, AT_FDCWD, job->path, &how, sizeof(how), 0, job->cookie);
-	if (job->fd < 0)
-		return fail_errno(err, "open %s", job->path);
-	return check_opened(job->fd, type, job->path, err);
+	job->fd = open_path(
+		job, O_RDONLY | O_NONBLOCK | O_NOCTTY | (S_ISDIR(type) ? O_DIRECTORY : 0U), err);
+	return job->fd < 0 ? -1 : check_opened(job->fd, type, job->path, err);
 }
 
 static int open_file(struct file_job *job, struct sbx_error *err)
@@ -137,14 +141,11 @@ static int open_temp(struct file_job *job, struct sbx_error *err)
 
 static int put_in_place(const char *temp, const char *path, struct sbx_error *err)
 {
-	if (rename(temp, path) == 0)
+	if (copy_rename_over(AT_FDCWD, temp, path) == 0)
 		return 0;
-	if (errno == EBUSY)
-		error_set(err, EROFS, "cannot write %s: it is protected or hidden", path);
-	else
-		error_set_errno(err, "write %s", path);
-	unlink(temp);
-	return -1;
+	return errno == EBUSY || errno == EROFS
+		       ? fail(err, EROFS, "cannot write %s: it is protected or hidden", path)
+		       : fail_errno(err, "write %s", path);
 }
 
 static int commit(int temp, const char *temp_path, const char *path, struct sbx_error *err)
@@ -243,6 +244,47 @@ static int remove_tree(struct file_job *job, struct sbx_error *err)
 	return status < 0 ? fail_errno(err, "remove %s", job->path) : 0;
 }
 
+/* A copy takes long, so a fork does it. Returns 0 there, with only these two descriptors open. */
+static pid_t fork_for_copy(const struct file_job *job, int place, struct sbx_error *err)
+{
+	pid_t pid = process_fork(0, -1, 0);
+
+	if (pid == 0 && fd_close_others((int[]){ job->temp, place }, 2) < 0)
+		_exit(1);
+	return pid < 0 ? fail_errno(err, "start a process to copy %s", job->path) : pid;
+}
+
+static int send_tree(struct file_job *job, struct sbx_error *err)
+{
+	auto_fd tree = open_path(job, O_PATH, err);
+	pid_t pid = tree < 0 ? -1 : fork_for_copy(job, tree, err);
+
+	if (pid == 0)
+		_exit(copy_send(tree, job->temp, err) < 0);
+	return MIN(pid, 0);
+}
+
+static int receive_tree(struct file_job *job, struct sbx_error *err)
+{
+	struct beside names;
+
+	name_beside(job->path, &names);
+	if (make_parents(job->path, err) < 0)
+		return -1;
+
+	auto_fd parent = open_path(&(struct file_job){ names.dir, .cookie = job->cookie },
+				   O_PATH | O_DIRECTORY, err);
+	pid_t pid = parent < 0 ? -1 : fork_for_copy(job, parent, err);
+
+	if (pid != 0)
+		return MIN(pid, 0);
+
+	struct copy_sink *writer = copy_writer_new(parent, path_name(job->path), job->path,
+						   COPY_INSIDE | (job->mode & COPY_SKIP_SOCKETS));
+
+	_exit(!writer || copy_receive(job->temp, writer, err) < 0);
+}
+
 static int (*const operations[FILE_OPERATIONS])(struct file_job *, struct sbx_error *) = {
 	[FILE_STAT] = stat_file,
 	[FILE_OPEN] = open_file,
@@ -255,33 +297,38 @@ static int (*const operations[FILE_OPERATIONS])(struct file_job *, struct sbx_er
 	[FILE_REMOVE] = remove_file,
 	[FILE_REMOVE_TREE] = remove_tree,
 	[FILE_WRITE] = write_file,
+	[FILE_SEND_TREE] = send_tree,
+	[FILE_RECEIVE_TREE] = receive_tree,
 };
 
-/* Reads the step at *next into the job, and moves past it. Returns its operation, or -1. */
-static int take_step(const char **next, const char *end, struct file_job *job)
+/* Reads the request into the job. Returns its operation, or -1. */
+static int take_step(const struct buffer *request, struct file_job *job)
 {
+	const char *end = request->data + request->size, *path_end, *second_end;
 	struct file_step step;
-	const char *path_end, *second_end;
 
-	if (end - *next < (ptrdiff_t)sizeof(step))
+	if (request->size < sizeof(step))
 		return -1;
-	memcpy(&step, *next, sizeof(step));
-	job->path = *next + sizeof(step);
+	memcpy(&step, request->data, sizeof(step));
+	job->path = request->data + sizeof(step);
 	/* A NUL follows a message. */
 	if (step.operation >= FILE_OPERATIONS || (path_end = strchr(job->path, '\0')) == end ||
-	    end - (second_end = strchr(path_end + 1, '\0')) <= step.content_bytes)
+	    end - (second_end = strchr(path_end + 1, '\0')) != step.content_bytes + 1)
 		return -1;
 	job->second = path_end + 1;
 	job->content = second_end + 1;
 	job->content_bytes = step.content_bytes;
 	job->mode = step.mode;
-	*next = job->content + job->content_bytes;
 	return step.operation;
 }
 
-static int perform(const struct init *init, int operation, struct file_job *job,
+static int perform(const struct init *init, const struct buffer *request, struct file_job *job,
 		   struct sbx_error *err)
 {
+	int operation = take_step(request, job);
+
+	if (operation < 0)
+		return fail(err, EBADMSG, "received a malformed file request");
 	if (!*job->path || strlen(job->path) >= PATH_MAX)
 		return fail(err, *job->path ? ENAMETOOLONG : ENOENT,
 			    "a path must have 1 to 4095 bytes");
@@ -291,36 +338,16 @@ static int perform(const struct init *init, int operation, struct file_job *job,
 	return operations[operation](job, err);
 }
 
-static int perform_all(const struct init *init, const struct message *request, struct file_job *job,
-		       struct message *answer, struct sbx_error *err)
-{
-	const char *next = request->data.data, *end = next + request->data.size;
-
-	do {
-		int operation = take_step(&next, end, job);
-
-		if (operation < 0 || answer->fd_count == MESSAGE_MAX_FDS)
-			return fail(err, EBADMSG, "received a malformed file request");
-		if (perform(init, operation, job, err) < 0)
-			return -1;
-		if (job->fd >= 0)
-			answer->fds[answer->fd_count++] = fd_take(&job->fd);
-	} while (next < end);
-	answer->data = job->bytes;
-	return 0;
-}
-
 void init_serve_file(const struct init *init, struct message *request)
 {
 	struct file_job job = { .temp = request->fd_count > 1 ? request->fds[1] : -1,
 				.cookie = init->cookie,
 				.fd = -1 };
-	struct message answer = { REPLY_DONE, BODY_OF(job.progress) };
 	struct sbx_error err;
 
 	if (!request->fd_count || fcntl(request->fds[0], F_SETFL, O_NONBLOCK) < 0)
 		return;
-	int status = perform_all(init, request, &job, &answer, &err);
+	int status = perform(init, &request->data, &job, &err);
 
 	/* Before the answer: a file that is still open for writing cannot be run. */
 	if (request->fd_count > 1)
@@ -328,8 +355,8 @@ void init_serve_file(const struct init *init, struct message *request)
 	if (status < 0)
 		channel_post(request->fds[0], REPLY_FAILED, WITH_ERROR(&err));
 	else
-		channel_send(request->fds[0], &answer);
-	message_close_fds(&answer);
+		channel_post(request->fds[0], REPLY_DONE, BODY_OF(job.progress), job.bytes,
+			     { job.fd }, job.fd >= 0);
 	fd_close(&job.fd);
 	buffer_free(&job.bytes);
 }

@@ -7,6 +7,7 @@
 
 #include <sys/socket.h>
 
+#include "base/copy.h"
 #include "base/fd.h"
 #include "base/tree.h"
 #include "runtime/packages/indexes.h"
@@ -112,10 +113,9 @@ static int copy_afresh(void *context, struct sbx_error *err)
 {
 	char **paths = context;
 
-	if (tree_remove(AT_FDCWD, paths[1]) < 0 ||
-	    tree_copy(AT_FDCWD, paths[0], AT_FDCWD, paths[1]) < 0)
-		return fail_errno(err, "copy the package directory");
-	return 0;
+	if (tree_remove(AT_FDCWD, paths[1]) < 0)
+		return fail_errno(err, "clear %s", paths[1]);
+	return copy_tree(AT_FDCWD, paths[0], AT_FDCWD, paths[1], COPY_EXACT, err);
 }
 
 static int install_packages(struct installer *installer, const struct spec *spec,

@@ -13,15 +13,16 @@ enum file_operation {
 	FILE_MAKE_SYMLINK,
 	FILE_MOVE,
 	FILE_REMOVE,
-	FILE_REMOVE_TREE, /* does a part; answers with a file_progress */
-	FILE_WRITE,       /* a small file, in one step */
+	FILE_REMOVE_TREE,  /* does a part; answers with a file_progress */
+	FILE_WRITE,        /* a small file, in one step */
+	FILE_SEND_TREE,    /* takes a channel, on which a fork of init does half of a copy */
+	FILE_RECEIVE_TREE, /* likewise; its mode holds copy_flags */
 	FILE_OPERATIONS,
 };
 
 /*
- * A file request is a run of steps, with no padding, which ends at the first that fails. It has one
- * answer, with the descriptors of them all. After each of these come two strings, the path and a
- * second one or "", and then the contents for FILE_WRITE.
+ * A file request is one of these, then two strings, the path and a second one or "", and then the
+ * contents for FILE_WRITE.
  */
 struct file_step {
 	uint16_t operation, content_bytes;

@@ -131,7 +131,7 @@ static int write_temp(const struct changes *changes, const struct change *change
 	auto_fd from = path_open_direct(changes->upper, change->path, O_RDONLY | O_NONBLOCK);
 	auto_fd to = from < 0 ? -1 : fd_create(dir, changes->temp, 0600);
 
-	if (to < 0 || tree_copy_contents(from, to, after) < 0 ||
+	if (to < 0 || fd_copy(from, to, (uint64_t)after->st_size) < 0 ||
 	    fchmod(to, after->st_mode & 01777) < 0)
 		return -1;
 	return futimens(to, (struct timespec[]){ after->st_atim, after->st_mtim });

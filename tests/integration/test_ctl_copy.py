@@ -60,7 +60,6 @@ def test_a_folder_goes_in_and_out_with_its_links_and_modes(box, caller, canary):
 
 
 def test_many_files_of_all_sizes_go_in_through_a_fork_and_out(caller):
-    """More than one request holds, on both sides of the size that travels within one."""
     box = Box(caller, "--name", "b", "--workspace-mode", "scratch")
     tree = caller.mkdir("../tree")
     sizes = [*range(70), 8191, 8192, 16383, 16384, 16385, 100_000]
@@ -72,6 +71,51 @@ def test_many_files_of_all_sizes_go_in_through_a_fork_and_out(caller):
     caller.cleanup.callback(box.ctl, "kill", "child")
     box.ctl("cp", "child:tree", "../back").ok()
     assert describe(caller.home / "back") == describe(tree)
+
+
+ODD_TREE = """mkdir -p tree/shut tree/fixed; cd tree; echo 1 | tee old shut/in none fixed/f >/dev/null
+    ln old shut/link; truncate -s 100M holes; echo end >>holes; mkfifo -m 640 fifo; ln -s old sym
+    python3 -c 'import os; os.setxattr("holes", "user.tag", b"kept")' 2>/dev/null
+    touch -hd '2020-01-02 03:04:05.678' * shut/* fixed/* .; chmod 0 none shut; chmod 555 fixed"""
+FACTS = ("cd tree; stat -c '%n %A %y' . *; chmod u+rX *; stat -c '%n %h' old shut/link; "
+         "test $(stat -c %b holes) -lt 99 && cat none shut/in && tail -c 4 holes")
+
+
+@pytest.mark.parametrize("way", ["in", "out", "fork", "again"])
+def test_a_copy_is_faithful(caller, way):
+    box = Box(caller, "--name", "b", "--workspace-mode", "scratch")
+    caller.outside(f"mkdir model; cd model; {ODD_TREE}").ok()
+    expected = caller.outside(FACTS, cwd="model").ok()
+    if way == "in":
+        caller.outside(ODD_TREE).ok()
+        box.ctl("cp", "tree", "b:").ok()
+        assert box.sh(FACTS).ok() == caller.outside(FACTS).ok() == expected
+        return
+    box.sh(ODD_TREE).ok()
+    if way == "fork":
+        box.ctl("fork", "--name", "child", "b").ok()
+        caller.cleanup.callback(box.ctl, "kill", "child")
+        assert box.ctl("exec", "child", "--", "bash", "-c", FACTS).ok() == expected
+    elif way == "out":
+        box.ctl("cp", "b:tree", ".").ok()
+        assert caller.outside(FACTS).ok() == expected
+    else:
+        box.ctl("cp", "b:tree", ".").ok()
+        box.sh("echo 2 >tree/fixed/f").ok()
+        box.ctl("cp", "b:tree", ".").ok()
+        assert caller.outside("cat tree/fixed/f; stat -c %a tree/fixed").ok() == "2\n555"
+    assert box.sh(FACTS).ok() == expected
+
+
+def test_a_copy_out_has_no_set_id_bit_and_no_socket(caller):
+    box = Box(caller, "--name", "b", "--workspace-mode", "scratch")
+    box.sh("mkdir d; touch d/f; chmod 6755 d/f").ok()
+    box.ctl("cp", "b:d", ".").ok()
+    assert caller.outside("stat -c %a d/f").ok() == "755"
+    box.sh("python3 -c 'import socket; socket.socket(socket.AF_UNIX).bind(\"d/s\")'").ok()
+    refused(box.ctl("cp", "b:d", "."), "d/s is a socket")
+    refused(box.ctl("cp", "b:/proc/self", "."))
+    box.ctl("kill", box.ctl("fork", "b").ok()).ok()
 
 
 @pytest.mark.parametrize("plant", ["mkfifo 20", "ln -s ../aim 20", "mkdir 20"])

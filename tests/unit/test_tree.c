@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 #include <sys/xattr.h>
 
+#include "base/copy.h"
 #include "base/fd.h"
 #include "base/process.h"
 #include "base/tree.h"
@@ -55,6 +56,13 @@ static void make_chain(int depth, mode_t mode)
 	close(dir);
 }
 
+static int error_of_copy(void)
+{
+	struct sbx_error err;
+
+	return copy_tree(AT_FDCWD, "tree", AT_FDCWD, "copy", COPY_EXACT, &err) < 0 ? err.code : 0;
+}
+
 Test(tree, links_that_lead_out_are_not_followed)
 {
 	char text[16] = "";
@@ -63,7 +71,7 @@ Test(tree, links_that_lead_out_are_not_followed)
 	make_file("outside/file", 0400);
 	cr_assert(chmod("outside", 0500) == 0 && symlink("../outside", "tree/directory") == 0);
 	cr_assert(symlink("../outside/file", "tree/file") == 0 && symlink("outside", "top") == 0);
-	cr_assert_eq(tree_copy(AT_FDCWD, "tree", AT_FDCWD, "copy"), 0);
+	cr_assert_eq(error_of_copy(), 0);
 	cr_expect(readlink("copy/directory", text, sizeof(text) - 1) > 0);
 	cr_expect_str_eq(text, "../outside");
 	cr_expect(tree_remove(AT_FDCWD, "tree") == 0 && tree_remove(AT_FDCWD, "top") == 0);
@@ -106,7 +114,7 @@ Test(tree, a_copy_of_thousands_of_levels_is_refused)
 	files.rlim_cur = files.rlim_max;
 	cr_assert(setrlimit(RLIMIT_NOFILE, &files) == 0);
 	make_chain(2000, 0700);
-	cr_expect(tree_copy(AT_FDCWD, "tree", AT_FDCWD, "copy") < 0 && errno == ELOOP);
+	cr_expect(error_of_copy() == ELOOP);
 }
 
 Test(tree, a_copy_keeps_modes_times_hard_links_and_holes)
@@ -119,7 +127,7 @@ Test(tree, a_copy_keeps_modes_times_hard_links_and_holes)
 	cr_assert(link("tree/sub/file", "tree/again") == 0 && chmod("tree/sub", 0500) == 0);
 	cr_assert(truncate("tree/holes", 1L << 32) == 0);
 	cr_assert(utimensat(AT_FDCWD, "tree/again", times, 0) == 0);
-	cr_assert_eq(tree_copy(AT_FDCWD, "tree", AT_FDCWD, "copy"), 0);
+	cr_assert_eq(error_of_copy(), 0);
 
 	struct stat file = status_of("copy/sub/file"), holes = status_of("copy/holes");
 	auto_free char *text = file_read(AT_FDCWD, "copy/again", 16);
@@ -144,7 +152,7 @@ Test(tree, a_copy_keeps_many_and_large_attributes)
 		snprintf(name, sizeof(name), "user.%0240d", i);
 		able = able && setxattr("tree", name, value, sizeof(value), 0) == 0;
 	}
-	cr_expect_eq(tree_copy(AT_FDCWD, "tree", AT_FDCWD, "copy"), 0);
+	cr_expect_eq(error_of_copy(), 0);
 	cr_expect(!able || getxattr("copy", name, NULL, 0) == sizeof(value));
 	cr_expect_eq(listxattr("copy", NULL, 0), listxattr("tree", NULL, 0));
 	tree_remove(AT_FDCWD, dir);
@@ -162,7 +170,7 @@ static int error_of_copy_without(int call)
 
 		if (seccomp_rule_add(filter, SCMP_ACT_ERRNO(EIO), call, 0) || seccomp_load(filter))
 			_exit(255);
-		_exit(tree_copy(AT_FDCWD, "tree", AT_FDCWD, "copy") < 0 ? errno : 0);
+		_exit(error_of_copy());
 	}
 	return WEXITSTATUS(process_reap(child));
 }
