@@ -29,6 +29,8 @@ foreach name, least : {'libseccomp': '2.5', 'libcap': '2', 'yaml-0.1': '0.2', 'j
   shared_libraries += dependency(name, version: '>=' + least)
   start_libraries += dependency(name, static: static)
 endforeach
+start_libraries += dependency('nettle', static: static)
+cc.has_header('xxhash.h', required: true)
 start_link_args = static ? ['-static-pie'] : []
 
 # A wheel carries the same tree inside the Python package.
@@ -54,7 +56,8 @@ endforeach
 generated = {
   'seccomp': custom_target(output: 'stock.c', capture: true,
     command: executable('generate-filters', 'seccomp/generate.c', 'seccomp/compile.c',
-      'seccomp/tables.c', 'base/buffer.c', 'base/error.c', 'base/fd.c', 'base/text.c',
+      'seccomp/tables.c', 'base/buffer.c', 'base/error.c', 'base/fd.c', 'base/path.c',
+      'base/text.c',
       include_directories: top, dependencies: seccomp)),
   'netfilter': custom_target(output: 'requests.c', capture: true,
     command: executable('generate-requests', 'netfilter/generate.c', include_directories: top,
@@ -65,8 +68,8 @@ generated = {
 # row names the directories that it may include besides base, by their last part, and its sources.
 layers = {
   'base': ['',
-    'arena buffer channel copy_channel copy_read copy_write error fd json loop path process ' +
-    'relay text tree user'],
+    'arena buffer channel copy_channel copy_read copy_write error fd hash json loop path ' +
+    'process relay text tree user'],
   'ns': ['', 'ns ranges'],
   'cgroups': ['', 'groups probe scope'],
   'seccomp': ['', 'compile load tables'],
@@ -74,20 +77,26 @@ layers = {
   'netfilter': ['', 'address link proxy rules'],
   'netfilter/gateway': ['netfilter',
     'admit answer connection control dial dns gateway inspect names pump tunnel'],
-  'store': ['ns cgroups', 'record registry registry_entry rundir store'],
+  'git': ['', 'config credentials index layout refs settings url'],
+  'store': ['ns cgroups', 'layer record registry registry_entry rundir store'],
   'store/images': ['store ns seccomp', 'images import source unpack'],
-  'store/changes': ['store ns', 'apply changes conflicts patch'],
+  'store/changes': ['store git ns', 'apply changes conflicts patch'],
   'runtime/protocol': ['store netfilter gateway', 'report result spec'],
   'runtime/policy': ['netfilter seccomp',
     'describe document keys languages load packages policy trust'],
   'runtime/init': ['protocol ns seccomp rootfs netfilter gateway', 'confine files plan reap spawn'],
-  'runtime/plan': ['init policy protocol store ns cgroups seccomp rootfs netfilter',
-    'account describe git gitconfig grants image layout limits plan programs system view'],
-  'runtime/supervisor': ['plan init policy protocol store ns cgroups rootfs netfilter gateway',
-    'audit command egress ending init_channel overmounts ports prepare sandbox start storage'],
+  'runtime/mirror': ['git rootfs', 'files merge objects refs sides slot sweep table unit'],
+  'runtime/plan': ['git init policy protocol store ns cgroups seccomp rootfs netfilter',
+    'account describe git gitconfig gitgrant gitnamed gituser grants image layout limits ' +
+    'order overmount plan programs review system view'],
+  'runtime/guard': ['mirror plan policy protocol store git rootfs',
+    'entrances guard hardlinks kept notes repositories survey tree watched'],
+  'runtime/supervisor': ['guard git changes plan init policy protocol store ns cgroups rootfs netfilter gateway',
+    'audit command egress ending guarding init_channel overmounts ports prepare sandbox start ' +
+    'storage'],
   'runtime/packages': ['supervisor plan policy protocol store netfilter', 'indexes install'],
   'runtime/code': ['supervisor policy protocol', 'contexts outputs'],
-  'runtime/server': ['code packages supervisor plan policy protocol store',
+  'runtime/server': ['guard code packages supervisor plan policy protocol store',
     'manage probe requests tasks'],
   'runtime/gateway': ['ns seccomp rootfs gateway', ''],
   'libsbx': ['policy protocol store',

@@ -8,6 +8,8 @@
 #include <sys/stat.h>
 #include <termios.h>
 
+#include "base/path.h"
+
 /* After a system call fails: whether to retry. Another process may have set O_NONBLOCK. */
 static bool await_again(int fd, short events)
 {
@@ -55,6 +57,18 @@ char *fd_read_all(int fd, size_t limit, size_t *size)
 	return got ? NULL : buffer_take(&all).data;
 }
 
+int fd_read_into(int fd, size_t size, struct buffer *out)
+{
+	ssize_t got = buffer_reserve(out, size) ? 1 : -1;
+
+	while (size && got > 0 &&
+	       (got = TEMP_FAILURE_RETRY(read(fd, out->data + out->size, size))) > 0) {
+		buffer_grow(out, (size_t)got);
+		size -= (size_t)got;
+	}
+	return got < 0 ? -1 : 0;
+}
+
 int fd_of_memory(const void *data, size_t size)
 {
 	auto_fd file = memfd_create("sbx", MFD_CLOEXEC);
@@ -85,9 +99,9 @@ int fd_copy(int from, int to, uint64_t max)
 	return 0;
 }
 
-char *file_read(int dir, const char *path, size_t limit)
+static char *read_regular(int opened, size_t limit, size_t *size)
 {
-	auto_fd fd = openat(dir, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	auto_fd fd = opened;
 	struct stat status;
 
 	if (fd < 0 || fstat(fd, &status) < 0)
@@ -96,7 +110,22 @@ char *file_read(int dir, const char *path, size_t limit)
 		errno = EINVAL;
 		return NULL;
 	}
-	return fd_read_all(fd, limit, NULL);
+	return fd_read_all(fd, limit, size);
+}
+
+char *file_read(int dir, const char *path, size_t limit)
+{
+	return read_regular(openat(dir, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY), limit,
+			    NULL);
+}
+
+struct buffer file_load(int dir, const char *path, size_t limit)
+{
+	size_t size = 0;
+	char *data = read_regular(path_open_direct(dir, path, O_RDONLY | O_NONBLOCK | O_NOCTTY),
+				  limit, &size);
+
+	return (struct buffer){ data, data ? size : 0, data ? size + 1 : 0 };
 }
 
 int file_write(int dir, const char *path, const char *text)
@@ -132,6 +161,24 @@ struct dirent *dir_next(DIR *dir)
 		entry = readdir(dir);
 	} while (entry && (!strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..")));
 	return entry;
+}
+
+int dir_entry_type(DIR *dir, const struct dirent *entry)
+{
+	struct stat status;
+
+	return entry->d_type == DT_UNKNOWN &&
+			       fstatat(dirfd(dir), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0
+		       ? (int)IFTODT(status.st_mode)
+		       : entry->d_type;
+}
+
+int dir_watch(int dir, int signal, unsigned events)
+{
+	if (dir >= 0 &&
+	    (fcntl(dir, F_SETSIG, signal) < 0 || fcntl(dir, F_NOTIFY, events | DN_MULTISHOT) < 0))
+		fd_close(&dir);
+	return dir;
 }
 
 static int compare_fds(const void *left, const void *right)

@@ -20,6 +20,9 @@ int fd_write_line(int fd, char *text);
 /* Everything up to the end, NUL-terminated, for the caller to free. EFBIG past the limit. */
 char *fd_read_all(int fd, size_t limit, size_t *size);
 
+/* Appends up to this many bytes, in as few reads as will do. */
+int fd_read_into(int fd, size_t size, struct buffer *out);
+
 /* A memory file that holds these bytes, ready to be read. */
 int fd_of_memory(const void *data, size_t size);
 
@@ -28,6 +31,9 @@ int fd_copy(int from, int to, uint64_t max);
 
 /* As fd_read_all, of a regular file: never waits on a FIFO that stands in its place. */
 char *file_read(int dir, const char *path, size_t limit);
+
+/* As file_read, but follows no symlink. After a failure the buffer has no data. */
+struct buffer file_load(int dir, const char *path, size_t limit);
 
 /* Writes to a kernel control file, in the single write that such files need. */
 int file_write(int dir, const char *path, const char *text);
@@ -39,6 +45,13 @@ DIR *dir_open(int parent, const char *path);
 
 /* The next entry other than "." and "..". After NULL, errno is 0 only if that was the end. */
 struct dirent *dir_next(DIR *dir);
+
+/* Its DT_* type, also on a file system that does not list types. */
+int dir_entry_type(DIR *dir, const struct dirent *entry);
+
+/* Has these DN_* events in a directory raise a signal. Takes the descriptor, and returns it or -1.
+ */
+int dir_watch(int dir, int signal, unsigned events);
 
 #define for_each_entry(entry, dir) for (struct dirent * entry; (dir) && ((entry) = dir_next(dir));)
 

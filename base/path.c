@@ -3,9 +3,8 @@
 
 #include <libgen.h>
 #include <linux/openat2.h>
+#include <sys/random.h>
 #include <sys/syscall.h>
-
-#include "base/text.h"
 
 enum { MAX_SYMLINKS = 40 }; /* as in the kernel */
 
@@ -17,6 +16,21 @@ const char *path_below(const char *path, const char *dir)
 	const char *rest = text_after(path, dir);
 
 	return rest && (*rest == '/' || *rest == '\0') ? rest : NULL;
+}
+
+bool path_in_any(const struct buffer *dirs, const char *path)
+{
+	for_each_string(dir, dirs)
+		if (path_below(path, dir))
+			return true;
+	return false;
+}
+
+void path_list_within(const struct buffer *paths, const char *dir, struct buffer *within)
+{
+	for_each_string(path, paths)
+		if (path_below(path, dir) && strcmp(path, dir) != 0)
+			strings_add(within, path_below(path, dir) + 1);
 }
 
 const char *path_name(const char *path)
@@ -71,6 +85,27 @@ int path_open_direct(int dir, const char *path, int flags)
 				.resolve = RESOLVE_NO_SYMLINKS };
 
 	return (int)syscall(SYS_openat2, dir, path, &how, sizeof(how));
+}
+
+int path_set_aside(const char *path, struct short_text *aside)
+{
+	const char *name = path_name(path);
+	auto_free char *parent = strndup(path, (size_t)(name - path));
+	auto_fd dir = parent ? path_open_direct(AT_FDCWD, parent, O_PATH | O_DIRECTORY) : -1;
+	struct stat status;
+	uint32_t salt;
+
+	/* A name that could be guessed could be taken beforehand. */
+	if (dir < 0 || getrandom(&salt, sizeof(salt), 0) < 0)
+		return -1;
+	*aside = text_of("%.200s" KEPT_MARK "%08x", name, salt);
+	if (renameat(dir, name, dir, aside->text) == 0)
+		return 0;
+	/* A command may have removed the directory's permissions to stop this. */
+	if (errno != EACCES || fstat(dir, &status) < 0 ||
+	    chmod(text_of("/proc/self/fd/%d", dir).text, status.st_mode | S_IRWXU) < 0)
+		return -1;
+	return renameat(dir, name, dir, aside->text);
 }
 
 static int set_path(struct resolved *out, const char *path)

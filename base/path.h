@@ -6,12 +6,19 @@
 #include <sys/stat.h>
 
 #include "base/buffer.h"
+#include "base/text.h"
 
 /*
  * What is left of a clean absolute path below a directory: "" for the directory itself, otherwise
  * text that starts with a slash. NULL if it lies elsewhere.
  */
 const char *path_below(const char *path, const char *dir);
+
+/* Whether it lies in one of a list of directories, or is one. */
+bool path_in_any(const struct buffer *dirs, const char *path);
+
+/* Adds those of some paths that lie beneath a directory to a list, as paths from there. */
+void path_list_within(const struct buffer *paths, const char *dir, struct buffer *within);
 
 /* What follows the last slash, or all of a path that has none. */
 const char *path_name(const char *path);
@@ -27,6 +34,11 @@ int path_open_direct(int dir, const char *path, int flags);
 
 /* The target of a symlink, in `target`; or NULL. */
 char *path_read_symlink(int dir, const char *path, char target[PATH_MAX]);
+
+#define KEPT_MARK ".sbx-"
+
+/* Renames an absolute path that has no symlink to NAME.sbx-…, which it gives in `aside`. */
+int path_set_aside(const char *path, struct short_text *aside);
 
 struct resolved {
 	char path[PATH_MAX];    /* clean, and free of symlinks */

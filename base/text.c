@@ -95,6 +95,26 @@ int text_find(const char *list, const char *word, const char *separators, bool a
 	return -1;
 }
 
+bool text_matches(const char *patterns, const char *word)
+{
+	size_t size = strlen(word);
+
+	for (const char *end; *patterns; patterns = end + (*end != '\0')) {
+		end = strchrnul(patterns, ' ');
+		if (*patterns != *word && *patterns != '*')
+			continue;
+
+		const char *star = memchr(patterns, '*', (size_t)(end - patterns));
+		size_t head = (size_t)((star ? star : end) - patterns);
+		size_t tail = star ? (size_t)(end - star - 1) : 0;
+
+		if ((star ? head + tail <= size : head == size) && !memcmp(word, patterns, head) &&
+		    !memcmp(word + size - tail, end - tail, tail))
+			return true;
+	}
+	return false;
+}
+
 uint64_t text_field(const char *lines, const char *key)
 {
 	while (lines && *lines) {

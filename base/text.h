@@ -22,6 +22,9 @@ const char *text_after(const char *text, const char *prefix);
 /* The index of a word in a list that the separators divide, or -1. */
 int text_find(const char *list, const char *word, const char *separators, bool any_case);
 
+/* Whether a word matches one of some patterns, which spaces divide. Each may have one `*`. */
+bool text_matches(const char *patterns, const char *word);
+
 #define text_lists(list, word, separators) (text_find(list, word, separators, false) >= 0)
 #define text_has_only(text, characters) (!(text)[strspn(text, characters)])
 #define DIGITS "0123456789"

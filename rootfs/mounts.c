@@ -159,6 +159,25 @@ static int fill_backing(int backing, const char *name, const struct mount_op *op
 	}
 }
 
+/* The supervisor fills it, before or after this. */
+static int clone_private_copy(int backing, const struct mount_op *op, bool is_dir)
+{
+	struct short_text name = text_of("%s%s", op->source, is_dir ? "" : ROOTFS_FILE_SUFFIX);
+
+	if ((is_dir ? mkdirat(backing, name.text, 0755)
+		    : mknodat(backing, name.text, S_IFREG | 0644, 0)) < 0 &&
+	    errno != EEXIST)
+		return -1;
+	return clone_tree(backing, name.text, attributes_of(op), -1);
+}
+
+static int clone_below(int dir, const char *path, uint64_t attributes)
+{
+	auto_fd source = path_open_direct(dir, path, O_PATH | O_DIRECTORY);
+
+	return source < 0 ? -1 : clone_tree(source, "", attributes, -1);
+}
+
 /* The detached tree for any mount but a bind. Sets errno. */
 static int make_tree(int backing, const char *name, const struct mount_op *op, int target)
 {
@@ -178,6 +197,14 @@ static int make_tree(int backing, const char *name, const struct mount_op *op, i
 	case MOUNT_TEXT:
 	case MOUNT_LOADER:
 		return clone_tree(backing, name, INERT | MOUNT_ATTR_RDONLY, -1);
+	case MOUNT_MIRROR:
+		return clone_below(target, op->source, INERT);
+	case MOUNT_REVIEW:
+		if (fstat(target, &status) < 0)
+			return -1;
+		return S_ISLNK(status.st_mode)
+			       ? clone_tree(target, "", INERT | MOUNT_ATTR_RDONLY, -1)
+			       : clone_private_copy(backing, op, S_ISDIR(status.st_mode));
 	case MOUNT_PIN:
 		return clone_tree(target, "", INERT, -1);
 	case MOUNT_HIDE:
@@ -193,6 +220,33 @@ static int make_tree(int backing, const char *name, const struct mount_op *op, i
 static int attach(int tree, int target)
 {
 	return move_mount(tree, "", target, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);
+}
+
+/* A descriptor of the target still leads to what lies beneath the mount. */
+static int show_through(const struct mount_op *op, int target, int tree, const struct buffer *paths,
+			uint64_t attributes)
+{
+	for_each_string(path, paths) {
+		auto_fd below = clone_below(target, path, attributes);
+
+		if (below < 0 && op->kind == MOUNT_REVIEW && (errno == ENOENT || errno == ENOTDIR))
+			continue;
+		if (op->kind == MOUNT_REVIEW)
+			mkdirat(tree, path, 0755);
+
+		auto_fd point = below < 0 ? -1 : path_open_direct(tree, path, O_PATH | O_DIRECTORY);
+
+		if (point < 0 || attach(below, point) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static int attach_all(const struct mount_op *op, int tree, int target)
+{
+	return attach(tree, target) < 0 || show_through(op, target, tree, &op->shared, INERT) < 0
+		       ? -1
+		       : show_through(op, target, tree, &op->shown, INERT | MOUNT_ATTR_RDONLY);
 }
 
 /* The target may itself be a symlink, which the mount then replaces. */
@@ -217,7 +271,8 @@ static int mount_one(const struct rootfs_plan *plan, const struct rootfs *built,
 						 : rootfs_open_tree(op, -1, err)) < 0)
 		return -1;
 	/* A kernel may be built without message queues. */
-	if (tree >= 0 ? attach(tree, target) == 0 : op->kind == MOUNT_QUEUES && errno == ENODEV)
+	if (tree >= 0 ? attach_all(op, tree, target) == 0
+		      : op->kind == MOUNT_QUEUES && errno == ENODEV)
 		return 0;
 	error_set_errno(err, "mount %s", op->target);
 	if (op->kind == MOUNT_PROC && err->code == EPERM)
@@ -243,7 +298,7 @@ static int apply(const struct rootfs_plan *plan, const struct rootfs *built,
 		return 0;
 	if (fill_backing(built->backing, backing_name(plan, op), op) < 0)
 		return fail_errno(err, "make the contents of %s", op->target);
-	return mount_one(plan, built, op, err);
+	return op->dormant ? 0 : mount_one(plan, built, op, err);
 }
 
 /*
@@ -280,15 +335,19 @@ static int make_root(const struct rootfs_plan *plan, struct rootfs *built, struc
 	if (built->root < 0)
 		return -1;
 	if (move_mount(built->root, "", AT_FDCWD, "/", MOVE_MOUNT_F_EMPTY_PATH) < 0 ||
-	    (mkdirat(built->root, BACKING, 0755) < 0 && errno != EEXIST) ||
-	    (built->backing = path_open_direct(built->root, BACKING, O_PATH | O_DIRECTORY)) < 0 ||
-	    (plan->image && attach(tmpfs, built->backing) < 0))
+	    (mkdirat(built->root, BACKING, 0755) < 0 && errno != EEXIST))
 		return fail_errno(err, "mount the root");
-	if (plan->image) {
-		close(built->backing);
-		built->backing = fd_take(&tmpfs);
-	}
-	return 0;
+
+	/* A mount of its own, which stays writable for the supervisor when the root does not. */
+	auto_fd point = path_open_direct(built->root, BACKING, O_PATH | O_DIRECTORY);
+
+	built->backing =
+		plan->image
+			? fd_take(&tmpfs)
+			: open_tree(point, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH);
+	return built->backing < 0 || attach(built->backing, point) < 0
+		       ? fail_errno(err, "mount the root")
+		       : 0;
 }
 
 static int freeze(int root, const char *path, struct sbx_error *err)
@@ -330,6 +389,9 @@ int rootfs_enter(const struct rootfs *built, struct sbx_error *err)
  */
 bool rootfs_is_exposed(const struct rootfs *built, const struct mount_op *overmount)
 {
+	if (overmount->dormant)
+		return false;
+
 	auto_fd target = open_target(built, overmount);
 	struct statx status;
 

@@ -3,7 +3,7 @@
 
 #include <limits.h>
 
-#include "base/buffer.h"
+#include "base/path.h"
 
 enum mount_kind {
 	MOUNT_BIND,      /* the host's `source` */
@@ -15,13 +15,18 @@ enum mount_kind {
 	MOUNT_SYMLINK,   /* no mount: a symlink that says `source` */
 	MOUNT_DIR,       /* no mount: a directory, unless something is there */
 	MOUNT_FILE,      /* no mount: a file that holds `source` */
+	MOUNT_MIRROR,    /* the directory `source`, from within the target, in the target's place */
 	/* Overmounts lie on a file of the host's, and are lost when the host replaces it. */
 	MOUNT_PIN,    /* it cannot be moved or removed */
-	MOUNT_SEAL,   /* nor changed */
+	MOUNT_REVIEW, /* a private copy replaces it: `source` in the backing directory */
+	MOUNT_SEAL,   /* it cannot be moved, removed or changed */
 	MOUNT_TEXT,   /* a read-only file that holds `source` replaces it */
 	MOUNT_LOADER, /* a copy of the dynamic loader `source` does, which is no program */
 	MOUNT_HIDE,   /* something unreadable replaces it */
 };
+
+/* Follows the name of a private copy that is a file. */
+#define ROOTFS_FILE_SUFFIX ".file"
 
 /* Makes a bind the lower part of an overlay, so that what is written goes elsewhere. */
 struct overlay {
@@ -38,6 +43,7 @@ struct mount_op {
 	bool writable, no_code;      /* no_code: nothing on it can be run or mapped as code */
 	bool make_target; /* it lies in our own tmpfs, where nothing hostile has been yet */
 	bool optional;    /* an overmount for something that need not be there */
+	bool dormant;     /* nor is it mounted, until the supervisor says so */
 	enum {
 		OWNER_AS_IS,
 		OWNER_MAP_IF_ABLE,
@@ -46,6 +52,8 @@ struct mount_op {
 	} owner;
 	bool frozen; /* a private directory that is read-only once all is mounted in it */
 	struct overlay *overlay;
+	/* Directories of the target that still show through a mirror or a private copy. */
+	struct buffer shared, shown; /* the second, read-only */
 	int tree; /* a bind's source, if a privileged caller has opened it; else -1 */
 };
 
@@ -82,6 +90,16 @@ struct rootfs {
 static inline bool mount_is_overmount(const struct mount_op *op)
 {
 	return op->kind >= MOUNT_PIN;
+}
+
+/* Has a dormant overmount mounted from now on, with the pins above it. */
+static inline void rootfs_wake(const struct rootfs_plan *plan, struct mount_op *op)
+{
+	op->dormant = false;
+	for (struct mount_op *above = plan->ops; above < op; above++)
+		if (above->dormant && above->kind == MOUNT_PIN &&
+		    path_below(op->target, above->target))
+			above->dormant = false;
 }
 
 /* Copies a bind's source as a detached tree, seen through a user namespace unless that is -1. */

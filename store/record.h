@@ -28,9 +28,11 @@ struct record {
 	struct sandbox_id id;
 	json_int_t created_ns;
 	const char *name, *principal, *workspace; /* or NULL */
-	bool cow;
+	bool cow;                                 /* it keeps changes to its workspace */
+	bool reviewed; /* only those to reviewed paths, so that it has no overlay */
 	/* Only in the store, where docs/store.md describes them. */
 	json_int_t began_ns, inode;
+	const char *commit; /* or NULL */
 	json_t *dirs, *withheld, *touched, *image;
 	/* Only while it runs. */
 	enum record_state state;

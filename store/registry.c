@@ -5,6 +5,7 @@
 #include <sys/file.h>
 #include <sys/pidfd.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #include "base/channel.h"
 #include "base/fd.h"
@@ -23,6 +24,15 @@ void registry_list_private(struct buffer *paths)
 	rundir_list_paths(getenv("XDG_RUNTIME_DIR"), paths);
 	if (store_locate(&store))
 		strings_add(paths, store.path);
+}
+
+int registry_open_notes(void)
+{
+	auto_fd dir = rundir_open(getenv("XDG_RUNTIME_DIR"), NO_ERROR);
+	int notes = dir < 0 ? -1 : fd_open_dir(dir, "notes");
+
+	return notes < 0 && dir >= 0 && mkdirat(dir, "notes", 0700) == 0 ? fd_open_dir(dir, "notes")
+									 : notes;
 }
 
 int registry_list_stored(struct buffer *records, struct sbx_error *err)

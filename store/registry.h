@@ -40,6 +40,9 @@ int registry_list_stored(struct buffer *records, struct sbx_error *err);
 /* The packed policy that was kept with its changes. Sets errno. */
 int registry_read_policy(const struct sandbox_id *id, struct buffer *packed);
 
+/* Opens a directory for notes that only save time, which last until a logout. Sets errno. */
+int registry_open_notes(void);
+
 /* Every directory that may hold this user's sandboxes, and that none of them may see. */
 void registry_list_private(struct buffer *paths);
 

@@ -7,6 +7,7 @@
  *   ID.gone    in place of both, for a day: why it ended, unless it was killed
  *   NAME.name  a symlink to its id
  *   complete   once only: without it, the directory is new or has been emptied
+ *   notes/     once only: see registry_open_notes
  */
 #pragma once
 

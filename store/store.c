@@ -158,6 +158,18 @@ json_t *store_encode(const char *bytes)
 	return text.failed ? NULL : json_string(text.data);
 }
 
+json_t *store_encode_below(const struct buffer *paths, const char *dir)
+{
+	json_auto_t *array = json_array();
+	auto_buffer within = { 0 };
+
+	path_list_within(paths, dir, &within);
+	for_each_string(path, &within)
+		if (json_array_append_new(array, store_encode(path)) < 0)
+			return NULL;
+	return json_incref(array);
+}
+
 char *store_decode(const json_t *text)
 {
 	char *bytes = json_is_string(text) ? strdup(json_string_value(text)) : NULL;

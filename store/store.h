@@ -20,6 +20,7 @@ enum { STORE_FORMAT = 1 };
 #define STORE_PACKAGES "packages"
 #define STORE_CHANGES "changes" /* the upper layer of a cow workspace */
 #define STORE_ROOT "root"       /* and of an image */
+#define STORE_BASES "bases"     /* what the host had at the paths that have changes */
 
 struct store {
 	char path[PATH_MAX];
@@ -52,6 +53,8 @@ int store_write(int dir, const char *name, json_t *record, bool durable, struct 
 
 /* Paths need not be UTF-8, so JSON has them with %XX for each odd byte. NULL is null. */
 json_t *store_encode(const char *bytes);
+/* A new array of those in a list of paths that lie beneath a directory, from there. */
+json_t *store_encode_below(const struct buffer *paths, const char *dir);
 /* For the caller to free. NULL if it is no string. */
 char *store_decode(const json_t *text);
 

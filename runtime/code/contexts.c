@@ -11,6 +11,7 @@
 #include "runtime/code/outputs.h"
 #include "runtime/policy/languages.h"
 #include "runtime/supervisor/audit.h"
+#include "runtime/supervisor/guarding.h"
 
 enum { MAX_CONTEXTS = 16, MAX_ANSWER_BYTES = 12 << 20, GRACE_MS = 2000, READ_BYTES = 64 << 10 };
 
@@ -138,8 +139,8 @@ static void take_answer(struct context *context, const json_t *answer)
 		return;
 	command_collect_output(context->interpreter);
 	egress_collect(sandbox, REPORT_NOW);
-	overmounts_move_unexpected(sandbox);
 	result->summary.exit_code = (int32_t)(count_of(answer, "status") & 0xff);
+	guarding_end(sandbox, result, false);
 	result->summary.cpu_us = count_of(answer, "cpu_us");
 	result->summary.peak_bytes = count_of(answer, "peak_bytes");
 	end_call(context, result, answer);
@@ -315,6 +316,8 @@ static int send_call(struct context *context, const char *code, struct sbx_error
 static int begin_call(struct context *context, struct waiter *waiter, const struct spec *spec,
 		      const char *code, struct sbx_error *err)
 {
+	if (guard_begin(&context->sandbox->guard, err) < 0)
+		return -1;
 	buffer_free(&context->files);
 	outputs_note(context->sandbox->overmounts.root.root, context->dir, &context->files);
 	context->started_us = clock_now_us();

@@ -29,7 +29,8 @@ struct init {
 	struct link link;
 	struct watch requests, deaths, sockets;
 	uint64_t unrouted;
-	size_t killing; /* how many commands are being killed */
+	uint32_t writes; /* as in init_idle */
+	size_t killing;  /* how many commands are being killed */
 	struct child children[MAX_COMMANDS];
 };
 
@@ -40,6 +41,7 @@ pid_t init_spawn(struct init *init, const struct spec *spec, struct sbx_error *e
 
 void init_serve_file(const struct init *init, struct message *request);
 
+bool init_has_children(void);
 struct child *init_find(struct init *init, uint32_t command);
 void init_reap(struct init *init);
 void init_kill(struct init *init, struct child *child);

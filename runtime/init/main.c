@@ -10,6 +10,7 @@
 
 #include "base/fd.h"
 #include "netfilter/gateway/protocol.h"
+#include "runtime/protocol/files.h"
 
 static void start_command(struct init *init, const struct message *request)
 {
@@ -68,6 +69,7 @@ static void serve(struct watch *watch)
 	struct child *child = signal && signal->command ? init_find(init, signal->command) : NULL;
 
 	if (request.type == INIT_SPAWN) {
+		init->writes++;
 		start_command(init, &request);
 		explicit_bzero(request.data.data, request.data.size);
 	} else if (request.type == INIT_SIGNAL && child) {
@@ -81,7 +83,10 @@ static void serve(struct watch *watch)
 		init_end_everything(init);
 		channel_post(init->channel, INIT_DONE);
 	} else if (request.type == INIT_FILE) {
+		init->writes += file_request_writes(request.data.data, request.data.size);
 		init_serve_file(init, &request);
+	} else if (request.type == INIT_ASK_IDLE && !init_has_children()) {
+		channel_post(init->channel, INIT_IDLE, BODY(init_idle, init->writes));
 	} else if (request.type == INIT_OPEN_SOCKETS && request.fd_count) {
 		watch_close(&init->sockets);
 		init->sockets.fd = fd_take(&request.fds[0]);

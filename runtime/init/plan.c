@@ -46,6 +46,8 @@ static struct mount_op *carry_mounts(struct walk *walk, struct mount_op *ops, si
 
 		op->target = carry_text(walk, op->target);
 		op->source = carry_text(walk, op->source);
+		op->shared.data = carry(walk, op->shared.data, op->shared.size);
+		op->shown.data = carry(walk, op->shown.data, op->shown.size);
 		if (!overlay)
 			continue;
 		if (walk->out)

@@ -35,6 +35,11 @@ static struct child *owner_of(struct init *init, pid_t pid)
 	return init_find(init, (uint32_t)(tag.rlim_max - TAG_BASE));
 }
 
+bool init_has_children(void)
+{
+	return waitid(P_ALL, 0, &(siginfo_t){ 0 }, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
+}
+
 void init_report_exit(struct init *init, struct child *child)
 {
 	/* The counter explains a failure, and is too slow to read after every success. */
@@ -44,6 +49,8 @@ void init_report_exit(struct init *init, struct child *child)
 		child->report.unrouted = total > init->unrouted ? total - init->unrouted : 0;
 		init->unrouted = total;
 	}
+	child->report.alone = !init_has_children();
+	child->report.writes = init->writes;
 	if (channel_post(init->channel, INIT_EXITED, BODY_OF(child->report)) < 0)
 		_exit(1);
 	init->killing -= child->killed_at_us != 0;

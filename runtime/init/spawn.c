@@ -2,7 +2,6 @@
 #include "runtime/init/init.h"
 
 #include <sys/syscall.h>
-#include <sys/wait.h>
 
 #include "base/fd.h"
 
@@ -102,11 +101,6 @@ static _Noreturn __attribute__((noinline)) void become_command(const struct laun
 	_exit(status);
 }
 
-static bool has_children(void)
-{
-	return waitid(P_ALL, 0, &(siginfo_t){ 0 }, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
-}
-
 static pid_t start(const struct launch *launch)
 {
 	const struct init *init = launch->init;
@@ -115,7 +109,7 @@ static pid_t start(const struct launch *launch)
 	/* vfork is quicker, but waits for the child, which any other process here could stop. */
 	if (init->plan->cgroup_version == 2)
 		pid = process_fork(CLONE_NEWCGROUP, launch->entries[0], init->cookie);
-	else if (has_children() || !init->plan->may_vfork)
+	else if (init_has_children() || !init->plan->may_vfork)
 		pid = process_fork(0, -1, 0);
 	else
 		pid = vfork(); /* NOLINT(clang-analyzer-security.insecureAPI.vfork) */

@@ -12,6 +12,8 @@ static const char *describe_access(const struct mount_op *op)
 		[MOUNT_SYMLINK] = "link",
 		[MOUNT_DIR] = "folder",
 		[MOUNT_FILE] = "generated",
+		[MOUNT_MIRROR] = "a private copy, whose harmless changes reach the host",
+		[MOUNT_REVIEW] = "writable, with changes kept aside",
 		[MOUNT_PIN] = "cannot be moved",
 		[MOUNT_SEAL] = "protected",
 		[MOUNT_TEXT] = "generated",

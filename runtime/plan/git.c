@@ -1,274 +1,318 @@
 /*
- * Makes git work inside, while keeping what the host's git would later run out of reach. All that
- * is read from the workspace may have been written by an earlier sandbox: it can add overmounts,
- * but it gains a mount only when something outside the workspace vouches for it.
+ * Looks for repositories where the host's git is likely to be run: at the top of each grant, in
+ * the directories directly beneath it, and where sbx was started. What is read from a workspace can
+ * only add protection.
  */
 #include "runtime/plan/git.h"
 
-#include <libgen.h>
-
 #include "base/fd.h"
-#include "runtime/plan/gitconfig.h"
+#include "git/layout.h"
+#include "git/settings.h"
+#include "runtime/plan/gitgrant.h"
+#include "runtime/plan/gitnamed.h"
+#include "runtime/plan/review.h"
 
 enum { MAX_MODULE_DEPTH = 12 };
 
-struct findings {
-	struct git_reader reader;
-	const char *worktree, *name, *email;
+struct checkout {
+	const char *gitdir, *common, *worktree;
 };
 
-static const char *join(struct view *view, const char *dir, const char *name)
+struct search {
+	struct view *view;
+	struct git_named own; /* the caller's settings */
+	struct checkout *checkouts;
+	size_t count;
+};
+
+static void add_checkout(struct search *search, const char *gitdir, const char *worktree)
 {
-	return view_printf(view, "%s/%s", dir, name);
+	struct view *view = search->view;
+	struct checkout found = { gitdir, git_common_dir(view, gitdir), worktree };
+
+	*arena_push(view->arena, search->checkouts, search->count) = found;
+	if (view_shows(view, found.common) && !view_is_in_gitdir(view, found.common))
+		strings_add(&view->gitdirs, found.common);
 }
 
-static bool holds(struct view *view, const char *dir, const char *name)
+/* A .git file or symlink is sealed where it cannot be meant to go: at the top of a grant. */
+static bool look_for_checkout(struct search *search, const char *dir, bool is_top)
 {
-	const char *path = join(view, dir, name);
-
-	return view_found(view, faccessat(AT_FDCWD, path, F_OK, AT_EACCESS), path);
-}
-
-static bool is_dir(struct view *view, const char *path)
-{
+	struct view *view = search->view;
+	const char *entry = view_join(view, dir, ".git");
+	auto_resolved place = { 0 };
+	char named[PATH_MAX];
 	struct stat status;
 
-	return view_found(view, stat(path, &status), path) && S_ISDIR(status.st_mode);
+	if (lstat(entry, &status) < 0)
+		return is_top && view_found(view, -1, entry);
+	if (S_ISDIR(status.st_mode)) {
+		add_checkout(search, entry, dir);
+		return true;
+	}
+	if (is_top && S_ISREG(status.st_mode) && view_writes_through(view, entry))
+		view_seal_or_forbid(view, entry);
+	if (path_resolve(gitdir_read_pointer(entry, "gitdir: ", named) ? named : entry, &place) ==
+		    0 &&
+	    S_ISDIR(place.status.st_mode) && (is_top || !view_is_in_gitdir(view, place.path)))
+		add_checkout(search, view_copy(view, place.path), dir);
+	if (is_top)
+		view_seal_symlinks(view, &place);
+	return true;
 }
 
-static const char *parent_of(struct view *view, const char *path)
+static bool look_at(struct search *search, const char *dir, bool is_top)
 {
-	return dirname(view_copy(view, path));
-}
-
-static void note_settings(struct git_reader *reader, const char *name, const char *value)
-{
-	struct findings *findings = CONTAINER_OF(reader, struct findings, reader);
-	const char **slot = !strcmp(name, "user.name")       ? &findings->name
-			    : !strcmp(name, "user.email")    ? &findings->email
-			    : !strcmp(name, "core.worktree") ? &findings->worktree
-							     : NULL;
-
-	if (slot)
-		*slot = view_copy(reader->view, value);
-}
-
-static void seal_settings(struct git_reader *reader, const char *name, const char *value)
-{
-	const char *worktree = CONTAINER_OF(reader, struct findings, reader)->worktree;
-
-	if (*value && (!strcmp(name, "include.path") || !strcmp(name, "core.hookspath")))
-		view_seal_or_forbid(reader->view, git_expand_path(reader, value, worktree));
-}
-
-static struct findings findings_of(struct view *view, const char *gitdir)
-{
-	return (struct findings){ { view, gitdir, note_settings } };
-}
-
-static void read_global_config(struct findings *findings)
-{
-	struct view *view = findings->reader.view;
-	const char *named = getenv("GIT_CONFIG_GLOBAL");
-	char config[PATH_MAX];
-
-	if (named && *named == '/')
-		return git_read_config(&findings->reader, named);
-	path_in_xdg(config, "XDG_CONFIG_HOME", view->plan->home, ".config", "git/config");
-	git_read_config(&findings->reader, config);
-	git_read_config(&findings->reader, join(view, view->plan->home, ".gitconfig"));
-}
-
-/* The path in a one-line file, such as a worktree's .git, or NULL. */
-static const char *read_pointer(struct view *view, const char *file, const char *prefix)
-{
-	auto_free char *text = file_read(AT_FDCWD, file, PATH_MAX);
-	const char *path = text ? text_after(text, prefix) : NULL;
-
-	if (!path)
-		return NULL;
-	path = arena_copy(view->arena, path, strcspn(path, "\r\n"));
-	return *path == '/' ? path : join(view, parent_of(view, file), path);
-}
-
-static bool leads_to(struct view *view, const char *path, const char *wanted)
-{
-	auto_resolved place = { 0 };
-
-	return path && trust_resolve(&view->plan->untrusted, path, &place, NO_ERROR) == 0 &&
-	       !strcmp(place.path, wanted);
-}
-
-/* The directory that holds the objects, config and hooks. Never taken from a `commondir` file. */
-static const char *common_dir(struct view *view, const char *gitdir)
-{
-	const char *parent = parent_of(view, gitdir);
-
-	if (!strcmp(strrchr(parent, '/'), "/worktrees") && !holds(view, gitdir, "objects"))
-		return parent_of(view, parent);
-	return gitdir;
-}
-
-/* The work tree that a submodule's config names, or NULL. */
-static const char *worktree_of(struct view *view, const char *gitdir)
-{
-	struct findings findings = findings_of(view, gitdir);
-
-	git_read_config(&findings.reader, join(view, gitdir, "config"));
-	return findings.worktree ? git_expand_path(&findings.reader, findings.worktree, gitdir)
-				 : NULL;
-}
-
-/* A linked worktree's record names its .git file; a submodule's config names its work tree. */
-static bool points_back(struct view *view, const char *gitdir, const char *common)
-{
-	const char *workspace = view->plan->workspace;
-
-	if (trust_is_writable(&view->plan->untrusted, gitdir) || !holds(view, common, "objects"))
+	if (view_is_in_gitdir(search->view, dir))
 		return false;
-	if (common != gitdir)
-		return leads_to(view, read_pointer(view, join(view, gitdir, "gitdir"), ""),
-				join(view, workspace, ".git"));
-	return leads_to(view, worktree_of(view, gitdir), workspace);
+	if (look_for_checkout(search, dir, is_top))
+		return true;
+	if (gitdir_is_one(AT_FDCWD, dir))
+		add_checkout(search, dir,
+			     strcmp(path_name(dir), ".git") ? NULL
+							    : view_parent_of(search->view, dir));
+	return false;
 }
 
-const char *git_grant(struct view *view)
+/* Most submodules have their git directory in their parent's, but one may hold its own. */
+static void look_at_submodules(struct search *search, const char *worktree)
 {
-	const char *workspace = view->plan->workspace;
-	const char *entry = workspace ? join(view, workspace, ".git") : NULL;
-	auto_resolved place = { 0 };
-	auto_resolved repository = { 0 };
+	struct view *view = search->view;
+	auto_buffer text =
+		file_load(AT_FDCWD, view_join(view, worktree, ".gitmodules"), GITCONFIG_MAX_BYTES);
+	struct gitconfig modules = gitconfig_parse(view->arena, text);
 	struct stat status;
 
-	if (!entry || !view_found(view, lstat(entry, &status), entry))
-		return NULL;
+	for_each_setting(setting, &modules)
+	{
+		if (!setting->value || !text_matches("submodule.*.path", setting->key) ||
+		    !gitdir_is_tree_path(setting->value))
+			continue;
 
-	const char *named = S_ISREG(status.st_mode) ? read_pointer(view, entry, "gitdir: ") : NULL;
+		const char *dir = view_join(view, worktree, setting->value);
+		const char *entry = view_join(view, dir, ".git");
+		auto_fd own = lstat(entry, &status) == 0 && S_ISDIR(status.st_mode)
+				      ? path_open_direct(AT_FDCWD, entry, O_PATH)
+				      : -1;
 
-	if (!named || trust_resolve(&view->plan->untrusted, named, &place, NO_ERROR) < 0 ||
-	    !S_ISDIR(place.status.st_mode))
-		return entry;
-
-	const char *gitdir = view_copy(view, place.path);
-	const char *common = common_dir(view, gitdir);
-
-	if (points_back(view, gitdir, common) && path_resolve(common, &repository) == 0) {
-		view_add_bind(view, &repository,
-			      (struct mount_op){ .writable = view->plan->rootfs.ops[0].writable &&
-							     !view->plan->cow,
-						 .owner = OWNER_MAP });
-		view_add_symlinks(view, &place);
-		strings_add(&view->plan->untrusted, common);
+		if (own >= 0 && view_shows(view, entry) && !view_is_in_gitdir(view, entry))
+			add_checkout(search, entry, dir);
 	}
-	return gitdir;
 }
 
-static void protect_repository(struct view *view, const char *dir, int depth);
-
-static void protect_worktree(struct view *view, const char *dir, UNUSED int depth)
+static const char *look_above(struct search *search, const char *dir)
 {
-	view_seal_or_forbid(view, join(view, dir, "commondir"));
-	view_seal_or_forbid(view, join(view, dir, "config.worktree"));
+	while (strcmp(dir, "/") != 0)
+		if (dir = view_parent_of(search->view, dir),
+		    access(view_join(search->view, dir, ".git"), F_OK) == 0) {
+			look_for_checkout(search, dir, false);
+			return dir;
+		}
+	return NULL;
 }
 
-static void each_dir(struct view *view, const char *parent,
-		     void (*protect)(struct view *, const char *, int), int depth)
+static void list_dirs(struct view *view, const char *top, struct buffer *dirs)
 {
-	auto_dir dir = dir_open(AT_FDCWD, parent);
+	auto_dir listing = dir_open(AT_FDCWD, top);
 
-	if (!view_found(view, dir ? 0 : -1, parent) || depth >= MAX_MODULE_DEPTH)
+	for_each_entry(entry, listing)
+		if (dir_entry_type(listing, entry) == DT_DIR && strcmp(entry->d_name, ".git") != 0)
+			strings_add(dirs, view_join(view, top, entry->d_name));
+}
+
+static void look_in_grant(struct search *search, const char *top)
+{
+	struct view *view = search->view;
+	const char *start = view->plan->start_dir;
+	auto_buffer dirs = { 0 };
+
+	look_at(search, top, true);
+	if (view_is_in_gitdir(view, top))
 		return;
-	for (struct dirent *entry; !view->failure.code && (entry = dir_next(dir));)
-		if (entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN)
-			protect(view, join(view, parent, entry->d_name), depth + 1);
-	if (!view->failure.code && errno)
-		view_found(view, -1, parent);
+	for (; path_below(start, top) && strcmp(start, top) != 0;
+	     start = view_parent_of(view, start))
+		look_at(search, start, true);
+	list_dirs(view, top, &dirs);
+	for_each_string(dir, &dirs)
+		look_at(search, dir, false);
 }
 
-/* What any of a repository's settings include or name as its hooks, on whichever branch. */
-static void protect_named(struct view *view, const char *gitdir, const char *common,
-			  const char *worktree)
+static void review_named(struct search *search, const struct git_named *named, const char *common,
+			 const char *worktree)
 {
-	struct findings findings = { { view, gitdir, seal_settings, .every_include = true },
-				     worktree };
-
-	git_read_config(&findings.reader, "/etc/gitconfig");
-	read_global_config(&findings);
-	git_read_config(&findings.reader, join(view, common, "config"));
-	git_read_config(&findings.reader, join(view, gitdir, "config.worktree"));
+	review_add_targets(search->view, view_join(search->view, common, "hooks"));
+	gitnamed_review(named, worktree);
+	gitnamed_review(&search->own, worktree);
 }
 
-/*
- * A submodule's name may hold slashes, so its repository may lie a few directories down. It is
- * known by its config, which a command can neither take away nor plant on the way there.
- */
-static void protect_module(struct view *view, const char *dir, int depth)
+/* Objects are shared as they are. A directory of another program's is shown, but not mirrored. */
+static void sort_entries(struct search *search, struct repository *repository, const char *dir,
+			 DIR *listing)
 {
-	const char *config = join(view, dir, "config");
-	bool taken = holds(view, dir, "config");
+	struct view *view = search->view;
+	const char *prefix = path_below(dir, repository->gitdir);
 
-	if (taken && !is_dir(view, config)) {
-		const char *worktree = worktree_of(view, dir);
+	for_each_entry(entry, listing) {
+		int type = dir_entry_type(listing, entry);
 
-		protect_repository(view, dir, depth);
-		protect_named(view, dir, dir, worktree ? worktree : dir);
-		return;
+		if (type == DT_LNK)
+			review_add_targets(view, view_join(view, dir, entry->d_name));
+		if (type != DT_DIR || text_lists("hooks info logs refs", entry->d_name, " "))
+			continue;
+
+		enum git_part part =
+			gitdir_classify(text_of("%s/", entry->d_name).text, -1, -1).rule->part;
+		const char *path = view_join(view, prefix, entry->d_name) + 1;
+
+		if (part == PART_OBJECTS)
+			strings_add(&repository->shared, path);
+		else if (part == PART_UNKNOWN)
+			strings_add(&repository->shown, path);
 	}
-	if (!taken)
-		view_seal_or_forbid(view, config);
-	each_dir(view, dir, protect_module, depth);
 }
 
-static void protect_repository(struct view *view, const char *dir, int depth)
+/* A submodule's name may hold slashes, so its git directory may lie a few directories down. */
+static void visit_units(struct search *search, struct repository *repository, const char *dir,
+			int depth)
 {
-	static const char *const controls[] = { "hooks", "config", "config.worktree" };
+	struct view *view = search->view;
+	auto_dir listing = depth < MAX_MODULE_DEPTH ? dir_open(AT_FDCWD, dir) : NULL;
+	auto_buffer inner = { 0 };
 
-	for_each_row(control, controls)
-		view_seal_or_forbid(view, join(view, dir, *control));
-	/* A `commondir` file would redirect all three, and git never puts one here. */
-	auto_resolved place;
+	if (!view_found(view, listing || depth == MAX_MODULE_DEPTH ? 0 : -1, dir) || !listing)
+		return;
 
-	if (view_found(view, path_resolve(dir, &place), dir) && view_can_write(view, place.path))
-		view_forbid(view, join(view, place.path, "commondir"));
-	each_dir(view, join(view, dir, "worktrees"), protect_worktree, depth);
-	each_dir(view, join(view, dir, "modules"), protect_module, depth);
+	bool is_unit = faccessat(dirfd(listing), "HEAD", F_OK, AT_SYMLINK_NOFOLLOW) == 0 || !depth;
+
+	for_each_entry(entry, listing)
+		if (is_unit ? text_lists("modules worktrees", entry->d_name, " ")
+			    : dir_entry_type(listing, entry) == DT_DIR)
+			strings_add(&inner, entry->d_name);
+	rewinddir(listing);
+	if (is_unit)
+		sort_entries(search, repository, dir, listing);
+	if (is_unit && depth) {
+		auto_git_named named = gitnamed_of_repository(view, dir, dir);
+
+		if (named.worktree)
+			review_named(
+				search, &named, dir,
+				view_clean_copy(view, git_expand_path(view, named.worktree, dir)));
+	}
+	for_each_string(name, &inner)
+		visit_units(search, repository, view_join(view, dir, name), depth + 1);
+}
+
+static void describe_mirror(struct search *search, struct repository *repository)
+{
+	struct view *view = search->view;
+
+	for_each_of(checkout, search->checkouts, search->count)
+		if (!strcmp(checkout->gitdir, repository->gitdir) && checkout->worktree)
+			repository->worktree = checkout->worktree;
+	for_each_of(checkout, search->checkouts, search->count)
+		repository->is_borrowed |=
+			checkout->common != checkout->gitdir &&
+			!strcmp(checkout->common, repository->gitdir) &&
+			!(repository->worktree && view_can_write(view, repository->worktree));
+	path_list_within(&view->hidden, repository->gitdir, &repository->skipped);
+	buffer_append(&repository->skipped, repository->shown);
+	path_list_within(&view->sealed, repository->gitdir, &repository->frozen);
+}
+
+static void protect_gitdir(struct search *search, const char *gitdir)
+{
+	struct view *view = search->view;
+	struct repository repository = { view_copy(view, gitdir) };
+	bool writable = view_writes_through(view, gitdir) && !path_in_any(&view->sealed, gitdir) &&
+			!path_in_any(&view->hidden, gitdir);
+
+	/* The copy lies in it. What the caller may not write must not be moved away either. */
+	if (writable && faccessat(AT_FDCWD, gitdir, W_OK | X_OK, AT_EACCESS) < 0) {
+		view_seal_or_forbid(view, gitdir);
+		writable = false;
+	}
+	if (writable)
+		strings_add(&view->mirrored, gitdir);
+	visit_units(search, &repository, repository.gitdir, 0);
+	describe_mirror(search, &repository);
+	if (writable)
+		view_mirror(view, repository);
+	else
+		repository_free(&repository);
+}
+
+static bool lies_in_another(const struct view *view, const char *gitdir)
+{
+	for_each_string(other, &view->gitdirs)
+		if (other != gitdir && path_below(gitdir, other))
+			return true;
+	return false;
+}
+
+/* Its ignore file lies in the private home directory, where it could not be found. */
+static void take_own_settings(struct view *view, const struct git_named *named)
+{
+	const char *path = named->ignored ? git_expand_path(view, named->ignored, ".") : NULL;
+	auto_free char *text = path && strstr(path_name(path), "ignore") && !strstr(path, "/../") &&
+					       path_below(path, view->plan->home) &&
+					       !view->plan->image &&
+					       trust_is_safe(&view->plan->untrusted, path)
+				       ? file_read(AT_FDCWD, path, GITCONFIG_MAX_BYTES)
+				       : NULL;
+
+	if (text && !view_shows(view, path))
+		view_add_default(view, (struct mount_op){ MOUNT_FILE, view_clean_copy(view, path),
+							  view_copy(view, text) });
+	if (named->signs)
+		view->plan->signs_commits = gitconfig_is_true(named->signs);
 }
 
 void git_protect(struct view *view, const char *gitdir)
 {
-	const char *entry = join(view, view->plan->workspace, ".git");
-	const char *common = common_dir(view, gitdir);
+	struct plan *plan = view->plan;
+	struct search search = { view };
+	const char *enclosing = NULL, *named_dir = getenv("GIT_DIR");
 
-	if (!view->plan->rootfs.ops[0].writable)
-		return;
-	if (!is_dir(view, entry))
-		view_seal_or_forbid(view, entry);
-	if (!is_dir(view, common))
-		return;
-	protect_repository(view, common, 0);
-	if (common != gitdir)
-		view_seal_or_forbid(view, join(view, gitdir, "gitdir"));
-	protect_named(view, gitdir, common, view->plan->workspace);
-}
+	for (size_t i = 0; i < view->granted; i++) {
+		struct mount_op grant = plan->rootfs.ops[i];
 
-static void add_setting(struct buffer *text, const char *name, const char *value)
-{
-	if (!value)
-		return;
-	buffer_printf(text, "\t%s = \"", name);
-	for (; *value; value++)
-		buffer_printf(text, "%s%c", strchr("\"\\\n", *value) ? "\\" : "",
-			      *value == '\n' ? 'n' : *value);
-	buffer_printf(text, "\"\n");
-}
+		if (grant.kind != MOUNT_BIND || !S_ISDIR(grant.mode))
+			continue;
+		look_in_grant(&search, grant.source);
 
-const char *git_identity(struct view *view, const char *gitdir)
-{
-	struct findings findings = findings_of(view, gitdir);
-	auto_buffer text = { 0 };
+		size_t found = search.count;
+		const char *above = grant.writable || !i ? look_above(&search, grant.source) : NULL;
 
-	read_global_config(&findings);
-	add_setting(&text, "name", findings.name);
-	add_setting(&text, "email", findings.email);
-	return text.data ? view_printf(view, "[user]\n%s", text.data) : NULL;
+		if (grant.source == plan->workspace && search.count > found) {
+			enclosing = above;
+			plan->gitdir = search.checkouts[found].gitdir;
+		}
+	}
+	if (named_dir && *named_dir)
+		look_at(&search,
+			view_clean_copy(view, git_expand_path(view, named_dir, plan->start_dir)),
+			false);
+	for (size_t i = 0; i < search.count; i++)
+		if (search.checkouts[i].worktree)
+			look_at_submodules(&search, search.checkouts[i].worktree);
+	search.own = gitnamed_of_caller(view);
+	for_each_string(common, &view->gitdirs)
+		if (!lies_in_another(view, common))
+			protect_gitdir(&search, common);
+	for_each_of(checkout, search.checkouts, search.count) {
+		auto_git_named named =
+			gitnamed_of_repository(view, checkout->gitdir, checkout->common);
+
+		review_named(&search, &named, checkout->common,
+			     checkout->worktree ? checkout->worktree : checkout->gitdir);
+		if (gitdir && !strcmp(gitdir, checkout->gitdir))
+			take_own_settings(view, &named);
+	}
+	/* A repository may yet be made there. */
+	if (plan->workspace && !gitdir)
+		gitnamed_review(&search.own, plan->workspace);
+	gitnamed_free(&search.own);
+	git_hint(view, gitdir, enclosing);
+	plan->gitdir = gitdir ? gitdir : plan->gitdir;
 }

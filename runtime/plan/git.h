@@ -1,13 +1,11 @@
-/* The workspace's git repository. */
+/* The git repositories that a sandbox sees. */
 #pragma once
 
 #include "runtime/plan/view.h"
 
-/* Returns the git directory, or NULL. That of a linked worktree is mounted too. */
-const char *git_grant(struct view *view);
-
-/* Overmounts what the host's git would run. */
+/*
+ * Puts a mirror over each git directory that could be written, hides the credentials of the rest,
+ * and has what their settings name reviewed. It follows filesystem.protect and filesystem.hide.
+ * `gitdir` is the workspace's, or NULL.
+ */
 void git_protect(struct view *view, const char *gitdir);
-
-/* A ~/.gitconfig with the caller's name and address, or NULL. */
-const char *git_identity(struct view *view, const char *gitdir);

@@ -3,9 +3,12 @@
 
 #include "netfilter/link.h"
 #include "runtime/plan/git.h"
+#include "runtime/plan/gitgrant.h"
+#include "runtime/plan/gituser.h"
 #include "runtime/plan/grants.h"
 #include "runtime/plan/image.h"
 #include "runtime/plan/programs.h"
+#include "runtime/plan/review.h"
 #include "runtime/plan/system.h"
 
 #define CGROUPS "/sys/fs/cgroup"
@@ -42,20 +45,11 @@ static const char *const own_files[] = { "bin/sbx-run",
 					 HELPERS,
 					 "lib/libsbx.so.0" };
 
-/* The default view gives way to whatever the policy puts in its place. */
-static bool add_default(struct view *view, struct mount_op op)
-{
-	if (view_is_taken(view, op.target) ||
-	    (op.kind != MOUNT_TEXT && view_binds(view, view->granted, op.target)))
-		return false;
-	view_add(view, op);
-	return true;
-}
-
 static void add_text(struct view *view, const char *path, const char *text)
 {
 	if (text)
-		add_default(view, (struct mount_op){ MOUNT_TEXT, path, text, .optional = true });
+		view_add_default(view,
+				 (struct mount_op){ MOUNT_TEXT, path, text, .optional = true });
 }
 
 /* Programs count cores from this file, as well as from their affinity. */
@@ -127,27 +121,16 @@ static void add_packages(struct view *view)
 		return;
 	add_own_dir(view, view_copy(view, registry_path(plan->entry, STORE_PACKAGES).path),
 		    PACKAGES_AT, false);
-	add_default(view, (struct mount_op){ MOUNT_SYMLINK, "/node_modules",
-					     PACKAGES_AT "/node/node_modules" });
-}
-
-static void add_git_identity(struct view *view, const char *gitdir, const char *home)
-{
-	const char *identity = git_identity(view, gitdir);
-
-	if (identity && *home == '/')
-		add_default(view,
-			    (struct mount_op){
-				    MOUNT_FILE,
-				    view_clean_copy(view, view_printf(view, "%s/.gitconfig", home)),
-				    identity });
+	view_add_default(view, (struct mount_op){ MOUNT_SYMLINK, "/node_modules",
+						  PACKAGES_AT "/node/node_modules" });
 }
 
 static void add_host_view(struct view *view, const char *gitdir)
 {
 	system_add_dirs(view);
-	if (add_default(view, (struct mount_op){ MOUNT_PRIVATE, view->plan->home, .mode = 0700 }))
-		add_git_identity(view, gitdir, view->plan->home);
+	if (view_add_default(view,
+			     (struct mount_op){ MOUNT_PRIVATE, view->plan->home, .mode = 0700 }))
+		gituser_show(view, gitdir, view->plan->home);
 	system_add_toolchains(view);
 }
 
@@ -162,11 +145,11 @@ static int add_default_view(struct view *view, const char *gitdir, struct sbx_er
 	for_each_row(fixture, fixtures)
 		if (!plan->image || !plan->rootfs.image->writable ||
 		    !strstr(fixture->target, "/tmp"))
-			add_default(view, *fixture);
+			view_add_default(view, *fixture);
 	if (!plan->image)
 		add_host_view(view, gitdir);
-	else if (gitdir)
-		add_git_identity(view, gitdir, plan->image_home);
+	else if (gitdir && *plan->image_home == '/')
+		gituser_show(view, gitdir, plan->image_home);
 	if (access(CORES, R_OK) == 0) {
 		view_mount(view, MOUNT_BIND, CORES, CORES, S_IFDIR, .optional = true);
 		add_text(view, CORES "/online", list_cores(view));
@@ -243,10 +226,13 @@ static int seal_own_files(struct view *view, struct sbx_error *err)
 
 int plan_layout(struct plan *plan, struct sbx_error *err)
 {
-	struct view *view = &(struct view){ plan, &plan->arena };
+	CLEANUP(view_free) struct view planned = { plan, &plan->arena };
+	struct view *view = &planned;
+	char current[PATH_MAX];
 	const struct sbx_policy *policy = plan->policy;
 	const struct rootfs_plan *rootfs = &view->plan->rootfs;
 
+	plan->start_dir = view_copy(view, getcwd(current, sizeof(current)) ? current : "/");
 	if (trust_list(policy, &view->plan->untrusted, err) < 0)
 		return -1;
 	if (grant_workspace(view, err) < 0)
@@ -259,14 +245,15 @@ int plan_layout(struct plan *plan, struct sbx_error *err)
 	view->granted = view->plan->rootfs.count;
 	if (add_default_view(view, gitdir, err) < 0)
 		return -1;
-	view->withholding = true;
-	if (gitdir && !policy->settings[KEY_PROTECT].emptied)
-		git_protect(view, gitdir);
-	view->withholding = false;
 	if (seal_own_files(view, err) < 0 ||
 	    overmount_list(view, KEY_PROTECT, MOUNT_SEAL, err) < 0 ||
-	    overmount_list(view, KEY_HIDE, MOUNT_HIDE, err) < 0 ||
-	    hide_private_dirs(view, err) < 0 || plan_programs(view, err) < 0)
+	    overmount_list(view, KEY_HIDE, MOUNT_HIDE, err) < 0 || hide_private_dirs(view, err) < 0)
+		return -1;
+	if (!policy->settings[KEY_PROTECT].emptied)
+		git_protect(view, gitdir);
+	review_add_listed(view);
+	review_search_path(view);
+	if (plan_programs(view, err) < 0)
 		return -1;
 	add_packages(view); /* after the store that they come from has been hidden */
 	for_each_op(op, rootfs)

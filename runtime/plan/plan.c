@@ -110,7 +110,7 @@ int plan_finish(struct plan *plan, struct sbx_error *err)
 	    plan_filter(plan, err) < 0)
 		return -1;
 	plan_environment(plan);
-	return plan->env.failed || plan->unexpected.failed || plan->withheld.failed ||
+	return plan->env.failed || plan->search_dirs.failed || plan->withheld.failed ||
 			       plan->private_dirs.failed
 		       ? fail_memory(err)
 		       : 0;
@@ -119,7 +119,13 @@ int plan_finish(struct plan *plan, struct sbx_error *err)
 void plan_free(struct plan *plan)
 {
 	buffer_free(&plan->env);
-	buffer_free(&plan->unexpected);
+	buffer_free(&plan->search_dirs);
+	for_each_row(list, plan->relative_programs)
+		buffer_free(list);
+	for_each_of(watched, plan->watched, plan->watched_count)
+		buffer_free(&watched->skipped);
+	for_each_of(repository, plan->repositories, plan->repository_count)
+		repository_free(repository);
 	buffer_free(&plan->untrusted);
 	buffer_free(&plan->withheld);
 	buffer_free(&plan->private_dirs);

@@ -20,6 +20,34 @@ struct plan_purpose {
 	const char *installs_for;        /* and the id of the sandbox that it serves */
 };
 
+/* A git directory that the sandbox has a mirror of. The lists hold paths within it. */
+struct repository {
+	const char *gitdir, *worktree; /* the second may be NULL */
+	bool is_borrowed;              /* the sandbox is in a linked worktree of it */
+	struct buffer shared, shown;   /* as in mount_op */
+	struct buffer skipped, frozen; /* hidden, and protected */
+};
+
+/* A host path that the sandbox may not make or change. Its mounts are dormant while it is missing.
+ */
+struct watched {
+	const char *path;
+	const char *copy;      /* for a reviewed path, its name in the backing directory; or NULL */
+	struct buffer shared;  /* as in mount_op */
+	struct buffer skipped; /* those, and the hidden paths in it */
+};
+
+/* A config file in a cow workspace, and the text that takes the place of its credentials. */
+struct mask {
+	const char *path, *text;
+};
+
+/* What may explain a failure. */
+struct hint {
+	enum reason reason;
+	const char *path, *option;
+};
+
 struct plan {
 	/* Given by the supervisor. */
 	struct sbx_policy *policy;
@@ -45,9 +73,20 @@ struct plan {
 	bool cow;
 	bool packages; /* it has a package directory */
 	struct buffer env;
-	struct buffer withheld;     /* paths in a cow workspace that `apply` leaves out */
-	struct buffer untrusted;    /* host trees that this or an earlier run can write */
-	struct buffer unexpected;   /* host paths that are moved aside if they come to exist */
+	const char *start_dir; /* the caller's current directory */
+	const char *gitdir;    /* the workspace's, or that of a repository around it; or NULL */
+	unsigned git_filter;   /* enum settings_filter */
+	bool signs_commits;    /* outside */
+	struct repository *repositories;
+	struct watched *watched;
+	struct mask *masks;
+	struct hint *hints;
+	size_t repository_count, watched_count, mask_count, hint_count;
+	struct buffer relative_programs[2]; /* that git runs from a work tree: the caller's, and
+					       repositories' */
+	struct buffer search_dirs;          /* those on the caller's PATH that the sandbox writes */
+	struct buffer withheld;             /* host paths that `apply` leaves out */
+	struct buffer untrusted;            /* host trees that this or an earlier run can write */
 	struct buffer private_dirs; /* sbx's own, to be made before the sandbox can make them */
 	uint64_t max_processes;     /* as in init_plan */
 	cpu_set_t cores;
@@ -65,6 +104,27 @@ bool plan_needs_scope(struct plan *plan);
 int plan_begin(struct plan *plan, struct sbx_error *err);
 int plan_finish(struct plan *plan, struct sbx_error *err);
 void plan_free(struct plan *plan);
+
+static inline void repository_free(struct repository *repository)
+{
+	buffer_free(&repository->shared);
+	buffer_free(&repository->shown);
+	buffer_free(&repository->skipped);
+	buffer_free(&repository->frozen);
+}
+
+/* The innermost bind through which the sandbox changes a host path directly, or NULL. */
+static inline const struct mount_op *plan_find_writer(const struct plan *plan, const char *path)
+{
+	const struct mount_op *found = NULL;
+
+	for_each_op(op, &plan->rootfs)
+		if (op->kind == MOUNT_BIND && op->writable && !op->overlay &&
+		    path_below(path, op->source) &&
+		    (!found || path_below(op->source, found->source)))
+			found = op;
+	return found;
+}
 
 /* A new JSON object, as `sbx-ctl explain` shows it. */
 json_t *plan_describe(const struct plan *plan);

@@ -280,7 +280,7 @@ static int allow_programs(struct search *search, struct sbx_error *err)
 	}
 	for_each_string(entry, wanted)
 		if (*entry == '/' &&
-		    (access(entry, F_OK) < 0 || trust_is_writable(&view->plan->untrusted, entry)))
+		    (access(entry, F_OK) < 0 || path_in_any(&view->plan->untrusted, entry)))
 			return fail(
 				err, EINVAL,
 				"programs.allow: %s must exist, and lie where no sandbox can write",
@@ -290,7 +290,7 @@ static int allow_programs(struct search *search, struct sbx_error *err)
 	replace_loader(view, "/bin/sh", &replaced);
 	for_each_string(path, &matches) {
 		replace_loader(view, path, &replaced);
-		if (!trust_is_writable(&view->plan->untrusted, path))
+		if (!path_in_any(&view->plan->untrusted, path))
 			add_shown(view, path, &rootfs->programs);
 	}
 	for_each_string(dir, &outer)

@@ -149,7 +149,7 @@ static void show(struct view *view, const struct resolved *tree)
 {
 	if (!tree->status.st_mode || is_secret(view, tree->path) || hides_default(view, tree->path))
 		return;
-	if (!is_shown(view, tree->path) && !trust_is_writable(&view->plan->untrusted, tree->path))
+	if (!is_shown(view, tree->path) && !path_in_any(&view->plan->untrusted, tree->path))
 		view_add_bind(view, tree,
 			      (struct mount_op){ .optional = true, .owner = OWNER_MAP_IF_ABLE });
 	view_add_symlinks(view, tree);

@@ -10,6 +10,16 @@ static int check_env(const char *text, struct sbx_error *err)
 	return *text == '=' ? fail(err, EINVAL, "an environment variable needs a name") : 0;
 }
 
+static int check_review(const char *text, struct sbx_error *err)
+{
+	if (text_has_only(text + (*text == '!'), "./"))
+		return fail(
+			err, EINVAL,
+			"'%s' names nothing in the workspace; for all of it, use --workspace-mode cow",
+			text);
+	return 0;
+}
+
 static int check_proxy(const char *text, struct sbx_error *err)
 {
 	return strcmp(text, "none") ? proxy_check(text, err) : 0;
@@ -69,7 +79,10 @@ const struct key_row policy_keys[KEY_COUNT] = {
 	[KEY_HIDE] = { "filesystem.hide", "hide", 0, VALUE_PATH, SHAPE_ADDS, "PATH",
 		.help = "a path that must not be readable" },
 	[KEY_PROTECT] = { "filesystem.protect", "protect", 0, VALUE_PATH, SHAPE_ADDS, "PATH",
-		.help = "a path that stays read-only, as git's hooks and config do" },
+		.help = "a path that stays read-only" },
+	[KEY_REVIEW] = { "filesystem.review", "review", 0, VALUE_TEXT, SHAPE_ADDS, "[!]PATH",
+		.check = check_review,
+		.help = "a path in the workspace whose changes are kept aside; !PATH drops a default one" },
 	[KEY_EGRESS] = { "network.egress", "network", 0, VALUE_CHOICE,
 		.form = "deny|allowlist|allow",
 		.help = "deny by default, allowlist once there is a rule; allow allows every public address",

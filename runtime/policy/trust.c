@@ -34,21 +34,13 @@ int trust_list(const struct sbx_policy *policy, struct buffer *untrusted, struct
 	return untrusted->failed ? fail_memory(err) : 0;
 }
 
-bool trust_is_writable(const struct buffer *untrusted, const char *path)
-{
-	for_each_string(tree, untrusted)
-		if (path_below(path, tree))
-			return true;
-	return false;
-}
-
 int trust_resolve(const struct buffer *untrusted, const char *path, struct resolved *out,
 		  struct sbx_error *err)
 {
 	if (path_resolve(path, out) < 0)
 		return fail_errno(err, "open %s", path);
 	for_each_string(link, &out->symlinks)
-		if (trust_is_writable(untrusted, link))
+		if (path_in_any(untrusted, link))
 			return fail(
 				err, ELOOP,
 				"%s is a symlink that a sandbox could have made; if you mean %s, name that",
@@ -85,7 +77,7 @@ int trust_resolve_own(const struct sbx_policy *policy, const char *path, struct 
 	mode_t mode = out->status.st_mode;
 
 	/* Opening a FIFO would wait for ever. */
-	if (mode && !S_ISREG(mode) && !S_ISDIR(mode) && trust_is_writable(&untrusted, out->path))
+	if (mode && !S_ISREG(mode) && !S_ISDIR(mode) && path_in_any(&untrusted, out->path))
 		return fail(err, EINVAL, "%s is not a regular file", path);
 	return 0;
 }
@@ -113,5 +105,5 @@ bool trust_is_safe(const struct buffer *untrusted, const char *path)
 	auto_resolved place;
 
 	return trust_resolve(untrusted, path, &place, NO_ERROR) == 0 &&
-	       !trust_is_writable(untrusted, place.path);
+	       !path_in_any(untrusted, place.path);
 }

@@ -6,7 +6,6 @@
 
 /* Lists the untrusted trees: the workspace, and each writable grant. */
 int trust_list(const struct sbx_policy *policy, struct buffer *untrusted, struct sbx_error *err);
-bool trust_is_writable(const struct buffer *untrusted, const char *path);
 
 /* As path_resolve, but refuses a symlink that lies in an untrusted tree. */
 int trust_resolve(const struct buffer *untrusted, const char *path, struct resolved *out,

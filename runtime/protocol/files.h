@@ -1,7 +1,9 @@
 /* File operations, which the library asks for and init carries out. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 enum file_operation {
 	FILE_STAT,     /* answers with a struct stat */
@@ -28,6 +30,15 @@ struct file_step {
 	uint16_t operation, content_bytes;
 	uint32_t mode;
 };
+
+/* Whether a request, which need not be well formed, may change something. */
+static inline bool file_request_writes(const char *data, size_t size)
+{
+	struct file_step step = { FILE_WRITE };
+
+	memcpy(&step, data, size < sizeof(step) ? 0 : sizeof(step));
+	return step.operation > FILE_OPEN_DIR && step.operation != FILE_SEND_TREE;
+}
 
 struct file_progress {
 	uint32_t has_more;

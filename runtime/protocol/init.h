@@ -14,6 +14,7 @@ enum init_message {
 	INIT_SIGNAL_ALL,   /* init_signal -> INIT_DONE */
 	INIT_OPEN_SOCKETS, /* a channel, on which to give the gateway sockets for published ports */
 	INIT_FILE,         /* as REQUEST_FILE */
+	INIT_ASK_IDLE,     /* -> INIT_IDLE, if init has no other process */
 	INIT_END,          /* kill everything but init -> INIT_DONE */
 	/* From init, which the supervisor does not trust. */
 	INIT_ROOT,      /* descriptors of the root, the backing directory and the mount namespace */
@@ -25,6 +26,7 @@ enum init_message {
 	INIT_TERMINAL,     /* init_command, and the master side of its terminal */
 	INIT_SPAWN_FAILED, /* init_spawn_failure; an error. INIT_EXITED follows */
 	INIT_EXITED,       /* init_exit */
+	INIT_IDLE,         /* init_idle */
 	INIT_DONE,
 };
 
@@ -50,6 +52,12 @@ struct init_exit {
 	int32_t wait_status;
 	uint64_t cpu_us, peak_bytes;
 	uint64_t unrouted; /* attempts to reach a network that the sandbox does not have */
+	uint32_t alone;    /* init has no other process */
+	uint32_t writes;   /* as in init_idle */
+};
+
+struct init_idle {
+	uint32_t writes; /* how many commands and changing file requests came before */
 };
 
 struct init_port {

@@ -64,9 +64,31 @@ static const struct reason_row {
 			    "the image has a single id, so no program can become another user; install uidmap, give this user 65536 ids in /etc/subuid and /etc/subgid, and import it again" },
 	[DENIED_INSTALL_HOST] = { "network", "package_install.indexes",
 				  "denied the installer access to {t}; allow it in package_install.indexes" },
+	[DENIED_SETTING] = { "file", "filesystem.protect",
+			     "{t} had settings that the host's git might run, so they were taken out; the whole file is now {d}" },
+	[DENIED_CROSSING] = { "file", "filesystem.protect", "{t} reached the host without {d}" },
+	[NOTE_REVIEW] = { .words =
+				  "the host runs {t} unread, so its changes are kept aside; see them with `sbx-ctl diff {d}`" },
+	[NOTE_APPEARED] = { .words =
+				    "{t} appeared while a command ran, so it was moved aside; if it is yours, `sbx-ctl apply {d}` puts it back" },
+	[NOTE_KEPT_BOTH] = { .words =
+				     "the host and the sandbox both changed {t}; the host's version stands, and the sandbox's is {d}" },
+	[NOTE_STUCK] = { .words =
+				 "some of git's changes have not reached {t} yet, and the next run there will bring them: {d}" },
+	[NOTE_SHADOWED] = { .words = "{t} is new on your PATH, and now runs in place of {d}" },
+	[NOTE_UNSIGNED] = { .words =
+				    "commits made in the sandbox are not signed, since your key stays outside; sign them with `git rebase --force-rebase --gpg-sign BASE`" },
+	[HINT_OUTSIDE_REPOSITORY] = { .words =
+					      "git cannot see the repository, which lies outside the workspace; if the command needs it, use {d} {t}" },
+	[HINT_OUTSIDE_OBJECTS] = { .words =
+					   "git cannot see the objects that the repository borrows; if the command needs them, use --read {t}" },
+	[HINT_LARGE_REVIEW] = { .words =
+					"{t} is read-only, as it is too large to review; if the command writes there, use --review '!{t}'" },
+	[HINT_OTHER_GROUP] = { .words =
+				       "a cow workspace cannot write files of another group, such as {t}; if the command must, run `chgrp -R {d}` on them" },
 };
 
-static void add_words(const struct denial *denial, struct buffer *lines)
+void result_explain_denial(const struct denial *denial, struct buffer *lines)
 {
 	for (const char *at = reasons[denial->reason].words; *at; at++)
 		if (*at == '{') {
@@ -80,16 +102,19 @@ static void add_words(const struct denial *denial, struct buffer *lines)
 void result_explain(const struct sbx_result *result, struct buffer *lines)
 {
 	uint64_t refusals = 0, failures = 0;
+	bool reviewed = false;
 
 	for_each_item(struct denial, denial, &result->denials) {
-		if ((denial->reason < REFUSAL_KINDS || denial->reason == DENIED_SYSCALL) &&
-		    ++refusals > MAX_LINES)
+		reviewed |= denial->reason == NOTE_REVIEW || denial->reason == NOTE_APPEARED;
+		if (denial->told ||
+		    ((denial->reason < REFUSAL_KINDS || denial->reason == DENIED_SYSCALL) &&
+		     ++refusals > MAX_LINES))
 			continue;
 		buffer_printf(lines, "sbx: ");
-		add_words(denial, lines);
+		result_explain_denial(denial, lines);
 		buffer_add(lines, "\n", 1);
 	}
-	if (*result->summary.kept)
+	if (*result->summary.kept && !reviewed)
 		buffer_printf(
 			lines,
 			"sbx: the changes are kept aside; see them with `sbx-ctl diff %.12s`, and then `apply` or `discard` them\n",
@@ -133,9 +158,19 @@ json_t *result_describe_denial(const struct denial *denial)
 json_t *result_describe_activity(const struct sbx_result *result)
 {
 	json_t *denials = json_array(), *traffic = json_array(), *published = json_array();
+	json_t *notes = NULL;
 
-	for_each_item(struct denial, denial, &result->denials)
-		json_array_append_new(denials, result_describe_denial(denial));
+	for_each_item(struct denial, denial, &result->denials) {
+		auto_buffer words = { 0 };
+
+		if (reasons[denial->reason].kind) {
+			json_array_append_new(denials, result_describe_denial(denial));
+			continue;
+		}
+		result_explain_denial(denial, &words);
+		notes = notes ? notes : json_array();
+		json_array_append_new(notes, json_of_text(words.data));
+	}
 	for_each_item(struct traffic, item, &result->traffic)
 		json_append(traffic, "{ss sI sI sI sI ss*}", "target", item->target, "connections",
 			    (json_int_t)item->connections, "sent_bytes",
@@ -146,11 +181,11 @@ json_t *result_describe_activity(const struct sbx_result *result)
 	for_each_item(struct forward, ports, &result->published)
 		json_append(published, "{si si}", "port", ports->port, "host_port",
 			    ports->host_port);
-	return json_pack("{so so so sI so so}", "enforced",
+	return json_pack("{so so so sI so so so*}", "enforced",
 			 result_describe_controls(result->summary.enforced), "unenforced",
 			 result_describe_controls(result->summary.unenforced), "denials", denials,
 			 "denials_dropped", (json_int_t)result->summary.dropped_denials, "traffic",
-			 traffic, "published", published);
+			 traffic, "published", published, "notes", notes);
 }
 
 json_t *result_describe_ending(const struct sbx_result *result)

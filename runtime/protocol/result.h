@@ -37,6 +37,19 @@ enum reason {
 	DENIED_INSTALL_TIME,
 	DENIED_INSTALL_HOST,
 	DENIED_ONE_ID,
+	DENIED_SETTING,
+	DENIED_CROSSING,
+	/* These are notes: nothing was refused. */
+	NOTE_REVIEW,
+	NOTE_APPEARED,
+	NOTE_KEPT_BOTH,
+	NOTE_STUCK,
+	NOTE_SHADOWED,
+	NOTE_UNSIGNED,
+	HINT_OUTSIDE_REPOSITORY,
+	HINT_OUTSIDE_OBJECTS,
+	HINT_LARGE_REVIEW,
+	HINT_OTHER_GROUP,
 	REASONS,
 };
 
@@ -45,6 +58,7 @@ enum { MAX_DENIALS = 64 };
 struct denial {
 	uint64_t count;
 	uint32_t reason;
+	bool told; /* the caller has been told already, while the command ran */
 	char target[DESTINATION_ROOM], detail[196];
 };
 
@@ -87,6 +101,9 @@ void result_note_dropped(struct sbx_result *result, uint64_t bytes, uint64_t lim
 
 /* Appends a line for each thing that a person should be told, with "sbx: " in front. */
 void result_explain(const struct sbx_result *result, struct buffer *lines);
+
+/* Appends the words for one of them. */
+void result_explain_denial(const struct denial *denial, struct buffer *line);
 
 /* How much output the supervisor may capture under a limit, for it to fit in one result. */
 size_t result_output_room(uint64_t limit);

@@ -1,6 +1,7 @@
 /* Connections to the control socket, and the table of what they may ask. Only the owner gets in. */
 #include "runtime/server/requests.h"
 
+#include "runtime/protocol/files.h"
 #include "runtime/server/manage.h"
 #include "runtime/server/tasks.h"
 #include "runtime/supervisor/init_channel.h"
@@ -66,11 +67,17 @@ static int discard(struct client *client, struct message *request, UNUSED struct
 }
 
 /* If this fails, the descriptor closes unanswered, which tells the client. */
-static int pass_to_init(struct client *client, struct message *request,
-			UNUSED struct sbx_error *err)
+static int pass_to_init(struct client *client, struct message *request, struct sbx_error *err)
 {
+	struct sandbox *sandbox = &client->server->sandbox;
+	bool writes = file_request_writes(request->data.data, request->data.size);
+
+	/* While the guard is active, its watches keep the copies fresh. */
+	if (!sandbox->guard.active &&
+	    (writes ? guard_begin : guard_refresh)(&sandbox->guard, err) < 0)
+		return -1;
 	request->type = INIT_FILE;
-	init_channel_send(&client->server->sandbox, request);
+	init_channel_send(sandbox, request);
 	return 0;
 }
 

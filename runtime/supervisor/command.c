@@ -108,6 +108,8 @@ static int launch(struct command *command, const struct spec *spec, struct sbx_e
 			    MAX_COMMANDS);
 	if (sandbox->paused)
 		return fail(err, EBUSY, "the sandbox is paused; resume it first");
+	if (guard_begin(&sandbox->guard, err) < 0)
+		return -1;
 	if (plan->purpose.persistent) {
 		egress_collect(sandbox, REPORT_NOW);
 		if (plan->cgroup.limits[CGROUP_PIDS])

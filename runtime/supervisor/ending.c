@@ -6,6 +6,7 @@
 #include "runtime/protocol/init.h"
 #include "runtime/supervisor/audit.h"
 #include "runtime/supervisor/command.h"
+#include "runtime/supervisor/guarding.h"
 #include "runtime/supervisor/storage.h"
 
 /* The cgroup that counts this command alone, if there is one. */
@@ -30,11 +31,11 @@ static void retire_cgroup(struct sandbox *sandbox, struct cgroup *cgroup)
 	spent->size = kept * sizeof(*cgroup);
 }
 
-static void conclude(struct command *command)
+static void conclude(struct command *command, bool alone)
 {
 	struct sandbox *sandbox = command->sandbox;
 
-	overmounts_move_unexpected(sandbox);
+	guarding_end(sandbox, &command->result, alone);
 	buffer_append(&command->result.published, sandbox->total.published);
 	if (!sandbox->plan.purpose.persistent && storage_has_changes(sandbox))
 		memcpy(command->result.summary.kept, sandbox->entry.record.id.text,
@@ -69,7 +70,7 @@ void command_abandon(struct command *command, const struct sbx_error *why)
 		summary->signal = SIGKILL;
 	}
 	summary->wall_us = clock_now_us() - command->started_us;
-	conclude(command);
+	conclude(command, true);
 }
 
 #define deny_limit(command, ...) \
@@ -137,7 +138,7 @@ static void finish(struct command *command, const struct init_exit *report)
 					? REPORT_NOW
 				: status ? REPORT_AFTER_FAILURE
 					 : REPORT_AFTER_SUCCESS);
-	conclude(command);
+	conclude(command, report->alone && report->writes == sandbox->writes);
 }
 
 void command_hear(struct sandbox *sandbox, struct message *message)
@@ -149,6 +150,8 @@ void command_hear(struct sandbox *sandbox, struct message *message)
 	struct command *command;
 	struct sbx_error err;
 
+	if (message->type == INIT_IDLE && message_body(message, init_idle))
+		return guarding_hear_idle(sandbox, message_body(message, init_idle)->writes);
 	TAILQ_FOREACH(command, &sandbox->commands, siblings)
 		if (about && command->running && command->id == about->command)
 			break;

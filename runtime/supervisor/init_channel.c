@@ -6,6 +6,7 @@
 
 #include <poll.h>
 
+#include "runtime/protocol/files.h"
 #include "runtime/supervisor/command.h"
 
 enum { WAIT_MS = 10000, MAX_BACKLOG = 8 * MAX_COMMANDS };
@@ -128,6 +129,9 @@ int init_channel_send(struct sandbox *sandbox, const struct message *message)
 		    channel_receive(sandbox->channel.fd, &heard) > 0)
 			buffer_push(&sandbox->backlog, heard);
 	}
+	sandbox->writes += message->type == INIT_SPAWN ||
+			   (message->type == INIT_FILE &&
+			    file_request_writes(message->data.data, message->data.size));
 	return 0;
 }
 

@@ -9,14 +9,14 @@
 
 #include <linux/nsfs.h>
 #include <sys/ioctl.h>
-#include <sys/random.h>
 
 #include "base/fd.h"
 #include "runtime/supervisor/sandbox.h"
 
 static bool can_be_lost(const struct mount_op *op)
 {
-	return mount_is_overmount(op) && !op->make_target && !path_below(op->target, "/sys");
+	return mount_is_overmount(op) && !op->make_target && !op->dormant &&
+	       !path_below(op->target, "/sys");
 }
 
 /* Watches the nearest directory above a path that exists, unless that is done already. */
@@ -31,14 +31,15 @@ static int watch_above(struct overmounts *overmounts, const char *target, struct
 		if (strings_hold(watched, path))
 			return 0;
 
-		int dir = path_open_direct(overmounts->root.root, path + 1, O_RDONLY | O_DIRECTORY);
+		int dir = dir_watch(
+			path_open_direct(overmounts->root.root, path + 1, O_RDONLY | O_DIRECTORY),
+			SIGIO, DN_CREATE);
 
 		if (dir < 0 && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP))
 			continue;
-		if (dir >= 0)
-			buffer_push(&overmounts->dirs, dir);
-		if (dir < 0 || fcntl(dir, F_NOTIFY, DN_CREATE | DN_MULTISHOT) < 0)
+		if (dir < 0)
 			return fail_errno(err, "watch %s for changes", path);
+		buffer_push(&overmounts->dirs, dir);
 		strings_add(watched, path);
 		break;
 	}
@@ -73,7 +74,7 @@ static int restore_from_inside(void *context, struct sbx_error *err)
 }
 
 /* Watch first, and then look: whatever changes in between brings another notice. */
-static int restore(struct sandbox *sandbox, struct sbx_error *err)
+int overmounts_restore(struct sandbox *sandbox, struct sbx_error *err)
 {
 	if (watch_dirs(sandbox, err) < 0)
 		return -1;
@@ -95,9 +96,8 @@ static void notice_change(struct watch *watch)
 	signals_next(watch);
 	if (sandbox->lost)
 		return;
-	if (restore(sandbox, &err) < 0)
+	if (overmounts_restore(sandbox, &err) < 0)
 		sandbox_lose(sandbox, &err);
-	overmounts_move_unexpected(sandbox);
 }
 
 int overmounts_watch(struct sandbox *sandbox, struct message *root, struct sbx_error *err)
@@ -111,45 +111,9 @@ int overmounts_watch(struct sandbox *sandbox, struct message *root, struct sbx_e
 	overmounts->notices = watch_of(sandbox->loop, -1, notice_change);
 	if (signals_watch(&overmounts->notices, SIGNALS(SIGIO)) < 0)
 		return fail_errno(err, "watch for changes");
-	return restore(sandbox, err);
-}
-
-/* The directory cannot be moved, but a command may have removed its permissions to stop this. */
-static int rename_in(const char *parent, const char *from, const char *to)
-{
-	auto_fd dir = path_open_direct(AT_FDCWD, parent, O_PATH | O_DIRECTORY);
-	struct stat status;
-
-	if (dir < 0 || renameat(dir, from, dir, to) == 0)
-		return dir < 0 ? -1 : 0;
-	if (errno != EACCES || fstat(dir, &status) < 0 ||
-	    chmod(fd_path(dir), status.st_mode | S_IRWXU) < 0)
+	if (guard_attach(&sandbox->guard, overmounts->root.backing, err) < 0)
 		return -1;
-	return renameat(dir, from, dir, to);
-}
-
-void overmounts_move_unexpected(struct sandbox *sandbox)
-{
-	char dir[PATH_MAX], aside[NAME_MAX + 1];
-	struct stat status;
-	uint32_t salt = 0;
-
-	for_each_string(path, &sandbox->plan.unexpected) {
-		const char *name = path_name(path);
-
-		if (lstat(path, &status) < 0 && errno != EACCES)
-			continue;
-		/* A name that could be guessed could be taken beforehand. */
-		if (getrandom(&salt, sizeof(salt), 0) < 0)
-			salt++;
-		print_into(dir, "%.*s", (int)(name - path), path);
-		print_into(aside, "%.200s.sbx-%08x", name, salt);
-		if (rename_in(dir, name, aside) == 0)
-			sandbox_deny(sandbox, DENIED_UNEXPECTED_FILE, path, aside);
-		else if (errno != ENOENT)
-			sandbox_deny(sandbox, DENIED_UNEXPECTED_FILE, path,
-				     "that failed, so check it yourself");
-	}
+	return overmounts_restore(sandbox, err);
 }
 
 void overmounts_close(struct overmounts *overmounts)

@@ -16,6 +16,6 @@ struct overmounts {
 
 int overmounts_watch(struct sandbox *sandbox, struct message *root, struct sbx_error *err);
 
-/* Renames each of the plan's unexpected files that has come to exist, and reports it. */
-void overmounts_move_unexpected(struct sandbox *sandbox);
+/* Mounts each that has fallen off, or that is no longer dormant. */
+int overmounts_restore(struct sandbox *sandbox, struct sbx_error *err);
 void overmounts_close(struct overmounts *overmounts);

@@ -7,7 +7,9 @@
 
 #include "base/fd.h"
 #include "base/tree.h"
+#include "runtime/supervisor/guarding.h"
 #include "runtime/supervisor/init_channel.h"
+#include "runtime/supervisor/storage.h"
 
 static int open_audit_log(struct sandbox *sandbox, struct sbx_error *err)
 {
@@ -88,6 +90,8 @@ int sandbox_prepare(struct sandbox *sandbox, struct sbx_policy *policy, struct p
 				     .egress = { .program = -1, .outer = -1, .channel.fd = -1 },
 				     .commands = TAILQ_HEAD_INITIALIZER(sandbox->commands) };
 	init_channel_open(sandbox);
+	guarding_prepare(sandbox);
+	storage_prepare(sandbox);
 	if (registry_new(&sandbox->entry, err) < 0 ||
 	    (policy_has(policy, KEY_AUDIT) && !purpose.dry_run &&
 	     open_audit_log(sandbox, err) < 0) ||

@@ -51,7 +51,8 @@ void sandbox_deny_to(struct sandbox *sandbox, struct sbx_result *result, unsigne
 {
 	struct denial denial = result_deny(&sandbox->total, reason, target, detail, count);
 
-	audit_denial(sandbox, &denial);
+	if (reason < NOTE_REVIEW)
+		audit_denial(sandbox, &denial);
 	if (result)
 		result_deny(result, reason, target, detail, count);
 	else
@@ -114,18 +115,22 @@ void sandbox_stop(struct sandbox *sandbox, const char *reason)
 	if (!emptied && sandbox->channel.events && !holds_cgroup &&
 	    init_channel_ask(sandbox, MESSAGE(INIT_END), 200))
 		sandbox->init = 0;
-	/* Close our mounts first, so that init, not this process, spends the time to unmount. */
-	overmounts_close(&sandbox->overmounts);
 	if (!emptied || holds_cgroup) {
 		struct sbx_error why = { ECANCELED, "the sandbox was ended" };
 
 		if (reason && *reason)
 			error_set(&why, ECANCELED, "the sandbox has expired: %s", reason);
+		/* Close our mounts first, so that init, not this process, spends the time to
+		 * unmount. */
+		if (!sandbox->guard.active)
+			overmounts_close(&sandbox->overmounts);
 		sandbox_lose(sandbox, &why);
-		overmounts_move_unexpected(sandbox);
 	} else if (!sandbox->last_command) {
 		kill_init(sandbox);
 	}
+	guard_close(&sandbox->guard);
+	storage_close(sandbox);
+	overmounts_close(&sandbox->overmounts);
 	init_channel_close(sandbox);
 	watch_close(&sandbox->memory);
 	watch_close(&sandbox->memory_again);
@@ -138,7 +143,8 @@ void sandbox_stop(struct sandbox *sandbox, const char *reason)
 			sandbox, "end",
 			json_pack("{sI}", "denials_dropped", (json_int_t)sandbox->audit_dropped));
 	/* A fork that never started has only a copy of its parent's changes. */
-	if (!((sandbox->last_command || sandbox->announced) && storage_has_changes(sandbox)) &&
+	if (!((sandbox->last_command || sandbox->announced || sandbox->entry.record.reviewed) &&
+	      storage_has_changes(sandbox)) &&
 	    registry_remove(&sandbox->entry, &err) < 0)
 		sandbox_note_error(sandbox, &err);
 }
@@ -151,5 +157,6 @@ void sandbox_free(struct sandbox *sandbox)
 	fd_close(&sandbox->audit);
 	buffer_free(&sandbox->spent_cgroups);
 	result_free(&sandbox->total);
+	result_free(&sandbox->unheard);
 	plan_free(&sandbox->plan);
 }

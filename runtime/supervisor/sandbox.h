@@ -4,10 +4,16 @@
  */
 #pragma once
 
-#include "runtime/plan/plan.h"
+#include "runtime/guard/guard.h"
 #include "runtime/supervisor/egress.h"
 #include "runtime/supervisor/overmounts.h"
 #include "runtime/supervisor/work.h"
+
+struct storage {
+	int index;          /* git's, as a cow workspace had it at the start; or -1 */
+	struct watch clock; /* for the next search for changes */
+	uint64_t search_us; /* how long the last one took */
+};
 
 struct sandbox {
 	struct registry_entry entry;
@@ -24,6 +30,14 @@ struct sandbox {
 	struct watch memory, memory_again;
 	int memory_checks_left;
 	struct overmounts overmounts;
+	struct guard guard;
+	uint32_t writes;           /* as in init_idle */
+	struct sbx_result unheard; /* what the guard has told while no command ran */
+	struct sbx_result *failed; /* the result that its hints are for */
+	/* For the owner to set: tells the caller of a denial at once, and returns whether it has.
+	 */
+	bool (*announce)(struct sandbox *sandbox, const struct denial *denial);
+	struct storage storage;
 	struct egress_state egress;
 	TAILQ_HEAD(commands, command) commands; /* oldest first */
 	LIST_HEAD(, drain) drains;

@@ -202,12 +202,13 @@ int sandbox_start(struct sandbox *sandbox, struct sbx_error *err)
 {
 	struct plan *plan = &sandbox->plan;
 
-	if (storage_create(sandbox, err) < 0 || open_owned_trees(plan, err) < 0 ||
+	if (storage_create(sandbox, err) < 0 || guard_open(&sandbox->guard, err) < 0 ||
+	    open_owned_trees(plan, err) < 0 ||
 	    (!sandbox->init && sandbox_spawn_init(sandbox, err) < 0) ||
 	    (plan->cgroup.version == 1 && create_cgroup(sandbox, err) < 0) ||
 	    send_plan(sandbox, err) < 0 || storage_record(sandbox, err) < 0 ||
-	    commands_watch_memory(sandbox, err) < 0 || egress_prepare(sandbox, err) < 0 ||
-	    ports_publish(sandbox, err) < 0)
+	    guard_fill(&sandbox->guard, err) < 0 || commands_watch_memory(sandbox, err) < 0 ||
+	    egress_prepare(sandbox, err) < 0 || ports_publish(sandbox, err) < 0)
 		return -1;
 	cgroup_sweep(&sandbox->cgroup);
 	if (await_init(sandbox, err) < 0 || init_channel_listen(sandbox, err) < 0)

@@ -146,10 +146,11 @@ int storage_record(struct sandbox *sandbox, struct sbx_error *err)
 	if (storage_refuse_mounts(plan, err) < 0 ||
 	    (plan->cow && !*entry->parent.text && note_workspace(sandbox, err) < 0))
 		return -1;
-	entry->record.withheld = json_array();
-	for_each_string(path, &plan->withheld)
-		if (json_array_append_new(entry->record.withheld, store_encode(path)) < 0)
-			return fail_memory(err);
+	if (!entry->record.reviewed &&
+	    !(entry->record.withheld =
+		      plan->cow ? store_encode_below(&plan->withheld, plan->workspace)
+				: json_array()))
+		return fail_memory(err);
 	if (plan->cow)
 		pack_policy(plan, &policy);
 
@@ -162,6 +163,19 @@ int storage_record(struct sandbox *sandbox, struct sbx_error *err)
 
 bool storage_has_changes(const struct sandbox *sandbox)
 {
-	return sandbox->plan.cow && sandbox->entry.dir >= 0 &&
+	return sandbox->entry.record.cow && sandbox->entry.dir >= 0 &&
 	       registry_has_changes(sandbox->entry.dir);
+}
+
+void storage_prepare(struct sandbox *sandbox)
+{
+	(void)sandbox;
+}
+void storage_note_changes(struct sandbox *sandbox)
+{
+	(void)sandbox;
+}
+void storage_close(struct sandbox *sandbox)
+{
+	(void)sandbox;
 }

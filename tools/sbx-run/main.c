@@ -27,6 +27,17 @@ static int signal_command(struct sbx_command *command, int number)
 	return 0;
 }
 
+/* The terminal may be in raw mode. */
+static bool announce(struct sandbox *sandbox, const struct denial *denial)
+{
+	auto_buffer words = { 0 };
+
+	result_explain_denial(denial, &words);
+	return !CONTAINER_OF(sandbox, struct run, sandbox)->quiet && words.data &&
+	       dprintf(STDERR_FILENO, "sbx-run: %s%s\n", words.data,
+		       isatty(STDERR_FILENO) ? "\r" : "") > 0;
+}
+
 static void take_terminal(struct waiter *waiter, int master)
 {
 	CONTAINER_OF(waiter, struct run, waiter)->command->master = master;
@@ -57,6 +68,7 @@ static struct sbx_command *start(void *context, const struct sbx_request *reques
 		return NULL;
 	run->command->signal = signal_command;
 	run->command->supervisor = run;
+	run->sandbox.announce = announce;
 
 	int status = sandbox_start(&run->sandbox, err);
 
