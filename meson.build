@@ -80,7 +80,8 @@ layers = {
   'git': ['', 'config credentials index layout refs settings url'],
   'store': ['ns cgroups', 'layer record registry registry_entry rundir store'],
   'store/images': ['store ns seccomp', 'images import source unpack'],
-  'store/changes': ['store git ns', 'apply changes conflicts patch'],
+  'store/changes': ['store git ns',
+    'access apply bases changes conflicts find gitdirs history patch steps'],
   'runtime/protocol': ['store netfilter gateway', 'report result spec'],
   'runtime/policy': ['netfilter seccomp',
     'describe document keys languages load packages policy trust'],
@@ -92,8 +93,8 @@ layers = {
   'runtime/guard': ['mirror plan policy protocol store git rootfs',
     'entrances guard hardlinks kept notes repositories survey tree watched'],
   'runtime/supervisor': ['guard git changes plan init policy protocol store ns cgroups rootfs netfilter gateway',
-    'audit command egress ending guarding init_channel overmounts ports prepare sandbox start ' +
-    'storage'],
+    'audit command egress ending guarding init_channel overmounts ports prepare renames ' +
+    'sandbox start storage'],
   'runtime/packages': ['supervisor plan policy protocol store netfilter', 'indexes install'],
   'runtime/code': ['supervisor policy protocol', 'contexts outputs'],
   'runtime/server': ['guard code packages supervisor plan policy protocol store',

@@ -16,6 +16,7 @@ enum copy_flags {
 	 * file replaces only a regular file. */
 	COPY_INSIDE = 1 << 1,
 	COPY_SKIP_SOCKETS = 1 << 2, /* otherwise a socket or a device is an error */
+	COPY_KEEP_MODE = 1 << 3,    /* for copy_metadata: the file has its mode already */
 };
 
 #define ACL_ATTRIBUTE "system.posix_acl_access"

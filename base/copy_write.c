@@ -115,7 +115,8 @@ int copy_metadata(int file, const struct copy_item *item, unsigned flags)
 	mode_t mode = item->status.st_mode & (flags & COPY_EXACT ? 07777 : 01777);
 
 	if (write_attributes(file, &item->attributes, flags, &mode) < 0 ||
-	    write_owner(file, "", &item->status, flags) < 0 || fchmod(file, mode) < 0)
+	    write_owner(file, "", &item->status, flags) < 0 ||
+	    (!(flags & COPY_KEEP_MODE) && fchmod(file, mode) < 0))
 		return -1;
 	return futimens(file, (struct timespec[]){ item->status.st_atim, item->status.st_mtim });
 }

@@ -1,7 +1,10 @@
 /* The rules are those of git-check-ref-format(1). Every text may be hostile. */
 #include "git/refs.h"
 
-#include "base/text.h"
+#include "base/fd.h"
+#include "base/path.h"
+
+enum { MAX_PACKED_BYTES = 512 << 20 };
 
 static bool is_id(const char *text, size_t length)
 {
@@ -35,6 +38,36 @@ bool ref_is_value(struct buffer text)
 	return name ? is_name(name, length - strlen("ref: ")) ||
 			       !strcmp(name, "refs/heads/.invalid\n")
 		    : is_id(text.data, length);
+}
+
+static struct buffer load(const char *dir, const char *above, const char *name, size_t length)
+{
+	char path[2 * PATH_MAX];
+
+	print_into(path, "%s/%s%.*s", dir, above, (int)length, name);
+	return file_load(AT_FDCWD, path, MAX_PACKED_BYTES);
+}
+
+/* It is on the start path, so packed-refs is searched and not parsed. */
+void ref_read_head(const char *gitdir, char id[65])
+{
+	auto_buffer head = load(gitdir, "", "HEAD", 4), shared = load(gitdir, "", "commondir", 9);
+	const char *above = shared.data ? "../../" : "", *found = head.data;
+	const char *name = ref_is_value(head) ? text_after(head.data, "ref: ") : NULL;
+	auto_buffer loose =
+		name ? load(gitdir, above, name, strcspn(name, "\n")) : (struct buffer){ 0 };
+	auto_buffer packed =
+		name && !loose.data ? load(gitdir, above, "packed-refs", 11) : (struct buffer){ 0 };
+
+	found = name ? loose.data : found;
+	if (packed.data && (found = strstr(packed.data, name - 1)))
+		while (found > packed.data && found[-1] != '\n')
+			found--;
+
+	size_t length = found ? strcspn(found, " \n") : 0;
+
+	snprintf(id, 65, "%.*s", found && is_id(found, length) ? (int)length : 0,
+		 found ? found : "");
 }
 
 static int compare_refs(const void *left, const void *right)

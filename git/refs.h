@@ -7,6 +7,9 @@
 bool ref_is_value(struct buffer text);
 bool ref_is_name(const char *name);
 
+/* Gives the id of the commit that a git directory has checked out, or "". */
+void ref_read_head(const char *gitdir, char id[65]);
+
 struct packed_ref {
 	const char *name, *id;
 	size_t begin, end; /* of its lines in the file */

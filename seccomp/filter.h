@@ -2,6 +2,7 @@
 #pragma once
 
 #include <linux/filter.h>
+#include <linux/seccomp.h>
 
 #include "base/buffer.h"
 
@@ -16,7 +17,10 @@ struct filter {
 	const struct sock_filter *code;
 	size_t length;
 	struct sock_filter *owned; /* `code`, unless that is a stock filter */
+	bool pauses;               /* each of FILTER_PAUSED waits at the listener too */
 };
+
+#define FILTER_PAUSED "rename renameat renameat2 link linkat"
 
 /*
  * Init is under the same filter as its commands, yet must start them in a cgroup and give each its
@@ -48,8 +52,15 @@ int filter_choose(const struct filter_plan *plan, struct filter *filter, struct 
  */
 int filter_load(const struct filter *filter, uint64_t cookie, int *listener, struct sbx_error *err);
 
-/* Refuses the system call that waits at a listener, and names it. False if not worth reporting. */
-bool filter_answer(int listener, const struct buffer *denied, char name[64]);
+/* Takes the system call that waits at a listener, and names it. False if there is none. */
+bool filter_receive(int listener, struct seccomp_notif *call, char name[64]);
+
+/* Returns whether it is worth reporting. */
+bool filter_refuse(int listener, const struct seccomp_notif *call, const char *name,
+		   const struct buffer *denied);
+
+/* For one of FILTER_PAUSED, which the filter allows: lets it go on, or fails it with an error. */
+void filter_resume(int listener, const struct seccomp_notif *call, int error);
 
 static inline void filter_free(struct filter *filter)
 {

@@ -10,6 +10,8 @@
 
 #include "seccomp/tables.h"
 
+enum { OPENING_LENGTH = 4, PAUSES_ROOM = 6 };
+
 int filter_choose(const struct filter_plan *plan, struct filter *filter, struct sbx_error *err)
 {
 	if (plan->allow.size || plan->deny.size)
@@ -26,10 +28,33 @@ static bool is_refusal(const struct sock_filter *op)
 						 op->k == (SECCOMP_RET_ERRNO | EAFNOSUPPORT));
 }
 
+/* A filter's first instructions check the ABI and load the number. Its jumps are all relative. */
+static size_t insert_pauses(struct sock_filter *code, size_t length)
+{
+	static const int numbers[] = { SYS_renameat2, SYS_linkat, SYS_renameat,
+#ifdef SYS_rename
+				       SYS_rename, SYS_link
+#endif
+	};
+	struct sock_filter *next = code + OPENING_LENGTH;
+
+	memmove(next + COUNT(numbers) + 1, next, (length - OPENING_LENGTH) * sizeof(*code));
+	for (size_t left = COUNT(numbers); left-- > 0;)
+		*next++ = (struct sock_filter){ BPF_JMP | BPF_JEQ | BPF_K, (uint8_t)left, !left,
+						(uint32_t)numbers[left] };
+	*next = (struct sock_filter){ BPF_RET | BPF_K, .k = SECCOMP_RET_USER_NOTIF };
+	return length + COUNT(numbers) + 1;
+}
+
 static long install(const struct filter *filter, uint64_t cookie, bool listening)
 {
-	auto_free struct sock_filter *code = calloc(filter->length, sizeof(*code));
+	auto_free struct sock_filter *code = calloc(filter->length + PAUSES_ROOM, sizeof(*code));
 	struct sock_fprog program = { (unsigned short)filter->length, code };
+	/* Once the supervisor has taken such a system call, no signal makes it fail with EINTR. */
+	unsigned long flags = !listening       ? 0
+			      : filter->pauses ? SECCOMP_FILTER_FLAG_NEW_LISTENER |
+							 SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
+					       : SECCOMP_FILTER_FLAG_NEW_LISTENER;
 
 	for (size_t at = 0; code && at < filter->length; at++) {
 		code[at] = filter->code[at];
@@ -40,12 +65,12 @@ static long install(const struct filter *filter, uint64_t cookie, bool listening
 		else if (listening && is_refusal(&code[at]))
 			code[at].k = SECCOMP_RET_USER_NOTIF;
 	}
+	if (code && listening && filter->pauses)
+		program.len = (unsigned short)insert_pauses(code, filter->length);
 	/* Without SPEC_ALLOW, some kernels turn on slow speculation mitigations. */
-	return !code ? -1
-		     : syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
-			       SECCOMP_FILTER_FLAG_SPEC_ALLOW |
-				       (listening ? SECCOMP_FILTER_FLAG_NEW_LISTENER : 0),
-			       &program);
+	return code ? syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
+			      SECCOMP_FILTER_FLAG_SPEC_ALLOW | flags, &program)
+		    : -1;
 }
 
 int filter_load(const struct filter *filter, uint64_t cookie, int *listener, struct sbx_error *err)
@@ -67,26 +92,39 @@ static void name_syscall(int number, char name[64])
 			snprintf(name, 64, "%s", call->name);
 }
 
-/* The answer is always a refusal, so nothing rests on what the caller could change meanwhile. */
-bool filter_answer(int listener, const struct buffer *denied, char name[64])
+bool filter_receive(int listener, struct seccomp_notif *call, char name[64])
 {
-	struct seccomp_notif call = { 0 };
 	struct pollfd waiting = { listener, POLLIN, 0 };
 
+	*call = (struct seccomp_notif){ 0 };
 	/* Receiving takes no flag against blocking. */
 	if (poll(&waiting, 1, 0) <= 0 || !(waiting.revents & POLLIN) ||
-	    ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
+	    ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, call) < 0)
 		return false;
-	name_syscall(call.data.nr, name);
+	name_syscall(call->data.nr, name);
+	return true;
+}
 
+/* Nothing here rests on what the caller could change meanwhile. */
+bool filter_refuse(int listener, const struct seccomp_notif *call, const char *name,
+		   const struct buffer *denied)
+{
 	struct seccomp_notif_resp refusal = {
-		call.id, .error = strncmp(name, "socket", 6) != 0 || strings_hold(denied, name)
-					  ? -EPERM
-					  : -EAFNOSUPPORT
+		call->id, .error = strncmp(name, "socket", 6) != 0 || strings_hold(denied, name)
+					   ? -EPERM
+					   : -EAFNOSUPPORT
 	};
 
 	ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &refusal);
 	/* su, useradd and others open an audit socket at each start, and do without it. */
-	return strcmp(name, "socket") != 0 || call.data.args[0] != AF_NETLINK ||
-	       call.data.args[2] != NETLINK_AUDIT;
+	return strcmp(name, "socket") != 0 || call->data.args[0] != AF_NETLINK ||
+	       call->data.args[2] != NETLINK_AUDIT;
+}
+
+void filter_resume(int listener, const struct seccomp_notif *call, int error)
+{
+	ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND,
+	      &(struct seccomp_notif_resp){ call->id, .error = -error,
+					    error ? 0U
+						  : (uint32_t)SECCOMP_USER_NOTIF_FLAG_CONTINUE });
 }

@@ -41,14 +41,15 @@ json_t *record_encode(const struct record *record, bool running)
 {
 	json_auto_t *object =
 		running ? record_describe(record)
-			: json_pack(
-				  "{ss* so* sI so* sO* sO* sO* so so sO?}", "commit",
-				  record->commit, "reviewed", record->reviewed ? json_true() : NULL,
-				  "began_ns", record->began_ns, "inode",
-				  record->inode ? json_integer(record->inode) : NULL, "folders",
-				  record->dirs, "withheld", record->withheld, "touched",
-				  record->touched, "name", json_of_text(record->name), "principal",
-				  json_of_text(record->principal), "image", record->image);
+			: json_pack("{ss* so* sI so* sO* sO* sO* so so sO?}", "commit",
+				    *record->commit ? record->commit : NULL, "reviewed",
+				    record->reviewed ? json_true() : NULL, "began_ns",
+				    record->began_ns, "inode",
+				    record->inode ? json_integer(record->inode) : NULL, "folders",
+				    record->dirs, "withheld", record->withheld, "touched",
+				    record->touched, "name", json_of_text(record->name),
+				    "principal", json_of_text(record->principal), "image",
+				    record->image);
 
 	json_object_del(object, "created");
 	if (json_merge(object, "{sI so so*}", "created_ns", record->created_ns, "workspace",
@@ -76,7 +77,6 @@ struct record record_decode(json_t *source, const char *id)
 		.principal = json_text_in(source, "principal", NULL),
 		.workspace = path_in(source, "workspace"),
 		.began_ns = json_number_in(source, "began_ns"),
-		.commit = json_text_in(source, "commit", NULL),
 		.reviewed = json_is_true(json_object_get(source, "reviewed")),
 		.inode = json_number_in(source, "inode"),
 		.dirs = json_incref(json_object_get(source, "folders")),
@@ -92,6 +92,9 @@ struct record record_decode(json_t *source, const char *id)
 		.source = source,
 	};
 
+	const char *commit = json_text_in(source, "commit", "");
+
+	print_into(record.commit, "%s", text_has_only(commit, HEX_DIGITS) ? commit : "");
 	print_into(record.id.text, "%s", id);
 	while (record.state < RECORD_KEPT &&
 	       strcmp(record_state_names[record.state], json_text_in(source, "state", "")) != 0)

@@ -81,6 +81,7 @@ void registry_add_reason(struct registry_entry *entry, const char *reason);
 /* Opens one that is in the store, without its lock. Without a record there, its own stays empty. */
 int registry_open(struct registry_entry *entry, const struct sandbox_ref *ref,
 		  struct sbx_error *err);
+int registry_reread(struct registry_entry *entry, struct sbx_error *err);
 
 /* Stops it, takes its lock, and reads its record again. */
 int registry_seize(struct registry_entry *entry, const struct sandbox_ref *ref,

@@ -42,6 +42,7 @@ int registry_inherit(struct registry_entry *entry, const struct sandbox_id *pare
 	entry->parent = *parent;
 	entry->record.began_ns = theirs.began_ns;
 	entry->record.inode = theirs.inode;
+	print_into(entry->record.commit, "%s", theirs.commit);
 	entry->record.dirs = json_incref(theirs.dirs);
 	entry->record.touched = json_incref(theirs.touched);
 	entry->record.image = json_incref(theirs.image);
@@ -50,7 +51,8 @@ int registry_inherit(struct registry_entry *entry, const struct sandbox_id *pare
 
 static int copy_parent(void *context, struct sbx_error *err)
 {
-	static const char *const trees[] = { STORE_CHANGES, STORE_ROOT, STORE_PACKAGES };
+	static const char *const trees[] = { STORE_CHANGES, STORE_BASES, STORE_ROOT,
+					     STORE_PACKAGES };
 	const struct registry_entry *entry = context;
 	auto_fd parent = fd_open_dir(
 		AT_FDCWD,
@@ -132,7 +134,7 @@ void registry_add_reason(struct registry_entry *entry, const char *reason)
 		rundir_add_reason(entry->rundir, entry->record.id.text, reason);
 }
 
-static int read_stored(struct registry_entry *entry, struct sbx_error *err)
+int registry_reread(struct registry_entry *entry, struct sbx_error *err)
 {
 	struct sandbox_id id = entry->record.id;
 
@@ -149,7 +151,7 @@ int registry_open(struct registry_entry *entry, const struct sandbox_ref *ref,
 	if (store_find(&entry->store, true, err) < 0)
 		return -1;
 	entry->dir = fd_open_dir(AT_FDCWD, registry_path(entry, NULL).path);
-	return read_stored(entry, err);
+	return registry_reread(entry, err);
 }
 
 int registry_seize(struct registry_entry *entry, const struct sandbox_ref *ref,
@@ -164,7 +166,7 @@ int registry_seize(struct registry_entry *entry, const struct sandbox_ref *ref,
 				err, EBUSY,
 				"the changes of %s are in use, by an sbx-run that has not ended or by another apply",
 				ref->id.text);
-	return read_stored(entry, err);
+	return registry_reread(entry, err);
 }
 
 bool registry_has_changes(int dir)

@@ -13,6 +13,7 @@ enum { STORE_FORMAT = 1 };
 #define STORE_SANDBOXES "sandboxes" /* a locked directory for each sandbox; see registry.h */
 #define STORE_IMAGES "images"       /* a record for each image */
 #define STORE_LAYERS "layers"       /* unpacked layers, which any number of images share */
+#define STORE_TURNS "turns"         /* an empty file, whose locks order applies */
 
 /* In a sandbox's directory. */
 #define STORE_RECORD "record.json"

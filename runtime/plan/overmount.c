@@ -148,7 +148,7 @@ void view_mask(struct view *view, const char *path, const char *text)
 
 		if (rest && op->overlay && view_is_in_gitdir(view, place.path))
 			*arena_push(view->arena, plan->masks, plan->mask_count) =
-				(struct mask){ view_copy(view, rest + 1), text };
+				(struct mask){ view_copy(view, rest), text };
 		else if (rest && !lies_under_mirror(view, place.path, target))
 			view_mount(view, MOUNT_TEXT, target, text, .optional = true);
 	}

@@ -64,7 +64,13 @@ static int plan_filter(struct plan *plan, struct sbx_error *err)
 			filter.refuse_setid = true;
 	filter.refuse_groups = plan->ns.uid == 0 && !plan->ns.ranged;
 	filter.refuse_memory_files = plan->rootfs.lists_programs;
-	return filter_choose(&filter, &plan->filter, err);
+	if (filter_choose(&filter, &plan->filter, err) < 0)
+		return -1;
+	/* For renames.c. The listener needs Linux 5.19 for that, as Landlock does. */
+	plan->filter.pauses = plan->cow && plan->rootfs.landlock_abi;
+	for_each_string(name, &filter.deny)
+		plan->filter.pauses &= !text_lists(FILTER_PAUSED, name, " ");
+	return 0;
 }
 
 static int plan_landlock(struct plan *plan, struct sbx_error *err)

@@ -37,7 +37,8 @@ struct watched {
 	struct buffer skipped; /* those, and the hidden paths in it */
 };
 
-/* A config file in a cow workspace, and the text that takes the place of its credentials. */
+/* A config file in a cow workspace, as "/" and its path there, and the text that takes the place of
+ * its credentials. */
 struct mask {
 	const char *path, *text;
 };

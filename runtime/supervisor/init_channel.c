@@ -8,6 +8,7 @@
 
 #include "runtime/protocol/files.h"
 #include "runtime/supervisor/command.h"
+#include "runtime/supervisor/renames.h"
 
 enum { WAIT_MS = 10000, MAX_BACKLOG = 8 * MAX_COMMANDS };
 
@@ -22,13 +23,19 @@ static enum reason reason_for(const struct plan *plan, const char *call)
 static void hear_refusal(struct watch *watch)
 {
 	struct sandbox *sandbox = CONTAINER_OF(watch, struct sandbox, refusals);
+	struct seccomp_notif call;
 	char name[64];
 
 	/* With none, the system call was interrupted, or no process is left under the filter. */
-	if (filter_answer(watch->fd, policy_list(sandbox->plan.policy, KEY_SYSCALLS_DENY), name))
+	if (!filter_receive(watch->fd, &call, name)) {
+		if (poll(&(struct pollfd){ watch->fd, 0, 0 }, 1, 0) > 0)
+			watch_close(watch);
+	} else if (sandbox->plan.filter.pauses && text_lists(FILTER_PAUSED, name, " ")) {
+		filter_resume(watch->fd, &call, renames_prepare(sandbox, &call, name));
+	} else if (filter_refuse(watch->fd, &call, name,
+				 policy_list(sandbox->plan.policy, KEY_SYSCALLS_DENY))) {
 		sandbox_deny(sandbox, reason_for(&sandbox->plan, name), name, "");
-	else if (poll(&(struct pollfd){ watch->fd, 0, 0 }, 1, 0) > 0)
-		watch_close(watch);
+	}
 }
 
 int init_channel_receive(struct sandbox *sandbox, struct message *message, struct sbx_error *err)

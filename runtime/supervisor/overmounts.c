@@ -58,9 +58,8 @@ static int watch_dirs(struct sandbox *sandbox, struct sbx_error *err)
 	return 0;
 }
 
-static int restore_from_inside(void *context, struct sbx_error *err)
+int overmounts_enter(const struct sandbox *sandbox, struct sbx_error *err)
 {
-	const struct sandbox *sandbox = context;
 	const struct overmounts *overmounts = &sandbox->overmounts;
 	const struct ns_plan *ns = &sandbox->plan.ns;
 	auto_fd users = ioctl(overmounts->mounts, NS_GET_USERNS);
@@ -68,9 +67,17 @@ static int restore_from_inside(void *context, struct sbx_error *err)
 	if (users < 0 || setns(users, CLONE_NEWUSER) < 0 ||
 	    setns(overmounts->mounts, CLONE_NEWNS) < 0)
 		return fail_errno(err, "enter the sandbox's namespaces");
-	if (ns_become(ns->uid, ns->gid, err) < 0)
-		return -1;
-	return rootfs_restore_overmounts(&sandbox->plan.rootfs, &overmounts->root, err);
+	return ns_become(ns->uid, ns->gid, err);
+}
+
+static int restore_from_inside(void *context, struct sbx_error *err)
+{
+	const struct sandbox *sandbox = context;
+
+	return overmounts_enter(sandbox, err) < 0
+		       ? -1
+		       : rootfs_restore_overmounts(&sandbox->plan.rootfs, &sandbox->overmounts.root,
+						   err);
 }
 
 /* Watch first, and then look: whatever changes in between brings another notice. */

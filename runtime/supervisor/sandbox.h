@@ -12,7 +12,8 @@
 struct storage {
 	int index;          /* git's, as a cow workspace had it at the start; or -1 */
 	struct watch clock; /* for the next search for changes */
-	uint64_t search_us; /* how long the last one took */
+	uint64_t rested_us; /* when that may be */
+	bool is_due;
 };
 
 struct sandbox {

@@ -2,11 +2,14 @@
 #include "runtime/supervisor/storage.h"
 
 #include <mntent.h>
+#include <sys/fsuid.h>
 #include <time.h>
 
 #include "base/fd.h"
+#include "git/refs.h"
+#include "store/changes/bases.h"
 
-enum { MAX_LISTED = 128 };
+enum { MAX_LISTED = 128, QUICK_SEARCH_US = 10000 };
 
 /* Under identity.user nothing is idmapped, so what that user is to write must be theirs. */
 static int make_dir(const struct sandbox *sandbox, const char *path, mode_t mode,
@@ -76,6 +79,11 @@ static int note_workspace(struct sandbox *sandbox, struct sbx_error *err)
 	record->began_ns = NANOSECONDS(now);
 	record->inode = (json_int_t)workspace.st_ino;
 	record->dirs = list_dirs(top);
+	if (sandbox->plan.gitdir) {
+		ref_read_head(sandbox->plan.gitdir, record->commit);
+		sandbox->storage.index =
+			path_open_direct(dirfd(top), ".git/index", O_RDONLY | O_NONBLOCK);
+	}
 	return 0;
 }
 
@@ -110,6 +118,34 @@ int storage_refuse_mounts(const struct plan *plan, struct sbx_error *err)
 	return 0;
 }
 
+/* A config that has credentials starts in the upper layer without them, where it can be changed. */
+static int write_mask(const struct sandbox *sandbox, const struct mask *mask, struct sbx_error *err)
+{
+	const struct plan *plan = &sandbox->plan;
+	struct layer changes = { sandbox->entry.dir, STORE_CHANGES, plan->workspace };
+	const struct stat file = { .st_mode = S_IFREG | 0644 };
+	bool for_user = plan->ns.privileged && !plan->maps_owners;
+
+	if (for_user) {
+		setfsgid(plan->ns.host_gid);
+		setfsuid(plan->ns.host_uid);
+	}
+	auto_fd dir = layer_open_parent(changes, mask->path);
+	bool is_there = dir < 0 ? errno == ENOTDIR
+				: faccessat(dir, path_name(mask->path), F_OK,
+					    AT_SYMLINK_NOFOLLOW | AT_EACCESS) == 0;
+	int status =
+		is_there ? 0 : layer_put(changes, mask->path, &file, buffer_of_text(mask->text));
+
+	setfsuid(geteuid());
+	setfsgid(getegid());
+	changes.name = STORE_BASES;
+	if (status < 0 ||
+	    (!is_there && layer_put(changes, mask->path, &file, buffer_of_text(mask->text)) < 0))
+		return fail_errno(err, "hide the credentials in %s%s", plan->workspace, mask->path);
+	return 0;
+}
+
 int storage_create(struct sandbox *sandbox, struct sbx_error *err)
 {
 	struct plan *plan = &sandbox->plan;
@@ -132,6 +168,9 @@ int storage_create(struct sandbox *sandbox, struct sbx_error *err)
 	if (plan->cow && (make_dir(sandbox, STORE_CHANGES, plan->workspace_mode & 0777, err) < 0 ||
 			  make_dir(sandbox, STORE_CHANGES ".work", 0700, err) < 0))
 		return -1;
+	for_each_of(mask, plan->masks, plan->mask_count)
+		if (write_mask(sandbox, mask, err) < 0)
+			return -1;
 	return 0;
 }
 
@@ -167,15 +206,58 @@ bool storage_has_changes(const struct sandbox *sandbox)
 	       registry_has_changes(sandbox->entry.dir);
 }
 
+/* The search is repeated after each command, so it gets at most a tenth of the time. */
+static void capture_bases(struct watch *clock)
+{
+	struct sandbox *sandbox = CONTAINER_OF(clock, struct sandbox, storage.clock);
+	uint64_t began_us = clock_now_us();
+
+	timer_set(clock, 0);
+	sandbox->storage.is_due = false;
+	bases_capture(&sandbox->entry, sandbox->storage.index);
+	sandbox->storage.rested_us = clock_now_us() + 9 * (clock_now_us() - began_us);
+}
+
 void storage_prepare(struct sandbox *sandbox)
 {
-	(void)sandbox;
+	sandbox->storage = (struct storage){ -1, watch_of(sandbox->loop, -1, capture_bases) };
 }
+
+static void finish_changes(struct sandbox *sandbox)
+{
+	struct layer changes = { sandbox->entry.dir, STORE_CHANGES };
+
+	for_each_of(mask, sandbox->plan.masks, sandbox->plan.mask_count) {
+		const char *path =
+			arena_printf(&sandbox->plan.arena, STORE_CHANGES "%s", mask->path);
+		auto_buffer text = file_load(changes.dir, path, strlen(mask->text));
+
+		if (text.data && !strcmp(text.data, mask->text))
+			layer_remove(changes, mask->path);
+	}
+	capture_bases(&sandbox->storage.clock);
+}
+
 void storage_note_changes(struct sandbox *sandbox)
 {
-	(void)sandbox;
+	struct storage *storage = &sandbox->storage;
+	uint64_t now_us = clock_now_us();
+
+	if (!sandbox->plan.cow || sandbox->entry.dir < 0)
+		return;
+	if (!sandbox->plan.purpose.persistent)
+		finish_changes(sandbox);
+	else if (now_us + QUICK_SEARCH_US >= storage->rested_us)
+		capture_bases(&storage->clock);
+	else if (!storage->is_due)
+		storage->is_due =
+			timer_set(&storage->clock, (storage->rested_us - now_us) / 1000 + 1) == 0;
 }
+
 void storage_close(struct sandbox *sandbox)
 {
-	(void)sandbox;
+	if (sandbox->plan.cow && sandbox->entry.dir >= 0 && sandbox->plan.purpose.persistent)
+		finish_changes(sandbox);
+	watch_close(&sandbox->storage.clock);
+	fd_close(&sandbox->storage.index);
 }

@@ -2,50 +2,25 @@
  * `apply`. Each step is atomic, and the upper layer is not touched until all of them are on the
  * disk. What has been applied no longer differs, so running it again simply does the rest.
  */
-#include "store/changes/conflicts.h"
+#include "store/changes/steps.h"
 
-#include <libgen.h>
+#include <sys/file.h>
 
 #include "base/fd.h"
+#include "base/hash.h"
 #include "base/path.h"
-#include "base/tree.h"
 #include "ns/ns.h"
+#include "store/changes/bases.h"
+#include "store/changes/conflicts.h"
 
-struct application {
+enum { MAX_NAMED = 5, LISTING_MS = 20 };
+
+struct run {
 	struct changes *changes;
-	char **paths;
-	changes_reporter *report;
-	void *context;
-	struct stat owner; /* of the workspace */
+	const struct application *application;
+	struct access_helper access;
+	bool is_live; /* the sandbox goes on, so its upper layer must be left alone */
 };
-
-/* A path names itself and what is beneath it. A protected one counts only if it is itself named. */
-static int choose_named(struct changes *changes, const char *given, struct sbx_error *err)
-{
-	char *whole = *given == '/'
-			      ? arena_strdup(&changes->arena, given)
-			      : arena_printf(&changes->arena, "%s/%s", changes->workspace, given);
-	bool found = false, names_withheld = false;
-
-	path_clean(whole);
-
-	const char *path = path_below(whole, changes->workspace);
-
-	path = path && *path ? path + 1 : path;
-	for (size_t i = 0; path && i < changes->count; i++)
-		names_withheld |= changes->all[i].withheld && !strcmp(changes->all[i].path, path);
-	names_withheld =
-		names_withheld ||
-		(path && *path &&
-		 changes_withhold(changes, &(struct change){ path, .after.st_mode = S_IFDIR }));
-	for_each_change(change, changes)
-		if (path && (!*path || path_below(change->path, path))) {
-			change->chosen |= !change->withheld || names_withheld;
-			found = true;
-		}
-	return found ? 0
-		     : fail(err, ENOENT, "%s has no changes; paths start at the workspace", given);
-}
 
 /* A path needs the directories above it, and a directory cannot go while something in it stays. */
 static void choose_consistently(struct changes *changes)
@@ -56,7 +31,10 @@ static void choose_consistently(struct changes *changes)
 		if (needed && S_ISDIR(change->after.st_mode) && !S_ISDIR(change->before.st_mode) &&
 		    path_below(needed, change->path))
 			change->chosen = true;
-		needed = change->chosen && change->after.st_mode ? change->path : needed;
+		needed = (change->chosen || (change->harmless.data && change->beneath_named)) &&
+					 change->after.st_mode
+				 ? change->path
+				 : needed;
 	}
 	for_each_change(change, changes) {
 		if (staying && S_ISDIR(change->before.st_mode) && !S_ISDIR(change->after.st_mode) &&
@@ -64,17 +42,6 @@ static void choose_consistently(struct changes *changes)
 			change->chosen = false;
 		staying = !change->chosen && change->before.st_mode ? change->path : staying;
 	}
-}
-
-static int choose(struct changes *changes, char **paths, struct sbx_error *err)
-{
-	for (size_t i = 0; !*paths && i < changes->count; i++)
-		changes->all[i].chosen = !changes->all[i].withheld;
-	for (; *paths; paths++)
-		if (choose_named(changes, *paths, err) < 0)
-			return -1;
-	choose_consistently(changes);
-	return 0;
 }
 
 /* What an overlay shows is undefined once its lower directory changes. */
@@ -85,7 +52,7 @@ static int check_alone(const struct changes *changes, struct sbx_error *err)
 	if (registry_list_stored(&records, err) < 0)
 		return -1;
 	for_each_item(struct record, other, &records)
-		if (other->cow && other->in_use &&
+		if (other->cow && !other->reviewed && other->in_use &&
 		    strcmp(other->id.text, changes->ref.id.text) != 0 &&
 		    (path_below(other->workspace, changes->workspace) ||
 		     path_below(changes->workspace, other->workspace)))
@@ -94,149 +61,162 @@ static int check_alone(const struct changes *changes, struct sbx_error *err)
 	return 0;
 }
 
-static int link_temp(const struct changes *changes, const struct change *change, int dir)
+/*
+ * Locks a byte for the workspace, and shares one for each directory above it, so that applies to
+ * one directory or to nested ones take turns. Returns the file, which holds the locks.
+ */
+static int await_turn(const struct changes *changes, struct sbx_error *err)
 {
-	const struct change *first = changes->all;
+	const char *workspace = changes->workspace;
+	auto_fd turns = open(store_path(&changes->entry.store, STORE_TURNS, NULL, NULL).path,
+			     O_RDWR | O_CREAT | O_CLOEXEC, 0600);
 
-	/* Its other name may differ too, and not be among those applied. */
-	while (first < change && strcmp(first->path, change->same_as) != 0)
-		first++;
+	for (const char *end = workspace; turns >= 0 && *end;) {
+		end = strchrnul(end + 1, '/');
 
-	auto_free char *parent = first < change && !first->chosen ? NULL : strdup(change->same_as);
+		struct flock lock = {
+			*end ? F_RDLCK : F_WRLCK, SEEK_SET,
+			(off_t)(hash_bytes(workspace, (size_t)(end - workspace), 0) >> 2), 1
+		};
 
-	auto_fd from =
-		parent ? path_open_direct(changes->host, dirname(parent), O_PATH | O_DIRECTORY)
-		       : -1;
-
-	return from < 0 ? -1 : linkat(from, path_name(change->same_as), dir, changes->temp, 0);
-}
-
-static int write_temp(const struct changes *changes, const struct change *change, int dir,
-		      struct sbx_error *err)
-{
-	const struct stat *after = &change->after;
-
-	unlinkat(dir, changes->temp, 0);
-	if (change->same_as && link_temp(changes, change, dir) == 0)
-		return 0;
-	if (S_ISLNK(after->st_mode)) {
-		auto_free char *text =
-			changes_read(changes->upper, change->path, after, 0, &(size_t){ 0 }, err);
-
-		return text ? symlinkat(text, dir, changes->temp) : -1;
+		if (TEMP_FAILURE_RETRY(fcntl(turns, F_OFD_SETLKW, &lock)) < 0)
+			fd_close(&turns);
 	}
-	if (S_ISFIFO(after->st_mode))
-		return mkfifoat(dir, changes->temp, after->st_mode & 0777);
-
-	auto_fd from = path_open_direct(changes->upper, change->path, O_RDONLY | O_NONBLOCK);
-	auto_fd to = from < 0 ? -1 : fd_create(dir, changes->temp, 0600);
-
-	if (to < 0 || fd_copy(from, to, (uint64_t)after->st_size) < 0 ||
-	    fchmod(to, after->st_mode & 01777) < 0)
-		return -1;
-	return futimens(to, (struct timespec[]){ after->st_atim, after->st_mtim });
+	return turns < 0 ? fail_errno(err, "wait for other applies to %s", workspace)
+			 : fd_take(&turns);
 }
 
-/* What root applies belongs to whoever had that path, or the workspace. */
-static int hand_over(const struct application *application, const struct change *change, int dir,
-		     const char *name)
+static int refuse_conflicts(const struct changes *changes, const char *outcome,
+			    struct sbx_error *err)
 {
-	const struct stat *owner = change->before.st_mode ? &change->before : &application->owner;
+	auto_buffer names = { 0 };
+	size_t count = 0;
 
-	if (fchownat(dir, name, owner->st_uid, owner->st_gid, AT_SYMLINK_NOFOLLOW) == 0)
-		return 0;
-	return errno == EINVAL || errno == EPERM ? 0 : -1;
-}
-
-static int make_change(struct application *application, const struct change *change,
-		       struct sbx_error *err)
-{
-	struct changes *changes = application->changes;
-	auto_fd dir = path_open_direct(changes->host, changes_parent_of(changes, change->path),
-				       O_PATH | O_DIRECTORY);
-	const char *name = path_name(change->path);
-	bool was_dir = S_ISDIR(change->before.st_mode), is_dir = S_ISDIR(change->after.st_mode);
-
-	if (dir < 0)
-		return -1;
-	if (change->before.st_mode && (!change->after.st_mode || was_dir != is_dir) &&
-	    unlinkat(dir, name, was_dir ? AT_REMOVEDIR : 0) < 0)
-		return -1;
-	if (is_dir && !was_dir)
-		return mkdirat(dir, name, S_IRWXU) < 0 ? -1
-						       : hand_over(application, change, dir, name);
-	if (!change->after.st_mode || is_dir)
-		return 0;
-	if (write_temp(changes, change, dir, err) < 0 ||
-	    hand_over(application, change, dir, changes->temp) < 0)
-		return -1;
-	return renameat(dir, changes->temp, dir, name);
-}
-
-static int make_changes(struct application *application, struct sbx_error *err)
-{
-	struct changes *changes = application->changes;
-
-	umask(0);
 	for_each_change(change, changes)
-		if (change->chosen && make_change(application, change, err) < 0)
-			return fail_errno_advise(err, "nothing is lost: mend that, and apply again",
-						 "apply %s", change->path);
-	for (const struct change *change = changes->all + changes->count;
-	     change-- > changes->all;) {
-		if (!change->chosen || !S_ISDIR(change->after.st_mode))
+		if (change->chosen && change->conflict && count++ < MAX_NAMED)
+			buffer_printf(&names, "%s%.100s (%s)", names.size ? ", " : "", change->path,
+				      change->conflict);
+	if (!count)
+		return 0;
+	return fail(
+		err, ESTALE,
+		"%s, because of a conflict with the host in %s%s; name other paths, or take the sandbox's version of one with `sbx-ctl apply --force %s PATH`",
+		outcome, names.data, count > MAX_NAMED ? " and more" : "", changes->ref.id.text);
+}
+
+/*
+ * So that the host can go on editing what has been applied, while the rest waits. What must stay
+ * in the upper layer becomes the base of any later change there.
+ */
+static void forget_applied(const struct run *run)
+{
+	const struct changes *changes = run->changes;
+	struct layer bases = { changes->entry.dir, STORE_BASES, changes->workspace };
+	char path[PATH_MAX];
+
+	for_each_change(change, changes) {
+		bool stays = run->is_live || change->in_replaced;
+
+		if (!change->applied || S_ISDIR(change->after.st_mode))
 			continue;
+		print_into(path, "/%s", change->path);
 
-		auto_fd dir = path_open_direct(changes->host, change->path, O_RDONLY | O_DIRECTORY);
+		auto_fd file = stays ? path_open_direct(change->contents.data ? changes->upper
+									      : changes->host,
+							change->path, O_RDONLY | O_NONBLOCK)
+				     : -1;
 
-		if (dir < 0 || fchmod(dir, change->after.st_mode & 07777) < 0)
-			return fail_errno(err, "set the mode of %s", change->path);
+		if (file >= 0)
+			bases_keep(bases, path, file);
+		else
+			layer_remove(bases, path);
+		if (!stays)
+			unlinkat(changes->upper, change->path, 0);
 	}
-	return syncfs(changes->host) < 0 ? fail_errno(err, "write the workspace to the disk") : 0;
 }
 
-/* So that the host can go on editing what has been applied, while the rest waits. */
-static int forget_applied(struct changes *changes)
+static int prepare(const struct run *run, struct stat *owner, struct sbx_error *err)
 {
+	struct changes *changes = run->changes;
+	ino_t inode = (ino_t)changes->entry.record.inode;
+
+	if (changes_find(changes, err) < 0 ||
+	    changes_choose(changes, run->application->paths, err) < 0)
+		return -1;
 	for_each_change(change, changes)
-		if (change->chosen && !change->in_replaced && !S_ISDIR(change->after.st_mode))
-			unlinkat(changes->upper, change->path, 0);
-	return 0;
+		if (run->application->force && change->beneath_named)
+			change->conflict = NULL;
+	choose_consistently(changes);
+	if (fstat(changes->host, owner) < 0)
+		return fail_errno(err, "look at the workspace");
+	if (inode && inode != owner->st_ino)
+		return fail(
+			err, ESTALE,
+			"nothing was applied, because the host has put another directory at %s; move the first one back",
+			changes->workspace);
+	return refuse_conflicts(changes, "nothing was applied", err);
 }
 
 static int apply(void *context, struct sbx_error *err)
 {
-	struct application *application = context;
-	struct changes *changes = application->changes;
+	const struct run *run = context;
+	struct changes *changes = run->changes;
+	bool is_whole = !run->is_live;
+	struct stat owner;
 
-	if (changes_find(changes, err) < 0 || choose(changes, application->paths, err) < 0)
-		return -1;
-	if (fstat(changes->host, &application->owner) < 0)
-		return fail_errno(err, "look at the workspace");
-	if (conflicts_check(changes, &application->owner, err) < 0 ||
-	    conflicts_note_beginning(changes, err) < 0 || make_changes(application, err) < 0 ||
-	    conflicts_note_end(changes, err) < 0 ||
-	    application->report(changes, application->context, err) < 0)
+	if (prepare(run, &owner, err) < 0 || conflicts_note_beginning(changes, err) < 0 ||
+	    steps_take(changes, &run->access, &owner, err) < 0)
 		return -1;
 	for_each_change(change, changes)
-		if (!change->chosen)
-			return forget_applied(changes);
-	return registry_remove(&changes->entry, err);
+		is_whole &= change->applied;
+	if (!is_whole) {
+		forget_applied(run);
+		if (conflicts_note_end(changes, err) < 0 ||
+		    refuse_conflicts(changes, "the rest was applied, but not all", err) < 0)
+			return -1;
+	}
+	if (run->application->report(changes, run->application->context, err) < 0)
+		return -1;
+	return is_whole ? registry_remove(&changes->entry, err) : 0;
 }
 
-int changes_apply(struct changes *changes, char **paths, changes_reporter *report, void *context,
+/* A listing holds the lock for a moment too. */
+static bool is_running(const struct changes *changes)
+{
+	for (int waited_ms = 0; flock(changes->entry.dir, LOCK_EX | LOCK_NB) < 0; usleep(1000))
+		if (waited_ms++ == LISTING_MS)
+			return true;
+	return false;
+}
+
+int changes_apply(struct changes *changes, const struct application *application,
 		  struct sbx_error *err)
 {
 	struct record *record = &changes->entry.record;
+	struct run run = { changes, application };
 
-	if (check_alone(changes, err) < 0 ||
-	    registry_seize(&changes->entry, &changes->ref, err) < 0)
+	if (application->force && !*application->paths)
+		return fail(err, EINVAL,
+			    "--force needs the paths whose conflicts the sandbox is to win");
+
+	auto_fd turn = await_turn(changes, err);
+
+	if (turn < 0 || check_alone(changes, err) < 0)
+		return -1;
+	run.is_live = *application->paths && is_running(changes);
+	if (run.is_live ? registry_reread(&changes->entry, err) < 0
+			: registry_seize(&changes->entry, &changes->ref, err) < 0)
 		return -1;
 	/* A sandbox that changed nothing has removed its directory as it ended. */
 	if (!record->cow)
-		return report(changes, context, err);
+		return application->report(changes, application->context, err);
 	if (!record->touched)
 		record->touched = json_object();
-	return ns_run_as_owner(apply, &(struct application){ changes, paths, report, context },
-			       err);
+	if (access_start(&run.access, err) < 0)
+		return -1;
+
+	int status = ns_run_as_owner(apply, &run, err);
+
+	access_stop(&run.access);
+	return status;
 }

@@ -12,6 +12,8 @@
 #include "base/fd.h"
 #include "base/path.h"
 #include "base/tree.h"
+#include "git/layout.h"
+#include "store/changes/history.h"
 
 enum { BLOCK_BYTES = 64 << 10 };
 
@@ -20,6 +22,8 @@ struct place {
 	const char *path;
 	bool replaced;
 	int depth;
+	bool in_gitdir;
+	size_t gitdir_length;
 };
 
 int changes_open(struct changes *changes, const char *wanted, struct sbx_error *err)
@@ -29,14 +33,14 @@ int changes_open(struct changes *changes, const char *wanted, struct sbx_error *
 	*changes = (struct changes){ .entry = { .dir = -1, .rundir = -1, .lock = -1 },
 				     .upper = -1,
 				     .host = -1,
-				     .first_names = json_object() };
+				     .bases = -1 };
 	if (registry_find(wanted, true, &changes->ref, err) < 0 ||
 	    registry_open(&changes->entry, &changes->ref, err) < 0)
 		return -1;
 	if (!changes->entry.record.cow)
 		return fail(
 			err, SBX_ERROR_UNKNOWN,
-			"the sandbox %s has no changes; only --workspace-mode cow keeps them, until apply or discard",
+			"the sandbox %s has no changes; only --workspace-mode cow and reviewed paths keep them, until apply or discard",
 			id);
 	changes->workspace = arena_strdup(&changes->arena, changes->entry.record.workspace);
 	print_into(changes->temp, ".sbx-apply-%s", id);
@@ -50,62 +54,29 @@ const char *changes_parent_of(struct changes *changes, const char *path)
 
 void changes_close(struct changes *changes)
 {
+	history_close(changes);
 	registry_close(&changes->entry);
 	fd_close(&changes->upper);
 	fd_close(&changes->host);
-	json_decref(changes->first_names);
+	fd_close(&changes->bases);
+	buffer_free(&changes->withheld);
+	buffer_free(&changes->litter);
 	arena_free(&changes->arena);
 }
 
-/* In any repository, however deep: what git runs, and what would lead it elsewhere. */
-static bool controls_git(const char *path, mode_t mode)
+bool changes_withhold(const struct changes *changes, const char *path, mode_t mode)
 {
-	const char *inside = NULL;
-
-	for (const char *part = path; *(part += *part == '/'); part = strchrnul(part, '/')) {
-		size_t length = strcspn(part, "/");
-		struct short_text name = text_of("%.*s", (int)length, part);
-
-		if (inside && (text_lists("refs logs objects", name.text, " ") && part == inside))
-			return false;
-		if (inside &&
-		    text_lists("hooks config config.worktree commondir gitdir", name.text, " "))
+	/* A directory above it can change its mode, but not become a symlink. */
+	for_each_string(withheld, &changes->withheld)
+		if (path_below(path, withheld) || (path_below(withheld, path) && !S_ISDIR(mode)))
 			return true;
-		if (!inside && !strcasecmp(name.text, ".git")) {
-			if (!part[length])
-				return mode && !S_ISDIR(mode);
-			inside = part + length + 1;
-		}
-	}
-	return inside && S_ISLNK(mode);
+	return false;
 }
 
-bool changes_withhold(struct changes *changes, const struct change *change)
+struct buffer changes_keep(struct changes *changes, struct buffer bytes)
 {
-	for_each_json(entry, changes->entry.record.withheld) {
-		auto_free char *path = store_decode(entry);
-
-		if (!path || path_below(change->path, path))
-			return true;
-		/* A directory above it can change its mode, but not become a symlink. */
-		if (path_below(path, change->path) && !S_ISDIR(change->after.st_mode))
-			return true;
-	}
-	return controls_git(change->path, change->after.st_mode);
-}
-
-static const char *earlier_name(struct changes *changes, const struct change *change)
-{
-	if (!S_ISREG(change->after.st_mode) || change->after.st_nlink < 2 || change->withheld)
-		return NULL;
-
-	struct short_text inode = text_of("%ju", (uintmax_t)change->after.st_ino);
-	const char *first = json_string_in(changes->first_names, inode.text);
-
-	if (!first)
-		json_object_set_new(changes->first_names, inode.text,
-				    json_string_nocheck(change->path));
-	return first;
+	return buffer_of(arena_copy(&changes->arena, bytes.data ? bytes.data : "", bytes.size),
+			 bytes.size);
 }
 
 static int open_entry(int dir, const char *name, mode_t mode)
@@ -182,11 +153,18 @@ static int descend(struct changes *changes, const struct place *place, const cha
 			    change->path);
 	if (in_upper && fgetxattr(upper, "user.overlay.opaque", &opaque, 1) < 0 && errno != ENODATA)
 		return fail_errno(err, "read the marks of %s", change->path);
-	return compare_dirs(changes,
-			    &(struct place){ upper, host, change->path,
-					     place->replaced || !in_upper || opaque == 'y',
-					     place->depth + 1 },
-			    err);
+
+	/* One that is deleted whole is no repository any more. */
+	bool is_gitdir = !place->in_gitdir && in_upper &&
+			 (!strcasecmp(name, ".git") || (in_host && gitdir_is_one(host, ".")));
+
+	return compare_dirs(
+		changes,
+		&(struct place){ upper, host, change->path,
+				 place->replaced || !in_upper || opaque == 'y', place->depth + 1,
+				 place->in_gitdir || is_gitdir,
+				 is_gitdir ? strlen(change->path) + 1 : place->gitdir_length },
+		err);
 }
 
 /* A directory's removed entries are listed before it, and its new entries after it. */
@@ -195,6 +173,7 @@ static int compare_entries(struct changes *changes, const struct place *place, c
 {
 	struct change change = { arena_printf(&changes->arena, "%s%s%s", place->path,
 					      *place->path ? "/" : "", name),
+				 .gitdir_length = place->gitdir_length, place->in_gitdir,
 				 .in_replaced = place->replaced };
 
 	if (look(place->upper, name, &change.after) < 0 ||
@@ -207,12 +186,12 @@ static int compare_entries(struct changes *changes, const struct place *place, c
 		(S_ISREG(before) ? before & ~(mode_t)(S_ISUID | S_ISGID) : before) != after ||
 		((S_ISREG(after) || S_ISLNK(after)) && !have_same_contents(place, name, &change));
 
-	change.withheld = changes_withhold(changes, &change);
-	change.same_as = earlier_name(changes, &change);
 	if (S_ISDIR(before) && !S_ISDIR(after) && descend(changes, place, name, &change, err) < 0)
 		return -1;
 	if (differs)
 		*arena_push(&changes->arena, changes->all, changes->count) = change;
+	else if (S_ISREG(after) && !place->in_gitdir)
+		*arena_push(&changes->arena, changes->retouched, changes->retouched_count) = change;
 	return S_ISDIR(after) ? descend(changes, place, name, &change, err) : 0;
 }
 
@@ -238,6 +217,10 @@ static int compare_dirs(struct changes *changes, const struct place *place, stru
 	    (place->replaced && place->host >= 0 && list_names(place->host, &names) < 0))
 		return fail_errno(err, "list %s/", place->path);
 
+	if (place->host >= 0 &&
+	    faccessat(place->host, changes->temp, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
+		strings_add(&changes->litter, *place->path ? place->path : ".");
+
 	auto_free const char **sorted = strings_vector(&names);
 
 	if (!sorted)
@@ -251,15 +234,29 @@ static int compare_dirs(struct changes *changes, const struct place *place, stru
 	return 0;
 }
 
-int changes_find(struct changes *changes, struct sbx_error *err)
+int changes_walk(struct changes *changes, struct sbx_error *err)
 {
 	changes->upper = open_entry(changes->entry.dir, STORE_CHANGES, S_IFDIR);
-	if (changes->upper < 0)
+	if (changes->upper < 0 && errno != ENOENT)
 		return fail_errno(err, "open the changes of %s", changes->ref.id.text);
 	changes->host = path_open_direct(AT_FDCWD, changes->workspace, O_RDONLY | O_DIRECTORY);
 	if (changes->host < 0)
 		return fail_errno(err, "open the workspace %s", changes->workspace);
-	return compare_dirs(changes, &(struct place){ changes->upper, changes->host, "" }, err);
+	changes->bases = open_entry(changes->entry.dir, STORE_BASES, S_IFDIR);
+	for_each_json(entry, changes->entry.record.withheld) {
+		auto_free char *path = store_decode(entry);
+
+		if (!path)
+			return fail(err, EBADMSG, "the record of %s is damaged",
+				    changes->ref.id.text);
+		strings_add(&changes->withheld, path);
+	}
+	if (changes->withheld.failed)
+		return fail_memory(err);
+	return compare_dirs(changes,
+			    &(struct place){ changes->upper, changes->host, "",
+					     .in_gitdir = gitdir_is_one(changes->host, ".") },
+			    err);
 }
 
 const char *change_kind(const struct change *change)
@@ -288,26 +285,21 @@ static json_t *describe_side(const struct stat *status)
 
 json_t *change_describe(const struct change *change)
 {
-	return json_pack("{so ss so so sb}", "path", json_of_text(change->path), "change",
+	return json_pack("{so ss so so sb ss?}", "path", json_of_text(change->path), "change",
 			 change_kind(change), "before", describe_side(&change->before), "after",
-			 describe_side(&change->after), "protected", change->withheld);
+			 describe_side(&change->after), "protected", change->withheld, "conflict",
+			 change->conflict);
 }
 
-char *changes_read(int top, const char *path, const struct stat *status, size_t max, size_t *size,
-		   struct sbx_error *err)
+struct buffer changes_read(int top, const char *path, size_t max)
 {
-	bool link = S_ISLNK(status->st_mode);
-	auto_fd fd = path_open_direct(
-		top, path, link ? O_PATH | O_NOFOLLOW : O_RDONLY | O_NONBLOCK | O_NOCTTY);
-	char *bytes = fd < 0 ? NULL : link ? calloc(1, PATH_MAX) : fd_read_all(fd, max, size);
+	struct buffer bytes = file_load(top, path, max);
+	auto_fd link = !bytes.data && errno == ELOOP
+			       ? path_open_direct(top, path, O_PATH | O_NOFOLLOW)
+			       : -1;
+	char target[PATH_MAX];
 
-	if (bytes && link && readlinkat(fd, "", bytes, PATH_MAX - 1) < 0) {
-		free(bytes);
-		bytes = NULL;
-	}
-	if (!bytes)
-		error_set_errno(err, "read %s", path);
-	else if (link)
-		*size = strlen(bytes);
+	if (link >= 0 && path_read_symlink(link, "", target))
+		buffer_printf(&bytes, "%s", target);
 	return bytes;
 }

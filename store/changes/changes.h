@@ -1,4 +1,4 @@
-/* The changes of a cow workspace. */
+/* The changes of a cow workspace, or of the reviewed paths in any other. */
 #pragma once
 
 #include <sys/stat.h>
@@ -6,14 +6,22 @@
 #include "base/arena.h"
 #include "store/registry.h"
 
-/* One path where the sandbox's view differs from the host's directory as it is now. */
+/* One path that the sandbox has changed, beside the host's directory as it is now. */
 struct change {
 	const char *path;          /* from the workspace */
 	struct stat before, after; /* a mode of 0 where there is nothing */
-	const char *same_as; /* an earlier path that is a hard link to the same file, or NULL */
-	bool withheld;       /* the host would run it, or it decides a later run's policy */
-	bool in_replaced;    /* a directory above it stands in for the host's whole directory */
-	bool chosen;
+	size_t gitdir_length;      /* of the git directory that holds it, with its slash; or 0 */
+	bool in_gitdir;
+	bool withheld;          /* the host would run it, or it decides a later run's policy */
+	bool in_replaced;       /* a directory above it stands in for the host's whole directory */
+	bool dropped;           /* it has turned out to be no change of the sandbox's */
+	const char *conflict;   /* with what the host has done, in words; or NULL */
+	struct buffer contents; /* to write in place of the sandbox's own, if it has data */
+	struct buffer
+		harmless;   /* of a withheld config: what may be applied unnamed, if it has data */
+	bool merged;        /* `contents` has changes of the host's too */
+	bool beneath_named; /* it lies in the paths that were asked for, even if it is withheld */
+	bool chosen, applied;
 };
 
 struct changes {
@@ -21,35 +29,54 @@ struct changes {
 	struct sandbox_ref ref;
 	struct registry_entry entry;
 	const char *workspace;
-	int upper, host;
+	int upper, host, bases; /* the last may be -1 */
+	struct buffer withheld;
 	struct change *all; /* in an order in which they can be made */
 	size_t count;
-	json_t *first_names; /* of files that have hard links, by inode */
-	const char *unmoved; /* the last directory that was found to be in its place */
-	char temp[32];       /* the name of a file that apply is writing */
+	struct change *retouched; /* files that differ at most in their times and attributes */
+	size_t retouched_count;
+	struct buffer litter;  /* the directories that hold a `temp` which a killed apply left */
+	const char *unmoved;   /* the last directory that was found to be in its place */
+	const char *unchanged; /* and to have had no entry removed. Each is given by a path in it */
+	struct history *history;
+	char temp[32]; /* the name of a file that apply is writing */
 };
 
 /* However this goes, changes_close is due. */
 int changes_open(struct changes *changes, const char *wanted, struct sbx_error *err);
-int changes_find(struct changes *changes, struct sbx_error *err); /* needs ns_run_as_owner */
 void changes_close(struct changes *changes);
-bool changes_withhold(struct changes *changes, const struct change *change);
+
+/* Lists the paths where the sandbox's view differs from the host's. Needs ns_run_as_owner. */
+int changes_walk(struct changes *changes, struct sbx_error *err);
+
+/* As changes_walk; and then leaves out the host's own changes, and merges with them. */
+int changes_find(struct changes *changes, struct sbx_error *err);
+
+/* Marks as `chosen` those at or beneath some paths, or with none all but the withheld ones. */
+int changes_choose(struct changes *changes, char **paths, struct sbx_error *err);
+
+bool changes_withhold(const struct changes *changes, const char *path, mode_t mode);
 const char *changes_parent_of(struct changes *changes, const char *path);
 
-/* A file's bytes, or a symlink's target, for the caller to free. */
-char *changes_read(int top, const char *path, const struct stat *status, size_t max, size_t *size,
-		   struct sbx_error *err);
+/* A file's bytes, or a symlink's target. After a failure, which sets errno, it has no data. */
+struct buffer changes_read(int top, const char *path, size_t max);
 
-/* Writes a patch that `git apply` takes to standard output. */
-int changes_print_patch(const struct changes *changes, struct sbx_error *err);
+/* A copy that lasts as long as the changes, and has data even if it is empty. */
+struct buffer changes_keep(struct changes *changes, struct buffer bytes);
 
-/*
- * Stops the sandbox, and applies the changes at these paths, or with none all but the withheld
- * ones. `report` is called once they are on the disk; each change then says whether it was
- * `chosen`.
- */
-typedef int changes_reporter(const struct changes *changes, void *context, struct sbx_error *err);
-int changes_apply(struct changes *changes, char **paths, changes_reporter *report, void *context,
+/* Write the chosen ones to standard output: a patch that `git apply` takes, or its line counts. */
+int changes_print_patch(struct changes *changes, bool counts_only, struct sbx_error *err);
+
+struct application {
+	char **paths; /* with none, all but the withheld changes, and the sandbox is stopped first
+		       */
+	bool force;   /* the sandbox's version of each named path wins a conflict */
+	/* Called once they are on the disk; each change then says whether it was `applied`. */
+	int (*report)(const struct changes *changes, void *context, struct sbx_error *err);
+	void *context;
+};
+
+int changes_apply(struct changes *changes, const struct application *application,
 		  struct sbx_error *err);
 
 #define for_each_change(item, changes) for_each_of(item, (changes)->all, (changes)->count)

@@ -1,51 +1,37 @@
 /*
- * A path has changed on the host if its ctime is later than the sandbox's start. Our own steps
- * change directories too, so the record lists those beforehand, and their ctimes afterwards.
+ * A path may have changed on the host if its ctime is later than the sandbox's start. Its base then
+ * tells whether it has, and how. Our own steps change times too, so the record lists those paths
+ * beforehand, and their ctimes afterwards.
  */
 #include "store/changes/conflicts.h"
 
+#include <sys/xattr.h>
+
 #include "base/path.h"
+#include "store/changes/bases.h"
+#include "store/changes/history.h"
 
-enum { MAX_NAMED = 5 };
-
-/* Where a file system counts whole seconds, the latest time that it may mean. */
-static json_int_t in_ns(struct timespec time)
+static int look_at(int top, const char *path, struct stat *status)
 {
-	return NANOSECONDS(time) + (time.tv_nsec ? 0 : 999999999);
-}
-
-static bool is_recent(const struct changes *changes, struct timespec time)
-{
-	return in_ns(time) >= changes->entry.record.began_ns;
-}
-
-static int look_at_host(const struct changes *changes, const char *path, struct stat *status)
-{
-	auto_fd fd = path_open_direct(changes->host, path, O_PATH | O_NOFOLLOW);
+	auto_fd fd = path_open_direct(top, path, O_PATH | O_NOFOLLOW);
 
 	return fd < 0 ? -1 : fstat(fd, status);
 }
 
 static bool has_changed(const struct changes *changes, const char *path, const struct stat *status)
 {
-	json_auto_t *key = store_encode(path);
-	const json_t *left =
-		S_ISDIR(status->st_mode) || !is_recent(changes, status->st_mtim)
-			? json_object_get(changes->entry.record.touched, json_string_value(key))
-			: NULL;
+	const struct record *record = &changes->entry.record;
 
-	if (left &&
-	    (json_integer_value(left) == 0 || json_integer_value(left) == in_ns(status->st_ctim)))
+	if (!bases_is_recent(record, status->st_ctim))
 		return false;
-	return is_recent(changes, status->st_ctim);
-}
 
-static bool is_known_dir(const struct changes *changes, const char *path, const struct stat *status)
-{
 	json_auto_t *key = store_encode(path);
-	const json_t *inode = json_object_get(changes->entry.record.dirs, json_string_value(key));
+	const json_t *left = S_ISDIR(status->st_mode) || !bases_is_recent(record, status->st_mtim)
+				     ? json_object_get(record->touched, json_string_value(key))
+				     : NULL;
 
-	return inode && (ino_t)json_integer_value(inode) == status->st_ino;
+	return !left || (json_integer_value(left) &&
+			 json_integer_value(left) != time_in_ns(status->st_ctim));
 }
 
 /*
@@ -55,81 +41,178 @@ static bool is_known_dir(const struct changes *changes, const char *path, const 
  */
 static bool lies_in_moved_dir(struct changes *changes, const char *path)
 {
-	const char *parent = changes_parent_of(changes, path);
+	const struct record *record = &changes->entry.record;
+	size_t length = (size_t)(path_name(path) - path);
 	struct stat status;
 	bool marked = false;
 
-	if (changes->unmoved && !strcmp(parent, changes->unmoved))
+	if (changes->unmoved && !strncmp(path, changes->unmoved, length) &&
+	    path_name(changes->unmoved) == changes->unmoved + length)
 		return false;
-	for (path = parent;; path = changes_parent_of(changes, path)) {
-		bool there = look_at_host(changes, path, &status) == 0;
+	for (const char *dir = changes_parent_of(changes, path);;
+	     dir = changes_parent_of(changes, dir)) {
+		bool there = look_at(changes->host, dir, &status) == 0;
 
-		if (marked && there && is_recent(changes, status.st_mtim) &&
-		    has_changed(changes, path, &status))
+		if (marked && there && bases_is_recent(record, status.st_mtim) &&
+		    has_changed(changes, dir, &status))
 			return true;
-		if (!strcmp(path, "."))
+		if (!strcmp(dir, "."))
 			break;
 		marked = there && S_ISDIR(status.st_mode) &&
-			 !is_known_dir(changes, path, &status) &&
-			 has_changed(changes, path, &status);
+			 !bases_know_dir(record, dir, &status) &&
+			 has_changed(changes, dir, &status);
 	}
-	changes->unmoved = parent;
+	changes->unmoved = path;
 	return false;
 }
 
-/*
- * Where the conflict lies, in words, or NULL if there is none. For a path that the host does not
- * have, its nearest directory shows whether something was removed.
- */
-static const char *find_conflict(struct changes *changes, const struct change *change)
+/* For a path that the host does not have, its nearest directory shows whether one was removed. */
+bool conflicts_are_possible(struct changes *changes, const struct change *change)
 {
-	const char *path = change->path, *where = change->before.st_mode ? "" : " (its directory)";
+	const char *path = change->path;
 	struct stat status = change->before;
+	size_t length = (size_t)(path_name(path) - path);
 
+	if (status.st_mode)
+		return has_changed(changes, path, &status) ||
+		       (!change->in_gitdir && lies_in_moved_dir(changes, path));
+	/* The changes come in order, and most have the directory of the one before. */
+	if (changes->unchanged && !strncmp(path, changes->unchanged, length) &&
+	    path_name(changes->unchanged) == changes->unchanged + length)
+		return false;
 	while (!status.st_mode)
-		if (look_at_host(changes, path = changes_parent_of(changes, path), &status) < 0 &&
+		if (look_at(changes->host, path = changes_parent_of(changes, path), &status) < 0 &&
 		    errno != ENOENT && errno != ENOTDIR && errno != ELOOP)
-			return where;
+			return true;
 	if (has_changed(changes, path, &status))
-		return where;
-	return lies_in_moved_dir(changes, change->path) ? " (the directories above it)" : NULL;
+		return true;
+	changes->unchanged = change->path;
+	return false;
 }
 
-int conflicts_check(struct changes *changes, const struct stat *top, struct sbx_error *err)
+struct base conflicts_find_base(struct changes *changes, const char *path)
 {
-	ino_t inode = (ino_t)changes->entry.record.inode;
-	auto_buffer names = { 0 };
-	size_t count = 0;
+	struct base base = { 0 };
+	struct stat kept;
 
-	if (inode && inode != top->st_ino)
-		return fail(
-			err, ESTALE,
-			"nothing was applied, because the host has put another directory at %s; move the first one back, or merge with `sbx-ctl diff --patch`",
-			changes->workspace);
-	for_each_change(change, changes) {
-		const char *where = change->chosen ? find_conflict(changes, change) : NULL;
+	if (look_at(changes->bases, path, &kept) == 0 && !S_ISFIFO(kept.st_mode)) {
+		auto_buffer bytes = changes_read(changes->bases, path, MAX_MERGED_BYTES);
 
-		if (where && count++ < MAX_NAMED)
-			buffer_printf(&names, "%s%.120s%s", names.size ? ", " : "", change->path,
-				      where);
+		return (struct base){ kept.st_mode,
+				      bytes.data ? changes_keep(changes, bytes) : bytes, true };
 	}
-	if (count)
-		return fail(
-			err, ESTALE,
-			"nothing was applied, because the host has changed %s%s since the sandbox began; name other paths, or merge with `sbx-ctl diff --patch`",
-			names.data, count > MAX_NAMED ? " and more" : "");
-	return 0;
+	base.bytes = history_read(changes, path, &base.mode);
+	if (!base.mode && look_at(changes->bases, path, &kept) == 0)
+		base.mode = S_IFREG;
+	return base;
+}
+
+static bool are_same(struct buffer left, struct buffer right)
+{
+	return left.data && right.data && left.size == right.size &&
+	       !memcmp(left.data, right.data, left.size);
+}
+
+/* Where no bases were kept, only the overlay's own mark tells that it copied a file up. */
+static bool was_copied_up(const struct changes *changes, const char *path)
+{
+	auto_fd file = changes->bases < 0
+			       ? path_open_direct(changes->upper, path, O_RDONLY | O_NONBLOCK)
+			       : -1;
+
+	return file >= 0 && fgetxattr(file, "user.overlay.origin", NULL, 0) >= 0;
+}
+
+/* A commit knows only whether a file can be run. Returns 0 if both sides changed the mode. */
+static mode_t merge_modes(const struct change *change, struct base base)
+{
+	mode_t ours = change->before.st_mode, theirs = change->after.st_mode;
+	mode_t known = base.exact ? (S_ISDIR(ours) ? 07077 : 0777) : S_IXUSR;
+
+	if (ours == theirs || (base.exact && !((ours ^ base.mode) & known)))
+		return theirs;
+	if (!((theirs ^ base.mode) & known) && (base.exact || (ours ^ base.mode) & known))
+		return ours;
+	return (theirs ^ base.mode) & known && !((ours ^ base.mode) & known) ? theirs : 0;
+}
+
+/* The paths in it are judged by themselves, so only its mode is in question. */
+static const char *resolve_dir(struct change *change, struct base base)
+{
+	if (!S_ISDIR(change->after.st_mode))
+		return NULL;
+
+	mode_t mode = S_ISDIR(base.mode) && base.exact ? merge_modes(change, base) : 0;
+
+	change->dropped = mode == change->before.st_mode;
+	return mode ? NULL : "both may have changed its mode";
+}
+
+static const char *resolve_file(struct changes *changes, struct change *change, struct base base)
+{
+	mode_t type = base.mode & S_IFMT;
+	auto_buffer ours = changes_read(changes->host, change->path, MAX_MERGED_BYTES);
+	auto_buffer theirs = changes_read(changes->upper, change->path, MAX_MERGED_BYTES);
+	bool same_type = (change->before.st_mode & S_IFMT) == type &&
+			 (change->after.st_mode & S_IFMT) == type;
+	bool we_kept = (change->before.st_mode & S_IFMT) == type && are_same(ours, base.bytes);
+	bool they_kept = (change->after.st_mode & S_IFMT) == type && are_same(theirs, base.bytes);
+
+	/* The mount point of a reviewed file that appeared is an empty file. */
+	if (changes->entry.record.reviewed && !base.mode && ours.data && !ours.size)
+		return NULL;
+	if (!same_type || !S_ISREG(type)) {
+		change->dropped = they_kept && base.exact;
+		return we_kept || change->dropped ? NULL
+		       : base.mode                ? "both changed it"
+						  : "the host has changed or made it";
+	}
+	mode_t mode = merge_modes(change, base);
+
+	if (!mode)
+		return "both changed its mode";
+	if (!we_kept) {
+		if (!ours.data || !theirs.data || !base.bytes.data)
+			return "both changed it";
+		change->contents = they_kept ? changes_keep(changes, ours)
+					     : history_merge(changes, base.bytes, ours, theirs);
+		if (!change->contents.data)
+			return "both changed the same lines";
+		change->merged = true;
+	}
+	change->after.st_mode = mode;
+	change->dropped = mode == change->before.st_mode &&
+			  are_same(ours, we_kept ? theirs : change->contents);
+	return NULL;
+}
+
+void conflicts_resolve(struct changes *changes, struct change *change)
+{
+	struct base base = conflicts_find_base(changes, change->path);
+
+	if (S_ISDIR(change->before.st_mode)) {
+		change->conflict = resolve_dir(change, base);
+	} else if (change->before.st_mode) {
+		change->conflict = resolve_file(changes, change, base);
+	} else if (base.mode || was_copied_up(changes, change->path)) {
+		auto_buffer theirs = changes_read(changes->upper, change->path, MAX_MERGED_BYTES);
+
+		change->dropped = base.exact && are_same(theirs, base.bytes);
+		change->conflict = "the host has deleted it";
+	}
 }
 
 /* Leaves out a path that the host has changed, so that its change is not later taken for ours. */
 static void note_path(struct changes *changes, const char *path)
 {
 	json_auto_t *encoded = store_encode(path);
+	json_t *touched = changes->entry.record.touched;
+	const json_t *known = json_object_get(touched, json_string_value(encoded));
 	struct stat status;
 
-	if (look_at_host(changes, path, &status) < 0 || !has_changed(changes, path, &status))
-		json_object_set_new(changes->entry.record.touched, json_string_value(encoded),
-				    json_integer(0));
+	if ((!known || json_integer_value(known)) &&
+	    (look_at(changes->host, path, &status) < 0 || !has_changed(changes, path, &status)))
+		json_object_set_new(touched, json_string_value(encoded), json_integer(0));
 }
 
 int conflicts_note_beginning(struct changes *changes, struct sbx_error *err)
@@ -153,13 +236,10 @@ int conflicts_note_end(struct changes *changes, struct sbx_error *err)
 	json_object_foreach(changes->entry.record.touched, key, left) {
 		json_auto_t *encoded = json_string(key);
 		auto_free char *path = json_integer_value(left) ? NULL : store_decode(encoded);
-		auto_fd fd = path ? path_open_direct(changes->host, path, O_PATH | O_NOFOLLOW) : -1;
 		struct stat status;
 
-		if (fd >= 0)
-			unlinkat(fd, changes->temp, 0);
-		if (fd >= 0 && fstat(fd, &status) == 0)
-			json_integer_set(left, in_ns(status.st_ctim));
+		if (path && look_at(changes->host, path, &status) == 0)
+			json_integer_set(left, time_in_ns(status.st_ctim));
 	}
 	return registry_save(&changes->entry, NULL, true, err);
 }

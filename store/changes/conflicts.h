@@ -1,10 +1,24 @@
-/* Whether the host has changed what `apply` is about to. */
+/* What the host has done meanwhile to the paths that the sandbox changed. */
 #pragma once
 
 #include "store/changes/changes.h"
 
-/* Fails if the host has changed a chosen path. `top` is the workspace as it is now. */
-int conflicts_check(struct changes *changes, const struct stat *top, struct sbx_error *err);
+enum { MAX_MERGED_BYTES = 512 << 20 };
+
+/* What the host had at a path before either side changed it. */
+struct base {
+	mode_t mode;         /* 0 if it had nothing, or that is not known */
+	struct buffer bytes; /* has no data if they are not known */
+	bool exact;          /* it was kept from the host's file, and not taken from a commit */
+};
+
+struct base conflicts_find_base(struct changes *changes, const char *path);
+
+/* Whether the times show that the host may have changed it. */
+bool conflicts_are_possible(struct changes *changes, const struct change *change);
+
+/* For such a change: drops it, merges it, or notes its conflict. */
+void conflicts_resolve(struct changes *changes, struct change *change);
 
 /* Around the steps of an `apply`, so that a later one does not take them for the host's. */
 int conflicts_note_beginning(struct changes *changes, struct sbx_error *err);

@@ -3,20 +3,20 @@
 
 #include <git2.h>
 
-#include "base/text.h"
+#include "base/path.h"
+#include "store/changes/conflicts.h"
 
 enum { MAX_FILE_BYTES = 256 << 20 };
 
 struct side {
-	char *bytes;
+	const char *bytes;
 	size_t size;
 	unsigned mode; /* as git has it; 0 for nothing */
 };
 
-static void side_free(struct side *side)
-{
-	free(side->bytes);
-}
+struct counts {
+	size_t files, added, removed;
+};
 
 static unsigned git_mode(mode_t mode)
 {
@@ -100,8 +100,25 @@ static void print_index(const struct side *old, const struct side *new)
 	putchar('\n');
 }
 
+static int print_counts(const char *path, git_patch *patch, struct counts *total)
+{
+	size_t added = 0, removed = 0;
+
+	git_patch_line_stats(NULL, &added, &removed, patch);
+	if (git_patch_get_delta(patch)->flags & GIT_DIFF_FLAG_BINARY)
+		printf("%15s ", "binary");
+	else
+		printf("%7s %7s ", text_of("+%zu", added).text, text_of("-%zu", removed).text);
+	print_name("", "", path, "\n");
+	*total =
+		(struct counts){ total->files + 1, total->added + added, total->removed + removed };
+	git_patch_free(patch);
+	return 0;
+}
+
+/* With `total`, it prints only the counts. */
 static int print_file(const char *path, const struct side *old, const struct side *new,
-		      struct sbx_error *err)
+		      struct counts *total, struct sbx_error *err)
 {
 	git_diff_options options = GIT_DIFF_OPTIONS_INIT;
 	CLEANUP(git_buf_dispose) git_buf text = { 0 };
@@ -113,16 +130,18 @@ static int print_file(const char *path, const struct side *old, const struct sid
 
 	if (same && old->mode == new->mode)
 		return 0;
-	print_header(path, old, new);
-	if (same)
+	options.flags = total ? 0 : GIT_DIFF_SHOW_BINARY | (hostile ? GIT_DIFF_FORCE_BINARY : 0);
+	if (!total)
+		print_header(path, old, new);
+	if (same && !total)
 		return 0;
-	options.flags = GIT_DIFF_SHOW_BINARY | (hostile ? GIT_DIFF_FORCE_BINARY : 0);
 
-	int status =
-		git_patch_from_buffers(&patch, old->bytes ? old->bytes : "", old->size, "f",
-				       new->bytes ? new->bytes : "", new->size, "f", &options) ||
-		git_patch_to_buf(&text, patch);
+	int status = git_patch_from_buffers(&patch, old->bytes ? old->bytes : "", old->size, "f",
+					    new->bytes ? new->bytes : "", new->size, "f", &options);
 
+	if (total && status == 0)
+		return print_counts(path, patch, total);
+	status = status || git_patch_to_buf(&text, patch);
 	git_patch_free(patch);
 
 	const char *hunks = status ? NULL : strstr(text.ptr, "\n@@ ");
@@ -139,45 +158,68 @@ static int print_file(const char *path, const struct side *old, const struct sid
 	return 0;
 }
 
-static int print_change(const struct changes *changes, const struct change *change,
+static struct side side_of(struct buffer bytes, mode_t mode)
+{
+	return bytes.data ? (struct side){ bytes.data, bytes.size, git_mode(mode) }
+			  : (struct side){ 0 };
+}
+
+/*
+ * Where the host's edit merges, the patch leads from the host's file to the merge. Where it does
+ * not, the patch starts from the base, or from nothing if that is not known. So it never undoes the
+ * host.
+ */
+static int print_change(struct changes *changes, const struct change *change, struct counts *total,
 			struct sbx_error *err)
 {
-	CLEANUP(side_free) struct side old = { .mode = git_mode(change->before.st_mode) };
-	CLEANUP(side_free) struct side new = { .mode = git_mode(change->after.st_mode) };
+	mode_t before = change->before.st_mode, after = change->after.st_mode;
+	bool from_base = change->conflict && !change->in_gitdir;
+	struct base base =
+		from_base ? conflicts_find_base(changes, change->path) : (struct base){ 0 };
+	bool has_old = git_mode(before) && !from_base,
+	     has_new = git_mode(after) && !change->contents.data;
+	auto_buffer ours = has_old ? changes_read(changes->host, change->path, MAX_FILE_BYTES)
+				   : (struct buffer){ 0 };
+	auto_buffer theirs = has_new && (ours.data || !has_old)
+				     ? changes_read(changes->upper, change->path, MAX_FILE_BYTES)
+				     : (struct buffer){ 0 };
+	struct side old = from_base ? side_of(base.bytes, base.mode) : side_of(ours, before);
+	struct side new = side_of(has_new ? theirs : change->contents, after);
 	const struct side none = { 0 };
 
-	if ((old.mode && !(old.bytes = changes_read(changes->host, change->path, &change->before,
-						    MAX_FILE_BYTES, &old.size, err))) ||
-	    (new.mode && !(new.bytes = changes_read(changes->upper, change->path, &change->after,
-						    MAX_FILE_BYTES, &new.size, err))))
-		return err->code == EFBIG ? fail_advise(err, "a patch takes files of up to 256M")
-					  : -1;
+	if ((has_old && !ours.data) || (has_new && !theirs.data))
+		return errno == EFBIG ? fail(err, EFBIG,
+					     "%s is too large; a patch takes files of up to 256M",
+					     change->path)
+				      : fail_errno(err, "read %s", change->path);
 	/* To git, a file that becomes a symlink is removed and added. */
 	if (old.mode && new.mode && ((old.mode ^ new.mode) & S_IFMT))
-		return print_file(change->path, &old, &none, err) < 0
+		return print_file(change->path, &old, &none, total, err) < 0
 			       ? -1
-			       : print_file(change->path, &none, &new, err);
-	return print_file(change->path, &old, &new, err);
+			       : print_file(change->path, &none, &new, total, err);
+	return print_file(change->path, &old, &new, total, err);
 }
 
-/* git refuses a patch that reaches into a .git directory. */
-static bool is_in_git(const char *path)
+/* git refuses a patch that reaches into a .git directory, so it has only what was named there. */
+int changes_print_patch(struct changes *changes, bool counts_only, struct sbx_error *err)
 {
-	for (const char *part = path; *(part += *part == '/'); part = strchrnul(part, '/'))
-		if (!strncasecmp(part, ".git", 4) && (!part[4] || part[4] == '/'))
-			return true;
-	return false;
-}
-
-int changes_print_patch(const struct changes *changes, struct sbx_error *err)
-{
+	struct counts total = { 0 };
 	int status = 0;
 
 	if (git_libgit2_init() < 0)
 		return fail(err, EIO, "cannot set up libgit2");
-	for_each_change(change, changes)
-		if (status == 0 && !change->withheld && !is_in_git(change->path))
-			status = print_change(changes, change, err);
+	for_each_change(change, changes) {
+		bool in_git = change->in_gitdir || !strcasecmp(path_name(change->path), ".git") ||
+			      strcasestr(change->path, "/.git/") ||
+			      !strncasecmp(change->path, ".git/", 5);
+
+		if (status == 0 && change->chosen && (!in_git || change->withheld))
+			status = print_change(changes, change, counts_only ? &total : NULL, err);
+	}
+	if (counts_only && status == 0)
+		printf("%7s %7s in %zu %s\n", text_of("+%zu", total.added).text,
+		       text_of("-%zu", total.removed).text, total.files,
+		       total.files == 1 ? "file" : "files");
 	git_libgit2_shutdown();
 	return status;
 }

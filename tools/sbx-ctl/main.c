@@ -28,7 +28,7 @@ static const struct verb verbs[] = {
 	{ "resume", "ID", "Let them go on", 1, 1, ctl_pause },
 	{ "update", "[OPTIONS] ID", "Change its rules, published ports or clocks", 1, 1, ctl_update },
 	{ "kill", "ID...", "End it, if it is not gone already", 1, -1, ctl_kill },
-	{ "diff", "", "Show the changes of a cow workspace", .handle = hand_to_store },
+	{ "diff", "", "Show the changes that are kept aside", .handle = hand_to_store },
 	{ "apply", "", "Make them in the real directory", .handle = hand_to_store },
 	{ "discard", "", "Throw them away", .handle = hand_to_store },
 	{ "fork", "[OPTIONS] ID", "Start a sandbox with a copy of its files, and print the new id", 1, 1, ctl_fork },

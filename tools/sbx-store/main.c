@@ -10,8 +10,8 @@
 
 /* clang-format off */
 static const struct verb verbs[] = {
-	{ "diff", "[OPTIONS] ID", "Show the changes of a cow workspace", 1, 1, store_diff },
-	{ "apply", "[OPTIONS] ID [PATH...]", "End the sandbox, and make its changes in the real directory", 1, -1, store_apply },
+	{ "diff", "[OPTIONS] ID [PATH...]", "Show the changes that are kept aside", 1, -1, store_diff },
+	{ "apply", "[OPTIONS] ID [PATH...]", "Make them in the real directory; with no path, end the sandbox first", 1, -1, store_apply },
 	{ "discard", "ID...", "End the sandbox, and throw its changes away", 1, -1, store_discard },
 	{ "image import", "[OPTIONS] NAME SOURCE", "Import an OCI layout, a docker save archive, a tarball or a directory", 2, 2, image_import },
 	{ "image pull", "[OPTIONS] REFERENCE [NAME]", "Fetch an image from a registry, with skopeo", 1, 2, image_import },

@@ -1,0 +1,19 @@
+/* What git knows of the workspace, through libgit2, which runs none of a repository's programs. */
+#pragma once
+
+#include "store/changes/changes.h"
+
+/* A path in the commit that was checked out when the sandbox began. Its mode is 0 if it has none.
+ */
+struct buffer history_read(struct changes *changes, const char *path, mode_t *mode);
+
+/*
+ * The outermost directory at or above a change that is a git directory, or that the host's own
+ * rules ignore and that has nothing tracked in it; or NULL.
+ */
+const char *history_find_fold(struct changes *changes, const struct change *change);
+
+/* Merges text as git does. After a conflict the result has no data. */
+struct buffer history_merge(struct changes *changes, struct buffer base, struct buffer ours,
+			    struct buffer theirs);
+void history_close(struct changes *changes);
