@@ -81,7 +81,7 @@ layers = {
   'store': ['ns cgroups', 'layer record registry registry_entry rundir store'],
   'store/images': ['store ns seccomp', 'images import source unpack'],
   'store/changes': ['store git ns',
-    'access apply bases changes conflicts find gitdirs history patch steps'],
+    'access apply bases changes conflicts find gitdirs history patch refs start steps'],
   'runtime/protocol': ['store netfilter gateway', 'report result spec'],
   'runtime/policy': ['netfilter seccomp',
     'describe document keys languages load packages policy trust'],

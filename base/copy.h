@@ -20,6 +20,7 @@ enum copy_flags {
 };
 
 #define ACL_ATTRIBUTE "system.posix_acl_access"
+#define DEFAULT_ACL_ATTRIBUTE "system.posix_acl_default"
 
 struct copy_item {
 	const char *name; /* NULL ends the directory that began last */

@@ -34,7 +34,7 @@ int copy_read_attributes(int file, struct buffer *attributes)
 	if (!names || (size = flistxattr(file, names, XATTR_LIST_MAX)) < 0)
 		return -1;
 	for_each_string(name, &buffer_of(names, (size_t)size)) {
-		if (!text_after(name, "user.") && strcmp(name, ACL_ATTRIBUTE) != 0)
+		if (!text_matches("user.* " ACL_ATTRIBUTE " " DEFAULT_ACL_ATTRIBUTE, name))
 			continue;
 
 		ssize_t length = fgetxattr(file, name, names + XATTR_LIST_MAX, XATTR_SIZE_MAX);

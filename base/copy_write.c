@@ -92,6 +92,8 @@ static int write_attributes(int file, const struct buffer *attributes, unsigned 
 		if (!strcmp(name, ACL_ATTRIBUTE)) {
 			if (!exact || fsetxattr(file, name, value, size, 0) < 0)
 				*mode = mode_without_acl(*mode, value, size);
+		} else if (exact && !strcmp(name, DEFAULT_ACL_ATTRIBUTE)) {
+			fsetxattr(file, name, value, size, 0);
 		} else if (text_after(name, "user.") &&
 			   (exact || !text_after(name, "user.overlay.")) &&
 			   fsetxattr(file, name, value, size, 0) < 0 &&

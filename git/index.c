@@ -11,9 +11,11 @@
 
 enum {
 	HEADER_BYTES = 12,
-	MODE_AT = 24, /* in an entry */
+	MTIME_AT = 8, /* in an entry */
+	MODE_AT = 24,
 	UID_AT = 28,
 	GID_AT = 32,
+	SIZE_AT = 36,
 	ID_AT = 40,
 	NAME_MASK = 0xfff, /* in its flags */
 	EXTENDED = 0x4000,
@@ -200,6 +202,26 @@ void gitindex_list_named(const struct gitindex *index, const char *patterns, str
 			if (text_matches(patterns, path_name(path)) && gitdir_is_tree_path(path))
 				strings_add(paths, path);
 		}
+}
+
+static int64_t read_time(const char *at)
+{
+	return read32(at) * 1000000000LL + read32(at + 4);
+}
+
+void gitindex_walk_files(const struct gitindex *index, gitindex_visitor *visit, void *context)
+{
+	for_each_indexed(entry, index)
+	{
+		const char *fixed = index->bytes.data + entry->at;
+
+		if (!is_gitlink(index, entry))
+			visit(path_of(index, entry),
+			      &(struct gitindex_stamp){ read_time(fixed),
+							read_time(fixed + MTIME_AT),
+							read32(fixed + SIZE_AT) },
+			      context);
+	}
 }
 
 static void add_checksum(struct buffer *out, size_t id_size)

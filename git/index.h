@@ -43,6 +43,16 @@ bool gitindex_is_harmless(const struct gitindex *index);
 void gitindex_list_gitlinks(const struct gitindex *index, struct buffer *paths);
 void gitindex_list_named(const struct gitindex *index, const char *patterns, struct buffer *paths);
 
+/* What git saw of a file when it last found it to be as it is staged. */
+struct gitindex_stamp {
+	int64_t ctime_ns, mtime_ns;
+	uint32_t size;
+};
+
+/* Calls back with each entry other than a submodule. */
+typedef void gitindex_visitor(const char *path, const struct gitindex_stamp *stamp, void *context);
+void gitindex_walk_files(const struct gitindex *index, gitindex_visitor *visit, void *context);
+
 struct gitindex_owner {
 	uid_t uid;
 	gid_t gid;

@@ -108,7 +108,7 @@ enum { COMMON, OWN };
 static const struct git_rule rules[] = {
 	{ "objects/info/", "alternates http-alternates", PART_PROGRAM },
 	{ "", "objects/* lfs/* reftable/*", PART_OBJECTS },
-	{ "", "*.lock", PART_IGNORED },
+	{ "", "*.lock rebase-apply/patch-merge-*", PART_IGNORED },
 	{ "refs/", "bisect/* worktree/* rewritten/*", PART_REF, OWN },
 	{ "refs/", "*", PART_REF },
 	{ "logs/", "HEAD", PART_LOG, OWN },

@@ -4,7 +4,7 @@
 #include "base/fd.h"
 #include "base/path.h"
 
-enum { MAX_PACKED_BYTES = 512 << 20 };
+enum { MAX_DEPTH = 64 };
 
 static bool is_id(const char *text, size_t length)
 {
@@ -40,34 +40,32 @@ bool ref_is_value(struct buffer text)
 		    : is_id(text.data, length);
 }
 
-static struct buffer load(const char *dir, const char *above, const char *name, size_t length)
+static void walk_loose(int top, char path[PATH_MAX], loose_visitor *visit, void *context, int depth)
 {
-	char path[2 * PATH_MAX];
+	auto_fd fd = depth < MAX_DEPTH ? path_open_direct(top, path, O_PATH | O_DIRECTORY) : -1;
+	auto_dir dir = fd < 0 ? NULL : dir_open(fd, ".");
+	size_t length = strlen(path);
 
-	print_into(path, "%s/%s%.*s", dir, above, (int)length, name);
-	return file_load(AT_FDCWD, path, MAX_PACKED_BYTES);
+	for_each_entry(entry, dir) {
+		bool is_dir = dir_entry_type(dir, entry) == DT_DIR;
+		auto_buffer value =
+			is_dir ? (struct buffer){ 0 } : file_load(fd, entry->d_name, PATH_MAX);
+
+		snprintf(path + length, PATH_MAX - length, "/%s", entry->d_name);
+		if (is_dir)
+			walk_loose(top, path, visit, context, depth + 1);
+		else if (ref_is_value(value) && !strchr(path, '\n') &&
+			 !text_matches("*.lock", path))
+			visit(path, value, context);
+	}
 }
 
-/* It is on the start path, so packed-refs is searched and not parsed. */
-void ref_read_head(const char *gitdir, char id[65])
+void refs_walk_loose(int top, const char *dir, loose_visitor *visit, void *context)
 {
-	auto_buffer head = load(gitdir, "", "HEAD", 4), shared = load(gitdir, "", "commondir", 9);
-	const char *above = shared.data ? "../../" : "", *found = head.data;
-	const char *name = ref_is_value(head) ? text_after(head.data, "ref: ") : NULL;
-	auto_buffer loose =
-		name ? load(gitdir, above, name, strcspn(name, "\n")) : (struct buffer){ 0 };
-	auto_buffer packed =
-		name && !loose.data ? load(gitdir, above, "packed-refs", 11) : (struct buffer){ 0 };
+	char path[PATH_MAX];
 
-	found = name ? loose.data : found;
-	if (packed.data && (found = strstr(packed.data, name - 1)))
-		while (found > packed.data && found[-1] != '\n')
-			found--;
-
-	size_t length = found ? strcspn(found, " \n") : 0;
-
-	snprintf(id, 65, "%.*s", found && is_id(found, length) ? (int)length : 0,
-		 found ? found : "");
+	print_into(path, "%s", dir);
+	walk_loose(top, path, visit, context, 0);
 }
 
 static int compare_refs(const void *left, const void *right)
@@ -113,6 +111,24 @@ const struct packed_ref *packed_refs_find(const struct packed_refs *packed, cons
 				  : bsearch(&(struct packed_ref){ name }, packed->refs.data,
 					    packed->refs.size / sizeof(struct packed_ref),
 					    sizeof(struct packed_ref), compare_refs);
+}
+
+static int compare_places(const void *left, const void *right)
+{
+	return COMPARE(((const struct packed_ref *)left)->begin,
+		       ((const struct packed_ref *)right)->begin);
+}
+
+void packed_refs_without(const struct packed_refs *packed, struct buffer *refs, struct buffer *out)
+{
+	size_t done = 0;
+
+	buffer_sort(refs, sizeof(struct packed_ref), compare_places);
+	for_each_item(struct packed_ref, ref, refs) {
+		buffer_add(out, packed->text.data + done, ref->begin - done);
+		done = ref->end;
+	}
+	buffer_add(out, packed->text.data + done, packed->text.size - done);
 }
 
 void packed_refs_free(struct packed_refs *packed)

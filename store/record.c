@@ -41,8 +41,7 @@ json_t *record_encode(const struct record *record, bool running)
 {
 	json_auto_t *object =
 		running ? record_describe(record)
-			: json_pack("{ss* so* sI so* sO* sO* sO* so so sO?}", "commit",
-				    *record->commit ? record->commit : NULL, "reviewed",
+			: json_pack("{so* sI so* sO* sO* sO* so so sO?}", "reviewed",
 				    record->reviewed ? json_true() : NULL, "began_ns",
 				    record->began_ns, "inode",
 				    record->inode ? json_integer(record->inode) : NULL, "folders",
@@ -92,9 +91,6 @@ struct record record_decode(json_t *source, const char *id)
 		.source = source,
 	};
 
-	const char *commit = json_text_in(source, "commit", "");
-
-	print_into(record.commit, "%s", text_has_only(commit, HEX_DIGITS) ? commit : "");
 	print_into(record.id.text, "%s", id);
 	while (record.state < RECORD_KEPT &&
 	       strcmp(record_state_names[record.state], json_text_in(source, "state", "")) != 0)

@@ -32,7 +32,6 @@ struct record {
 	bool reviewed; /* only those to reviewed paths, so that it has no overlay */
 	/* Only in the store, where docs/store.md describes them. */
 	json_int_t began_ns, inode;
-	char commit[65];
 	json_t *dirs, *withheld, *touched, *image;
 	/* Only while it runs. */
 	enum record_state state;

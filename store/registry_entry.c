@@ -42,7 +42,6 @@ int registry_inherit(struct registry_entry *entry, const struct sandbox_id *pare
 	entry->parent = *parent;
 	entry->record.began_ns = theirs.began_ns;
 	entry->record.inode = theirs.inode;
-	print_into(entry->record.commit, "%s", theirs.commit);
 	entry->record.dirs = json_incref(theirs.dirs);
 	entry->record.touched = json_incref(theirs.touched);
 	entry->record.image = json_incref(theirs.image);
@@ -51,8 +50,8 @@ int registry_inherit(struct registry_entry *entry, const struct sandbox_id *pare
 
 static int copy_parent(void *context, struct sbx_error *err)
 {
-	static const char *const trees[] = { STORE_CHANGES, STORE_BASES, STORE_ROOT,
-					     STORE_PACKAGES };
+	static const char *const trees[] = { STORE_CHANGES, STORE_BASES, STORE_REFS,
+					     STORE_INDEX,   STORE_ROOT,  STORE_PACKAGES };
 	const struct registry_entry *entry = context;
 	auto_fd parent = fd_open_dir(
 		AT_FDCWD,

@@ -22,6 +22,8 @@ enum { STORE_FORMAT = 1 };
 #define STORE_CHANGES "changes" /* the upper layer of a cow workspace */
 #define STORE_ROOT "root"       /* and of an image */
 #define STORE_BASES "bases"     /* what the host had at the paths that have changes */
+#define STORE_REFS "refs"       /* and its refs, when the sandbox began */
+#define STORE_INDEX "index"     /* and its index then, which has the base of each other file */
 
 struct store {
 	char path[PATH_MAX];

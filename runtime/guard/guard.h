@@ -23,6 +23,7 @@ struct guarded {
 	bool awake;           /* its mounts are not dormant */
 	bool foreign;         /* it appeared while the guard was active */
 	bool placeholder;     /* and is then only a mount point */
+	bool untold;          /* it has changes for review that no result has named yet */
 	bool was_stuck;
 };
 

@@ -82,11 +82,11 @@ int kept_prepare(struct guarded *guarded, struct sbx_error *err)
 struct store kept_locate_bases(const struct guarded *guarded)
 {
 	struct store store = { "" };
+	char within[PATH_MAX];
 
 	store_locate(&store);
-	return store_path(&store, STORE_SANDBOXES, guarded->kept_as.text,
-			  arena_printf(&guarded->guard->plan->arena, STORE_BASES "%s",
-				       path_below(guarded->mirror.path, root_of(guarded))));
+	print_into(within, STORE_BASES "%s", path_below(guarded->mirror.path, root_of(guarded)));
+	return store_path(&store, STORE_SANDBOXES, guarded->kept_as.text, within);
 }
 
 static int keep_base(const struct mirror *mirror, const struct mirrored *entry, struct layer bases,

@@ -53,13 +53,15 @@ static bool has_lasted(struct guarded *guarded, bool patient)
 	return clock_now_us() - guarded->noticed_us >= PATIENCE_MS * 1000ULL;
 }
 
-static int sweep_copy(struct guarded *guarded, struct sbx_error *err)
+static int sweep_copy(struct guarded *guarded, bool patient, struct sbx_error *err)
 {
 	struct guard *guard = guarded->guard;
 	struct mirror *mirror = &guarded->mirror;
 
 	mirror->active = guard->active;
 	guarded->foreign &= guard->active;
+	if (guarded->exported)
+		mirror_note_applied(mirror, kept_locate_bases(guarded).path);
 	if (mirror_sweep(mirror, BOTH_SIDES, err) < 0)
 		return -1;
 	if (guarded->foreign && mirror_disown(mirror, kept_locate_bases(guarded).path)) {
@@ -72,8 +74,12 @@ static int sweep_copy(struct guarded *guarded, struct sbx_error *err)
 
 	int status = kept_update(guarded, err);
 
-	if (status > 0 && !guarded->placeholder)
+	guarded->untold =
+		guarded->exported && (guarded->untold || (status > 0 && !guarded->foreign));
+	if (guarded->untold && !patient) {
 		guard->tell(guard, NOTE_REVIEW, mirror->path, guarded->kept_as.text);
+		guarded->untold = false;
+	}
 	return status < 0                             ? -1
 	       : !guard->active && mirror->stuck.code ? fail_as(err, &mirror->stuck)
 						      : 0;
@@ -137,6 +143,9 @@ int watched_sweep(struct guard *guard, bool patient, struct sbx_error *err)
 		struct stat status = { 0 };
 		bool exists = lstat(watched->path, &status) == 0;
 
+		if (!exists && errno != ENOENT && errno != ENOTDIR && errno != ELOOP &&
+		    errno != EACCES)
+			return fail_errno(err, "look at %s", watched->path);
 		if (guard->armed)
 			watch_above(guard, watched->path, status.st_mode);
 		if (exists == guarded->awake)
@@ -146,7 +155,7 @@ int watched_sweep(struct guard *guard, bool patient, struct sbx_error *err)
 		else if (!exists && has_lasted(guarded, patient))
 			set_awake(guarded, false);
 		if (watched->copy && (guarded->awake || guarded->mirror.entries.size) &&
-		    sweep_copy(guarded, err) < 0)
+		    sweep_copy(guarded, patient, err) < 0)
 			return -1;
 	}
 	return 0;

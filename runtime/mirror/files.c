@@ -2,6 +2,7 @@
 #include "runtime/mirror/files.h"
 
 #include "base/path.h"
+#include "base/tree.h"
 #include "runtime/mirror/merge.h"
 
 #define OUT_OF_SIGHT "sbx: this worktree is outside the sandbox\n"
@@ -51,6 +52,7 @@ static int look(const struct job *job, struct version versions[SIDES])
 		facts->stamp[side] = is_dir ? facts->stamp[side] : stamp;
 		read |= 1 << side;
 	}
+	side_recall_write(job->mirror, job->entry);
 	return read;
 }
 
@@ -91,6 +93,17 @@ static bool must_stay(const struct job *job)
 		side_stamp(job->mirror, REAL, job->unit->path) != STAMP_ABSENT);
 }
 
+/* The state of a rebase goes whole, or git would take that to be under way for ever. */
+static int remove_dir(const struct job *job, enum side side)
+{
+	if (!job->rule->per_worktree || job->rule->part != PART_STATE)
+		return side_commit(job->mirror, side, job->entry->path, &(struct version){ 0 });
+
+	auto_fd unit = side_open_dir(job->mirror, side, job->unit->path);
+
+	return tree_remove(unit, path_name(side_locate(job->mirror, side, job->entry->path).path));
+}
+
 /* A directory that cannot go, since one side has more in it, is left to that side. */
 static int reconcile_dir(const struct job *job)
 {
@@ -103,14 +116,14 @@ static int reconcile_dir(const struct job *job)
 		return 0;
 	}
 	if (seen[REAL] != seen[COPY] && from == COPY &&
-	    (!job->crosses || (is_reviewed(job) && job->entry->path[1])))
+	    (!job->crosses ||
+	     (is_reviewed(job) && !(seen[COPY] && job->rule->part == PART_PROGRAM))))
 		return job->entry->path[1] ? hold(job) : 0;
 	if (seen[from] && !seen[to]) {
 		if (side_make_dir(job->mirror, to, job->entry->path) < 0)
 			return -1;
 		seen[to] = HASH_DIR;
-	} else if (!seen[from] && seen[to] && !must_stay(job) &&
-		   side_commit(job->mirror, to, job->entry->path, &(struct version){ 0 }) == 0) {
+	} else if (!seen[from] && seen[to] && !must_stay(job) && remove_dir(job, to) == 0) {
 		seen[to] = 0;
 	}
 	job_agree(job);

@@ -95,12 +95,13 @@ struct mirror {
 	struct buffer entries; /* an array of pointers, by path */
 	struct buffer added;   /* and those that are not sorted in yet */
 	struct buffer packed_terms;
-	bool crashed;   /* the last sandbox to use the copy did not end in good order */
-	bool doubted;   /* nor can the copy be believed, so its refs are only kept aside */
-	bool stale;     /* the copy is to be made again, once no sandbox uses it */
-	bool littered;  /* the copy has files that are not mirrored */
-	bool is_new;    /* the copy has just been made */
-	bool committed; /* a commit of the sandbox's has crossed; for the owner to clear */
+	struct buffer writes; /* those that a crash kept from the state; see side_recall_write */
+	bool crashed;         /* the last sandbox to use the copy did not end in good order */
+	bool doubted;         /* nor can the copy be believed, so its refs are only kept aside */
+	bool stale;           /* the copy is to be made again, once no sandbox uses it */
+	bool littered;        /* the copy has files that are not mirrored */
+	bool is_new;          /* the copy has just been made */
+	bool committed;       /* a commit of the sandbox's has crossed; for the owner to clear */
 	bool unsaved;
 	struct sbx_error stuck; /* why the last sweep left a change behind, if it did */
 };
@@ -133,6 +134,9 @@ void mirror_unwatch(struct mirror *mirror);
  * that the tree `applied` has too. Returns whether there was any.
  */
 bool mirror_disown(struct mirror *mirror, const char *applied);
+
+/* Lets the host's version in again for each held file that the tree `applied` has too. */
+void mirror_note_applied(struct mirror *mirror, const char *applied);
 
 /* Adds the host's paths of the submodules, and of the lock files, that its indexes name. */
 void mirror_list_named(struct mirror *mirror, struct buffer *submodules, struct buffer *lock_files);

@@ -181,6 +181,7 @@ int refs_look(const struct job *job)
 		facts->stamp[side] = stamp;
 		facts->seen[side] = value.hash;
 	}
+	side_recall_write(job->mirror, job->entry);
 	return 0;
 }
 
@@ -194,12 +195,6 @@ static enum side choose_target(const struct job *job)
 	if (job_sees_change(job, REAL) || job->mirror->doubted)
 		return COPY;
 	return job->crosses && ref_is_name(name_of(job)) ? REAL : SIDES;
-}
-
-static int compare_places(const void *left, const void *right)
-{
-	return COMPARE(((const struct packed_ref *)left)->begin,
-		       ((const struct packed_ref *)right)->begin);
 }
 
 /* A loose file hides a packed value, so that can go without the ref's own lock. */
@@ -220,28 +215,21 @@ static void list_deleted(const struct job *jobs, size_t count, const struct unit
 		    value.hash == job->entry->facts.seen[side])
 			buffer_push(doomed, *ref);
 	}
-	buffer_sort(doomed, sizeof(struct packed_ref), compare_places);
 }
 
 static void unpack_on(const struct job *jobs, size_t count, struct unit *unit, enum side side)
 {
 	const char *path = unit_path(jobs->sweep, unit, "packed-refs");
-	const struct buffer *text = &unit->packed[side].refs.text;
 	auto_version rest = { 0 };
 	auto_buffer doomed = { 0 };
 	auto_side_lock(lock);
-	size_t done = 0;
 
 	list_deleted(jobs, count, unit, side, &doomed);
 	if (!doomed.size || side_lock(jobs->mirror, side, path, &lock) < 0)
 		return;
 	doomed.size = 0;
 	list_deleted(jobs, count, unit, side, &doomed);
-	for_each_item(struct packed_ref, ref, &doomed) {
-		buffer_add(&rest.bytes, text->data + done, ref->begin - done);
-		done = ref->end;
-	}
-	buffer_add(&rest.bytes, text->data + done, text->size - done);
+	packed_refs_without(&unit->packed[side].refs, &doomed, &rest.bytes);
 	if (!rest.bytes.failed && fstat(unit->packed[side].fd, &rest.status) == 0) {
 		rest.status.st_mtime = 0;
 		if (side_draft(jobs->mirror, side, &rest) == 0)

@@ -233,6 +233,37 @@ int side_draft(const struct mirror *mirror, enum side side, const struct version
 	return fill(file, version);
 }
 
+static uint64_t hash_write(const char *path, uint64_t contents)
+{
+	return hash_bytes(path, strlen(path), contents);
+}
+
+/* The state is saved only after a sweep. Until then, this tells our writes from the host's. */
+static int note_write(const struct mirror *mirror, const char *path, const struct version *version)
+{
+	auto_fd log = openat(mirror->slot, WRITES,
+			     O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0600);
+	uint64_t hash =
+		hash_write(path, version->status.st_mode
+					 ? version_hash(version->status.st_mode, version->bytes)
+					 : 0);
+
+	return log < 0 ? -1 : fd_write_all(log, &hash, sizeof(hash));
+}
+
+void side_recall_write(const struct mirror *mirror, struct mirrored *entry)
+{
+	struct mirrored_facts *facts = &entry->facts;
+
+	for_each_item(uint64_t, written, &mirror->writes)
+		if (facts->seen[REAL] != facts->base[REAL] &&
+		    *written == hash_write(entry->path, facts->seen[REAL])) {
+			facts->base[REAL] = facts->seen[REAL];
+			facts->base[COPY] = ~facts->seen[COPY];
+			facts->digest = 0;
+		}
+}
+
 int side_commit(const struct mirror *mirror, enum side side, const char *path,
 		const struct version *version)
 {
@@ -244,6 +275,8 @@ int side_commit(const struct mirror *mirror, enum side side, const char *path,
 
 	if (dir < 0)
 		return exists || !is_absence(errno) ? -1 : 0;
+	if (side == REAL && mirror->is_git && note_write(mirror, path, version) < 0)
+		return -1;
 	/* A reviewed file is itself mounted, so it must stay the same file. */
 	if (!*path) {
 		auto_fd file = openat(
@@ -281,6 +314,8 @@ int side_replace(const struct mirror *mirror, enum side side, const char *path, 
 		if (mirror_read(mirror, side, path, &found) < 0)
 			return -1;
 	}
-	return found.hash == expected ? side_commit(mirror, side, path, version)
-				      : (errno = EAGAIN, -1);
+	/* A reviewed file is a mount, and so is an empty file where there should be none. */
+	return found.hash == expected || (!*path && !expected && !found.bytes.size)
+		       ? side_commit(mirror, side, path, version)
+		       : (errno = EAGAIN, -1);
 }

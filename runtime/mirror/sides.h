@@ -57,4 +57,9 @@ int side_commit(const struct mirror *mirror, enum side side, const char *path,
 int side_replace(const struct mirror *mirror, enum side side, const char *path, const char *locked,
 		 uint64_t expected, const struct version *version);
 
+/* After a crash: if the host's side holds what the mirror was writing, that is no change of the
+ * host's. */
+#define WRITES "writes"
+void side_recall_write(const struct mirror *mirror, struct mirrored *entry);
+
 int side_make_dir(const struct mirror *mirror, enum side side, const char *path);

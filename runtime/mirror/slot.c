@@ -6,6 +6,7 @@
  *   sbx/N/        a slot, which its supervisor locks
  *   sbx/N/git/    the copy
  *   sbx/N/state   what the two sides held when they last agreed
+ *   sbx/N/writes  what has been written to the host since
  */
 #include "runtime/mirror/slot.h"
 
@@ -107,6 +108,8 @@ static int save(struct mirror *mirror, bool in_use)
 	header.checksum = hash_bytes(state.data + sizeof(header), header.size, STATE_VERSION);
 	memcpy(state.data, &header, sizeof(header));
 	mirror->unsaved = pwrite(mirror->state, state.data, state.size, 0) != (ssize_t)state.size;
+	if (!mirror->unsaved)
+		unlinkat(mirror->slot, WRITES, 0);
 	return mirror->unsaved ? -1 : 0;
 }
 
@@ -163,6 +166,7 @@ static void load(struct mirror *mirror)
 			  !memcmp(terms.data, mirror->packed_terms.data, terms.size);
 
 	if (sound && header.in_use) {
+		mirror->writes = file_load(mirror->slot, WRITES, GITINDEX_MAX_BYTES);
 		buffer_free(&mirror->packed_terms);
 		buffer_append(&mirror->packed_terms, terms);
 		sound = unpack_terms(&mirror->terms, mirror->packed_terms);
@@ -337,6 +341,7 @@ void mirror_free(struct mirror *mirror)
 	if (mirror->is_git)
 		fd_close(&mirror->sides[COPY].dir);
 	buffer_free(&mirror->packed_terms);
+	buffer_free(&mirror->writes);
 	fd_close(&mirror->state);
 	fd_close(&mirror->slot);
 }

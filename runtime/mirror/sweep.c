@@ -186,13 +186,28 @@ int mirror_sweep(struct mirror *mirror, unsigned sides, struct sbx_error *err)
 	return 0;
 }
 
-static bool was_applied(const char *applied, const struct mirrored *entry)
+static bool was_applied(const char *applied, const struct mirrored *entry, enum side side)
 {
 	struct mirror tree = { .sides[REAL] = { AT_FDCWD, applied } };
 	auto_version version = { 0 };
 
 	return mirror_read(&tree, REAL, entry->path, &version) == 0 &&
-	       version.hash == entry->facts.seen[REAL];
+	       version.hash == entry->facts.seen[side];
+}
+
+void mirror_note_applied(struct mirror *mirror, const char *applied)
+{
+	for_each_mirrored(at, mirror)
+	{
+		struct mirrored *entry = *at;
+
+		if (entry->held && entry->facts.seen[COPY] && !names_dir(entry->path) &&
+		    side_stamp(mirror, REAL, entry->path) != STAMP_ABSENT &&
+		    was_applied(applied, entry, COPY)) {
+			entry->facts.base[COPY] = entry->facts.seen[COPY];
+			entry->due = true;
+		}
+	}
 }
 
 bool mirror_disown(struct mirror *mirror, const char *applied)
@@ -206,7 +221,7 @@ bool mirror_disown(struct mirror *mirror, const char *applied)
 		struct mirrored *entry = entries[i];
 		uint64_t *seen = entry->facts.seen;
 
-		if (!seen[REAL] || !strcmp(entry->path, "/") || was_applied(applied, entry))
+		if (!seen[REAL] || !strcmp(entry->path, "/") || was_applied(applied, entry, REAL))
 			continue;
 		print_into(whole, "%s%s", mirror->path, entry->path);
 		/* One that differs from the sandbox's own comes in under another name. */

@@ -155,7 +155,7 @@ static void list_side(struct scan *scan, struct mirrored *entry, enum side side,
 			take_name(scan, side, dir, found, path.data, taken);
 	}
 	/* What was passed over must be found again, for as long as it is there. */
-	if (scan->mirror->littered)
+	if (scan->mirror->littered || (errno && errno != ENOENT && errno != EACCES))
 		entry->facts.stamp[side] = 0;
 	scan->mirror->littered |= littered;
 }
@@ -219,7 +219,7 @@ static bool may_change_in_place(struct scan *scan, const struct mirrored *entry)
 
 	if (is_follower(entry))
 		return follows_change(scan->mirror, entry);
-	if (part == PART_CONFIG || part == PART_PROGRAM)
+	if (part == PART_CONFIG || part == PART_PROGRAM || part == PART_WORKTREE_PATH)
 		return true;
 	if (text_matches("/modules/* /worktrees/*", entry->path))
 		return false;

@@ -45,7 +45,7 @@ static bool look_for_checkout(struct search *search, const char *dir, bool is_to
 	struct stat status;
 
 	if (lstat(entry, &status) < 0)
-		return is_top && view_found(view, -1, entry);
+		return (is_top || errno != EACCES) && view_found(view, -1, entry);
 	if (S_ISDIR(status.st_mode)) {
 		add_checkout(search, entry, dir);
 		return true;
@@ -118,6 +118,7 @@ static void list_dirs(struct view *view, const char *top, struct buffer *dirs)
 	for_each_entry(entry, listing)
 		if (dir_entry_type(listing, entry) == DT_DIR && strcmp(entry->d_name, ".git") != 0)
 			strings_add(dirs, view_join(view, top, entry->d_name));
+	view_found(view, errno ? -1 : 0, top);
 }
 
 static void look_in_grant(struct search *search, const char *top)
@@ -188,9 +189,12 @@ static void visit_units(struct search *search, struct repository *repository, co
 		if (is_unit ? text_lists("modules worktrees", entry->d_name, " ")
 			    : dir_entry_type(listing, entry) == DT_DIR)
 			strings_add(&inner, entry->d_name);
+	view_found(view, errno ? -1 : 0, dir);
 	rewinddir(listing);
-	if (is_unit)
+	if (is_unit) {
+		strings_add(&view->plan->git_units, dir);
 		sort_entries(search, repository, dir, listing);
+	}
 	if (is_unit && depth) {
 		auto_git_named named = gitnamed_of_repository(view, dir, dir);
 
@@ -228,7 +232,8 @@ static void protect_gitdir(struct search *search, const char *gitdir)
 			!path_in_any(&view->hidden, gitdir);
 
 	/* The copy lies in it. What the caller may not write must not be moved away either. */
-	if (writable && faccessat(AT_FDCWD, gitdir, W_OK | X_OK, AT_EACCESS) < 0) {
+	if (writable && faccessat(AT_FDCWD, gitdir, W_OK | X_OK, AT_EACCESS) < 0 &&
+	    (errno == EACCES || errno == EROFS)) {
 		view_seal_or_forbid(view, gitdir);
 		writable = false;
 	}
@@ -251,21 +256,38 @@ static bool lies_in_another(const struct view *view, const char *gitdir)
 }
 
 /* Its ignore file lies in the private home directory, where it could not be found. */
-static void take_own_settings(struct view *view, const struct git_named *named)
+static void bring_ignore_file(struct view *view, const struct git_named *named)
 {
 	const char *path = named->ignored ? git_expand_path(view, named->ignored, ".") : NULL;
-	auto_free char *text = path && strstr(path_name(path), "ignore") && !strstr(path, "/../") &&
-					       path_below(path, view->plan->home) &&
-					       !view->plan->image &&
-					       trust_is_safe(&view->plan->untrusted, path)
-				       ? file_read(AT_FDCWD, path, GITCONFIG_MAX_BYTES)
-				       : NULL;
+	auto_free char *text =
+		path && strstr(path_name(path), "ignore") && view_can_bring(view, path)
+			? file_read(AT_FDCWD, path, GITCONFIG_MAX_BYTES)
+			: NULL;
 
-	if (text && !view_shows(view, path))
+	if (text)
 		view_add_default(view, (struct mount_op){ MOUNT_FILE, view_clean_copy(view, path),
 							  view_copy(view, text) });
-	if (named->signs)
-		view->plan->signs_commits = gitconfig_is_true(named->signs);
+}
+
+/* A grant of a part of a git directory would lead around its mirror, or needs none to do harm. */
+static void seal_inner_grants(struct view *view, const char *gitdir)
+{
+	for_each_of(op, view->plan->rootfs.ops, view->granted) {
+		const char *rest = op->kind == MOUNT_BIND ? path_below(op->source, gitdir) : NULL;
+
+		if (!rest || !*rest || !op->writable || op->overlay ||
+		    op->source == view->plan->workspace)
+			continue;
+
+		auto_fd top = path_open_direct(AT_FDCWD, gitdir, O_PATH | O_DIRECTORY);
+		struct git_path where = gitdir_classify(
+			view_printf(view, "%s%s", rest + 1, S_ISDIR(op->mode) ? "/" : ""), top, -1);
+
+		op->writable = path_in_any(&view->mirrored, gitdir)
+				       ? where.rule->part == PART_OBJECTS
+				       : where.rule->part != PART_PROGRAM &&
+						 where.rule->part != PART_CONFIG;
+	}
 }
 
 void git_protect(struct view *view, const char *gitdir)
@@ -307,7 +329,8 @@ void git_protect(struct view *view, const char *gitdir)
 		review_named(&search, &named, checkout->common,
 			     checkout->worktree ? checkout->worktree : checkout->gitdir);
 		if (gitdir && !strcmp(gitdir, checkout->gitdir))
-			take_own_settings(view, &named);
+			bring_ignore_file(view, &named);
+		seal_inner_grants(view, checkout->common);
 	}
 	/* A repository may yet be made there. */
 	if (plan->workspace && !gitdir)
@@ -315,4 +338,5 @@ void git_protect(struct view *view, const char *gitdir)
 	gitnamed_free(&search.own);
 	git_hint(view, gitdir, enclosing);
 	plan->gitdir = gitdir ? gitdir : plan->gitdir;
+	plan->enclosing = gitdir ? NULL : enclosing;
 }

@@ -8,8 +8,6 @@ static bool note_setting(struct git_reader *reader, const char *key, const char 
 {
 	struct git_named *named = CONTAINER_OF(reader, struct git_named, reader);
 
-	if (!strcmp(key, "commit.gpgsign"))
-		named->signs = value ? value : "true";
 	if (!value || !*value)
 		return false;
 	if (!strcmp(key, "core.worktree"))
@@ -27,12 +25,23 @@ static void guard_file(struct git_reader *reader, const char *path, const struct
 {
 	struct view *view = reader->view;
 	auto_buffer shown = { 0 };
+	unsigned filter = view->plan->git_filter;
+	bool unsigning = filter && gitconfig_is_true(gitconfig_get(config, "commit.gpgsign"));
 
 	review_add(view, path, REVIEW_WITHHELD);
-	if (!config->count || !settings_hold_credentials(config))
-		return;
-	settings_show(config, 0, &shown);
-	view_mask(view, path, shown.failed ? "" : view_copy(view, shown.data));
+	if (config->count && (unsigning || settings_hold_credentials(config))) {
+		settings_show(config, filter, &shown);
+		view_mask(view, path, shown.failed ? "" : view_copy(view, shown.data));
+	}
+	/* A repository's config may include one in the home directory. */
+	if (config->count && !CONTAINER_OF(reader, struct git_named, reader)->is_callers &&
+	    view_can_bring(view, path) && !strstr(path, "/.git/")) {
+		shown.size = 0;
+		settings_show(config, filter | SETTINGS_KNOWN, &shown);
+		view_add_default(
+			view, (struct mount_op){ MOUNT_FILE, view_clean_copy(view, path),
+						 arena_copy(view->arena, shown.data, shown.size) });
+	}
 }
 
 struct git_named gitnamed_of_caller(struct view *view)

@@ -8,7 +8,6 @@ struct git_named {
 	struct buffer hooks, programs; /* as they are written: most start at a work tree */
 	const char *worktree;          /* core.worktree */
 	const char *ignored;           /* core.excludesFile */
-	const char *signs;             /* commit.gpgSign */
 	bool is_callers;
 };
 

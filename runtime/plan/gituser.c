@@ -6,6 +6,7 @@
 #include "base/fd.h"
 #include "git/settings.h"
 #include "runtime/plan/gitconfig.h"
+#include "runtime/plan/gitgrant.h"
 
 #define FILES_DIR ".gitconfig.d"
 
@@ -162,9 +163,17 @@ void gituser_show(struct view *view, const char *gitdir, const char *home)
 	plan->git_filter = SETTINGS_UNSIGNED;
 
 	struct user_config config = read_settings(view, gitdir, home);
+	auto_buffer text =
+		gitdir ? file_load(AT_FDCWD,
+				   view_join(view, git_common_dir(view, gitdir), "config"),
+				   GITCONFIG_MAX_BYTES)
+		       : (struct buffer){ 0 };
+	struct gitconfig own = gitconfig_parse(view->arena, text);
+	const char *signs = gitconfig_get(&own, "commit.gpgsign"),
+		   *key = gitconfig_get(&own, "user.signingkey");
 
-	plan->signs_commits = config.signs;
-	if (can_sign(view, config.signing_key)) {
+	plan->signs_commits = signs ? gitconfig_is_true(signs) : config.signs;
+	if (can_sign(view, key ? key : config.signing_key)) {
 		plan->git_filter = 0;
 		plan->rootfs.count = mounts;
 		buffer_free(&config.text);

@@ -112,13 +112,6 @@ void view_mirror(struct view *view, struct repository repository)
 	add_everywhere(view, repository.gitdir,
 		       (struct mount_op){ MOUNT_MIRROR, .source = repository.gitdir,
 					  .shared = repository.shared, .shown = repository.shown });
-	/* A grant of something inside it would lead around the mirror. */
-	for_each_of(op, plan->rootfs.ops, view->granted)
-		if (op->kind == MOUNT_BIND && op->writable &&
-		    strcmp(op->source, repository.gitdir) != 0 &&
-		    path_below(op->source, repository.gitdir))
-			op->writable = strings_hold(&repository.shared,
-						    path_below(op->source, repository.gitdir) + 1);
 }
 
 /* Of the binds on one path, a writable one is on top, and so is its mirror. */
@@ -139,7 +132,7 @@ void view_mask(struct view *view, const char *path, const char *text)
 	struct plan *plan = view->plan;
 	auto_resolved place;
 
-	if (path_resolve(path, &place) < 0)
+	if (!view_found(view, path_resolve(path, &place), path))
 		return;
 	for (size_t i = 0, count = plan->rootfs.count; i < count; i++) {
 		const struct mount_op *op = &plan->rootfs.ops[i];

@@ -126,6 +126,7 @@ void plan_free(struct plan *plan)
 {
 	buffer_free(&plan->env);
 	buffer_free(&plan->search_dirs);
+	buffer_free(&plan->git_units);
 	for_each_row(list, plan->relative_programs)
 		buffer_free(list);
 	for_each_of(watched, plan->watched, plan->watched_count)

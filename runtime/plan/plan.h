@@ -76,8 +76,11 @@ struct plan {
 	struct buffer env;
 	const char *start_dir; /* the caller's current directory */
 	const char *gitdir;    /* the workspace's, or that of a repository around it; or NULL */
-	unsigned git_filter;   /* enum settings_filter */
-	bool signs_commits;    /* outside */
+	const char *enclosing; /* the work tree of the latter; or NULL */
+	struct buffer
+		git_units;   /* each git directory that shows, also of submodules and worktrees */
+	unsigned git_filter; /* enum settings_filter */
+	bool signs_commits;  /* outside */
 	struct repository *repositories;
 	struct watched *watched;
 	struct mask *masks;

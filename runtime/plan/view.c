@@ -159,3 +159,12 @@ bool view_is_taken(const struct view *view, const char *target)
 			return true;
 	return false;
 }
+
+bool view_can_bring(const struct view *view, const char *path)
+{
+	const struct plan *plan = view->plan;
+
+	return !plan->image && !view_shows(view, path) && path_below(path, plan->home) &&
+	       !strstr(path, "/../") && !path_in_any(&view->hidden, path) &&
+	       trust_is_safe(&plan->untrusted, path);
+}

@@ -70,6 +70,10 @@ const char *view_shown_by(const struct mount_op *op, const char *path);
 bool view_shows(const struct view *view, const char *path);
 bool view_can_write(const struct view *view, const char *path);
 
+/* Whether a file of the caller's, which does not show, can be copied to its place in the private
+ * home. */
+bool view_can_bring(const struct view *view, const char *path);
+
 /* As view_can_write, but not for a cow workspace. */
 #define view_writes_through(view, path) (plan_find_writer((view)->plan, path) != NULL)
 

@@ -9,6 +9,7 @@
 #include "runtime/protocol/files.h"
 #include "runtime/supervisor/command.h"
 #include "runtime/supervisor/renames.h"
+#include "runtime/supervisor/storage.h"
 
 enum { WAIT_MS = 10000, MAX_BACKLOG = 8 * MAX_COMMANDS };
 
@@ -136,9 +137,12 @@ int init_channel_send(struct sandbox *sandbox, const struct message *message)
 		    channel_receive(sandbox->channel.fd, &heard) > 0)
 			buffer_push(&sandbox->backlog, heard);
 	}
-	sandbox->writes += message->type == INIT_SPAWN ||
-			   (message->type == INIT_FILE &&
-			    file_request_writes(message->data.data, message->data.size));
+	if (message->type == INIT_SPAWN ||
+	    (message->type == INIT_FILE &&
+	     file_request_writes(message->data.data, message->data.size))) {
+		sandbox->writes++;
+		storage_note_activity(sandbox);
+	}
 	return 0;
 }
 

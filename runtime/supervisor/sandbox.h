@@ -10,9 +10,11 @@
 #include "runtime/supervisor/work.h"
 
 struct storage {
-	int index;          /* git's, as a cow workspace had it at the start; or -1 */
-	struct watch clock; /* for the next search for changes */
-	uint64_t rested_us; /* when that may be */
+	int index; /* git's, as a cow workspace had it at the start; -1 once the scanner has it */
+	struct helper scanner;
+	struct buffer indexes; /* an array of held_index */
+	struct watch clock;    /* for the next search for changes */
+	uint64_t rested_us;    /* when that may be */
 	bool is_due;
 };
 

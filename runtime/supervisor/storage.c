@@ -3,13 +3,20 @@
 
 #include <mntent.h>
 #include <sys/fsuid.h>
+#include <sys/wait.h>
 #include <time.h>
 
 #include "base/fd.h"
-#include "git/refs.h"
 #include "store/changes/bases.h"
+#include "store/changes/start.h"
 
-enum { MAX_LISTED = 128, QUICK_SEARCH_US = 10000 };
+enum {
+	MAX_LISTED = 128,
+	MAX_HELD = 128,
+	QUICK_SEARCH_US = 10000,
+	FIRST_SEARCH_MS = 5,
+	SEARCH_MS = 20
+};
 
 /* Under identity.user nothing is idmapped, so what that user is to write must be theirs. */
 static int make_dir(const struct sandbox *sandbox, const char *path, mode_t mode,
@@ -64,6 +71,33 @@ static json_t *list_dirs(DIR *workspace)
 	return inodes;
 }
 
+static int note_repositories(struct sandbox *sandbox, int workspace, struct sbx_error *err)
+{
+	struct plan *plan = &sandbox->plan;
+	auto_buffer gitdirs = { 0 };
+
+	path_list_within(&plan->git_units, plan->workspace, &gitdirs);
+	for_each_string(gitdir, &gitdirs) {
+		const char *path = arena_printf(&plan->arena, "/%s/index", gitdir);
+		struct held_index index = { path, path_open_direct(workspace, path + 1,
+								   O_RDONLY | O_NONBLOCK) };
+
+		if (index.fd >= 0 && sandbox->storage.indexes.size < MAX_HELD * sizeof(index))
+			buffer_push(&sandbox->storage.indexes, index);
+		else
+			fd_close(&index.fd);
+	}
+	if (gitdirs.size && start_note_refs(&sandbox->entry, &gitdirs) < 0)
+		return fail_errno(err, "note the refs in %s", plan->workspace);
+	if (plan->gitdir)
+		sandbox->storage.index = open(arena_printf(&plan->arena, "%s/index", plan->gitdir),
+					      O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	return timer_set(&sandbox->storage.clock, plan->purpose.persistent ? 1 : FIRST_SEARCH_MS) <
+			       0
+		       ? fail_errno(err, "set a clock")
+		       : 0;
+}
+
 /* Notes the workspace as it is now, so that `apply` can tell what the host changes from here on. */
 static int note_workspace(struct sandbox *sandbox, struct sbx_error *err)
 {
@@ -79,12 +113,7 @@ static int note_workspace(struct sandbox *sandbox, struct sbx_error *err)
 	record->began_ns = NANOSECONDS(now);
 	record->inode = (json_int_t)workspace.st_ino;
 	record->dirs = list_dirs(top);
-	if (sandbox->plan.gitdir) {
-		ref_read_head(sandbox->plan.gitdir, record->commit);
-		sandbox->storage.index =
-			path_open_direct(dirfd(top), ".git/index", O_RDONLY | O_NONBLOCK);
-	}
-	return 0;
+	return note_repositories(sandbox, dirfd(top), err);
 }
 
 /* For a later fork. Leaves out secret keys, and published ports, which cannot be shared. */
@@ -206,21 +235,63 @@ bool storage_has_changes(const struct sandbox *sandbox)
 	       registry_has_changes(sandbox->entry.dir);
 }
 
-/* The search is repeated after each command, so it gets at most a tenth of the time. */
-static void capture_bases(struct watch *clock)
+static int note_files(void *context, UNUSED struct sbx_error *err)
 {
-	struct sandbox *sandbox = CONTAINER_OF(clock, struct sandbox, storage.clock);
+	const struct sandbox *sandbox = context;
+	const char *above = sandbox->plan.enclosing;
+	char prefix[PATH_MAX + 1];
+
+	/* It must not keep the sandbox's channels and locks once the supervisor has gone. */
+	fd_close_others((int[]){ sandbox->entry.dir, sandbox->storage.index }, 2);
+	print_into(prefix, "%s/", above ? path_below(sandbox->plan.workspace, above) : "");
+	start_note_files(&sandbox->entry, sandbox->storage.index, prefix + 1);
+	return 0;
+}
+
+static void stop_noting_files(struct storage *storage, bool if_done)
+{
+	siginfo_t ended = { 0 };
+
+	if (storage->scanner.pid <= 0 ||
+	    (if_done &&
+	     (waitid(P_PID, (id_t)storage->scanner.pid, &ended, WEXITED | WNOHANG | WNOWAIT) < 0 ||
+	      !ended.si_pid)))
+		return;
+	kill(storage->scanner.pid, SIGKILL);
+	helper_finish(&storage->scanner, NO_ERROR);
+	storage->scanner.pid = 0;
+}
+
+static void capture_bases(struct sandbox *sandbox)
+{
 	uint64_t began_us = clock_now_us();
 
-	timer_set(clock, 0);
-	sandbox->storage.is_due = false;
-	bases_capture(&sandbox->entry, sandbox->storage.index);
-	sandbox->storage.rested_us = clock_now_us() + 9 * (clock_now_us() - began_us);
+	bases_capture(&sandbox->entry, &sandbox->storage.indexes);
+	sandbox->storage.rested_us = clock_now_us() + 19 * (clock_now_us() - began_us);
+}
+
+/* The search goes on for as long as the sandbox may write, and gets a twentieth of the time. */
+static void search_again(struct watch *clock)
+{
+	struct sandbox *sandbox = CONTAINER_OF(clock, struct sandbox, storage.clock);
+	struct storage *storage = &sandbox->storage;
+	uint64_t began_us = clock_now_us();
+
+	if (storage->index >= 0)
+		helper_start(&storage->scanner, 0, note_files, sandbox, NO_ERROR);
+	fd_close(&storage->index);
+	stop_noting_files(storage, true);
+	capture_bases(sandbox);
+	if (!sandbox->running_count)
+		sandbox->guard.ask_if_idle(&sandbox->guard);
+	storage->is_due = sandbox->guard.active || storage->scanner.pid > 0;
+	timer_set(clock, storage->is_due ? SEARCH_MS + (storage->rested_us - began_us) / 1000 : 0);
 }
 
 void storage_prepare(struct sandbox *sandbox)
 {
-	sandbox->storage = (struct storage){ -1, watch_of(sandbox->loop, -1, capture_bases) };
+	sandbox->storage =
+		(struct storage){ -1, .clock = watch_of(sandbox->loop, -1, search_again) };
 }
 
 static void finish_changes(struct sandbox *sandbox)
@@ -235,7 +306,16 @@ static void finish_changes(struct sandbox *sandbox)
 		if (text.data && !strcmp(text.data, mask->text))
 			layer_remove(changes, mask->path);
 	}
-	capture_bases(&sandbox->storage.clock);
+	stop_noting_files(&sandbox->storage, false);
+	capture_bases(sandbox);
+}
+
+void storage_note_activity(struct sandbox *sandbox)
+{
+	struct storage *storage = &sandbox->storage;
+
+	if (sandbox->plan.cow && !storage->is_due && storage->index < 0)
+		storage->is_due = timer_set(&storage->clock, SEARCH_MS) == 0;
 }
 
 void storage_note_changes(struct sandbox *sandbox)
@@ -248,10 +328,9 @@ void storage_note_changes(struct sandbox *sandbox)
 	if (!sandbox->plan.purpose.persistent)
 		finish_changes(sandbox);
 	else if (now_us + QUICK_SEARCH_US >= storage->rested_us)
-		capture_bases(&storage->clock);
-	else if (!storage->is_due)
-		storage->is_due =
-			timer_set(&storage->clock, (storage->rested_us - now_us) / 1000 + 1) == 0;
+		capture_bases(sandbox);
+	else
+		storage_note_activity(sandbox);
 }
 
 void storage_close(struct sandbox *sandbox)
@@ -259,5 +338,9 @@ void storage_close(struct sandbox *sandbox)
 	if (sandbox->plan.cow && sandbox->entry.dir >= 0 && sandbox->plan.purpose.persistent)
 		finish_changes(sandbox);
 	watch_close(&sandbox->storage.clock);
+	stop_noting_files(&sandbox->storage, false);
+	for_each_item(struct held_index, index, &sandbox->storage.indexes)
+		close(index->fd);
+	buffer_free(&sandbox->storage.indexes);
 	fd_close(&sandbox->storage.index);
 }

@@ -7,18 +7,26 @@
 #include "base/channel.h"
 #include "base/copy.h"
 
+static int copy_acl(int from, int to, const char *name)
+{
+	static char acl[XATTR_SIZE_MAX];
+	ssize_t size = fgetxattr(from, name, acl, sizeof(acl));
+
+	if (size >= 0)
+		return fsetxattr(to, name, acl, (size_t)size, 0);
+	return (errno == ENODATA && fremovexattr(to, name) == 0) || errno == ENODATA ||
+			       errno == ENOTSUP
+		       ? 0
+		       : -1;
+}
+
 /* Without its group, a file must not give the group that it gets the same rights. */
 static int copy_here(int from, int to)
 {
-	static char acl[XATTR_SIZE_MAX];
-	ssize_t size = fgetxattr(from, ACL_ATTRIBUTE, acl, sizeof(acl));
 	struct stat old, new;
 
-	if ((size < 0 && errno != ENODATA && errno != ENOTSUP) || fstat(from, &old) < 0 ||
-	    fstat(to, &new) < 0)
-		return -1;
-	if (size < 0 ? fremovexattr(to, ACL_ATTRIBUTE) < 0 && errno != ENODATA && errno != ENOTSUP
-		     : fsetxattr(to, ACL_ATTRIBUTE, acl, (size_t)size, 0) < 0)
+	if (fstat(from, &old) < 0 || fstat(to, &new) < 0 || copy_acl(from, to, ACL_ATTRIBUTE) < 0 ||
+	    (S_ISDIR(new.st_mode) && copy_acl(from, to, DEFAULT_ACL_ATTRIBUTE) < 0))
 		return -1;
 	if (old.st_gid != new.st_gid && fchown(to, (uid_t)-1, old.st_gid) < 0)
 		new.st_mode &= ~(mode_t)S_IRWXG | new.st_mode << 3;

@@ -12,6 +12,7 @@
 #include "ns/ns.h"
 #include "store/changes/bases.h"
 #include "store/changes/conflicts.h"
+#include "store/changes/refs.h"
 
 enum { MAX_NAMED = 5, LISTING_MS = 20 };
 
@@ -100,7 +101,7 @@ static int refuse_conflicts(const struct changes *changes, const char *outcome,
 		return 0;
 	return fail(
 		err, ESTALE,
-		"%s, because of a conflict with the host in %s%s; name other paths, or take the sandbox's version of one with `sbx-ctl apply --force %s PATH`",
+		"%s, because the host has changed %s%s since the sandbox began; name other paths, or take the sandbox's version of one with `sbx-ctl apply --force %s PATH`",
 		outcome, names.data, count > MAX_NAMED ? " and more" : "", changes->ref.id.text);
 }
 
@@ -117,17 +118,13 @@ static void forget_applied(const struct run *run)
 	for_each_change(change, changes) {
 		bool stays = run->is_live || change->in_replaced;
 
-		if (!change->applied || S_ISDIR(change->after.st_mode))
+		if (!change->applied || S_ISDIR(change->after.st_mode) || change->is_derived)
 			continue;
 		print_into(path, "/%s", change->path);
 
-		auto_fd file = stays ? path_open_direct(change->contents.data ? changes->upper
-									      : changes->host,
-							change->path, O_RDONLY | O_NONBLOCK)
-				     : -1;
-
-		if (file >= 0)
-			bases_keep(bases, path, file);
+		if (stays)
+			bases_keep(bases, change->contents.data ? changes->upper : changes->host,
+				   path);
 		else
 			layer_remove(bases, path);
 		if (!stays)
@@ -171,6 +168,7 @@ static int apply(void *context, struct sbx_error *err)
 		is_whole &= change->applied;
 	if (!is_whole) {
 		forget_applied(run);
+		refs_note_applied(changes);
 		if (conflicts_note_end(changes, err) < 0 ||
 		    refuse_conflicts(changes, "the rest was applied, but not all", err) < 0)
 			return -1;

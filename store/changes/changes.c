@@ -64,13 +64,17 @@ void changes_close(struct changes *changes)
 	arena_free(&changes->arena);
 }
 
-bool changes_withhold(const struct changes *changes, const char *path, mode_t mode)
+size_t changes_withhold(const struct changes *changes, const char *path, mode_t mode)
 {
+	size_t length = 0;
+
 	/* A directory above it can change its mode, but not become a symlink. */
 	for_each_string(withheld, &changes->withheld)
-		if (path_below(path, withheld) || (path_below(withheld, path) && !S_ISDIR(mode)))
-			return true;
-	return false;
+		if (path_below(path, withheld))
+			length = MAX(length, strlen(withheld));
+		else if (path_below(withheld, path) && !S_ISDIR(mode))
+			length = strlen(path);
+	return length;
 }
 
 struct buffer changes_keep(struct changes *changes, struct buffer bytes)
@@ -154,9 +158,14 @@ static int descend(struct changes *changes, const struct place *place, const cha
 	if (in_upper && fgetxattr(upper, "user.overlay.opaque", &opaque, 1) < 0 && errno != ENODATA)
 		return fail_errno(err, "read the marks of %s", change->path);
 
-	/* One that is deleted whole is no repository any more. */
-	bool is_gitdir = !place->in_gitdir && in_upper &&
+	bool is_gitdir = !place->in_gitdir &&
 			 (!strcasecmp(name, ".git") || (in_host && gitdir_is_one(host, ".")));
+	/* To delete a repository is to lose its history, which no patch shows. */
+	bool is_doomed = is_gitdir && in_host && (place->replaced || !in_upper || opaque == 'y');
+
+	if (is_doomed)
+		strings_add(&changes->withheld, change->path);
+	is_gitdir &= in_upper;
 
 	return compare_dirs(
 		changes,
@@ -173,8 +182,8 @@ static int compare_entries(struct changes *changes, const struct place *place, c
 {
 	struct change change = { arena_printf(&changes->arena, "%s%s%s", place->path,
 					      *place->path ? "/" : "", name),
-				 .gitdir_length = place->gitdir_length, place->in_gitdir,
-				 .in_replaced = place->replaced };
+				 .gitdir_length = place->gitdir_length,
+				 .in_gitdir = place->in_gitdir, .in_replaced = place->replaced };
 
 	if (look(place->upper, name, &change.after) < 0 ||
 	    look(place->host, name, &change.before) < 0)
@@ -263,7 +272,8 @@ const char *change_kind(const struct change *change)
 {
 	mode_t before = change->before.st_mode, after = change->after.st_mode;
 
-	return !before                     ? "added"
+	return change->is_packed_only      ? "deleted"
+	       : !before                   ? "added"
 	       : !after                    ? "deleted"
 	       : (before ^ after) & S_IFMT ? "replaced"
 					   : "modified";
@@ -287,8 +297,8 @@ json_t *change_describe(const struct change *change)
 {
 	return json_pack("{so ss so so sb ss?}", "path", json_of_text(change->path), "change",
 			 change_kind(change), "before", describe_side(&change->before), "after",
-			 describe_side(&change->after), "protected", change->withheld, "conflict",
-			 change->conflict);
+			 describe_side(&change->after), "protected", change->withheld != 0,
+			 "conflict", change->conflict);
 }
 
 struct buffer changes_read(int top, const char *path, size_t max)

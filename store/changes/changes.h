@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/arena.h"
+#include "git/layout.h"
 #include "store/registry.h"
 
 /* One path that the sandbox has changed, beside the host's directory as it is now. */
@@ -11,8 +12,17 @@ struct change {
 	const char *path;          /* from the workspace */
 	struct stat before, after; /* a mode of 0 where there is nothing */
 	size_t gitdir_length;      /* of the git directory that holds it, with its slash; or 0 */
+	size_t unit_length;        /* and of the innermost one */
+	enum git_part part;
 	bool in_gitdir;
-	bool withheld;          /* the host would run it, or it decides a later run's policy */
+	bool is_derived;     /* from the values of refs: the upper layer need have no such file */
+	bool is_packed_only; /* a deleted ref that has no loose file */
+	bool host_touched;   /* its times say that the host may have changed it */
+	/*
+	 * The host would run it, or it decides a later run's policy. It is applied only if this
+	 * much of its path is named; or 0.
+	 */
+	size_t withheld;
 	bool in_replaced;       /* a directory above it stands in for the host's whole directory */
 	bool dropped;           /* it has turned out to be no change of the sandbox's */
 	const char *conflict;   /* with what the host has done, in words; or NULL */
@@ -55,7 +65,7 @@ int changes_find(struct changes *changes, struct sbx_error *err);
 /* Marks as `chosen` those at or beneath some paths, or with none all but the withheld ones. */
 int changes_choose(struct changes *changes, char **paths, struct sbx_error *err);
 
-bool changes_withhold(const struct changes *changes, const char *path, mode_t mode);
+size_t changes_withhold(const struct changes *changes, const char *path, mode_t mode);
 const char *changes_parent_of(struct changes *changes, const char *path);
 
 /* A file's bytes, or a symlink's target. After a failure, which sets errno, it has no data. */

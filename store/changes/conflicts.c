@@ -95,16 +95,18 @@ struct base conflicts_find_base(struct changes *changes, const char *path)
 	struct base base = { 0 };
 	struct stat kept;
 
-	if (look_at(changes->bases, path, &kept) == 0 && !S_ISFIFO(kept.st_mode)) {
-		auto_buffer bytes = changes_read(changes->bases, path, MAX_MERGED_BYTES);
-
-		return (struct base){ kept.st_mode,
-				      bytes.data ? changes_keep(changes, bytes) : bytes, true };
+	if (look_at(changes->bases, path, &kept) < 0) {
+		base.bytes = history_read(changes, path, &base.mode);
+		return base;
 	}
-	base.bytes = history_read(changes, path, &base.mode);
-	if (!base.mode && look_at(changes->bases, path, &kept) == 0)
-		base.mode = S_IFREG;
-	return base;
+	if (S_ISFIFO(kept.st_mode) || S_ISCHR(kept.st_mode))
+		return S_ISFIFO(kept.st_mode) ? (struct base){ S_IFREG }
+					      : (struct base){ .exact = true };
+
+	auto_buffer bytes = changes_read(changes->bases, path, MAX_MERGED_BYTES);
+
+	return (struct base){ kept.st_mode, bytes.data ? changes_keep(changes, bytes) : bytes,
+			      !S_ISDIR(kept.st_mode) || !(kept.st_mode & BASE_MODE_UNKNOWN) };
 }
 
 static bool are_same(struct buffer left, struct buffer right)
@@ -113,27 +115,26 @@ static bool are_same(struct buffer left, struct buffer right)
 	       !memcmp(left.data, right.data, left.size);
 }
 
-/* Where no bases were kept, only the overlay's own mark tells that it copied a file up. */
+/* Without a base, only the overlay's own mark tells that the host had the file. */
 static bool was_copied_up(const struct changes *changes, const char *path)
 {
-	auto_fd file = changes->bases < 0
-			       ? path_open_direct(changes->upper, path, O_RDONLY | O_NONBLOCK)
-			       : -1;
+	auto_fd file = path_open_direct(changes->upper, path, O_RDONLY | O_NONBLOCK);
 
 	return file >= 0 && fgetxattr(file, "user.overlay.origin", NULL, 0) >= 0;
 }
 
-/* A commit knows only whether a file can be run. Returns 0 if both sides changed the mode. */
+/* An index knows only whether a file can be run. Returns 0 if both sides may have changed the mode.
+ */
 static mode_t merge_modes(const struct change *change, struct base base)
 {
 	mode_t ours = change->before.st_mode, theirs = change->after.st_mode;
-	mode_t known = base.exact ? (S_ISDIR(ours) ? 07077 : 0777) : S_IXUSR;
+	mode_t known = !base.exact ? S_IXUSR : S_ISDIR(ours) ? 03077 : 0777;
 
-	if (ours == theirs || (base.exact && !((ours ^ base.mode) & known)))
-		return theirs;
-	if (!((theirs ^ base.mode) & known) && (base.exact || (ours ^ base.mode) & known))
+	if (ours == theirs)
 		return ours;
-	return (theirs ^ base.mode) & known && !((ours ^ base.mode) & known) ? theirs : 0;
+	if (!base.exact && ((ours ^ theirs) & ~(mode_t)0111 || !((ours ^ theirs) & known)))
+		return 0;
+	return !((ours ^ base.mode) & known) ? theirs : !((theirs ^ base.mode) & known) ? ours : 0;
 }
 
 /* The paths in it are judged by themselves, so only its mode is in question. */
@@ -162,7 +163,8 @@ static const char *resolve_file(struct changes *changes, struct change *change, 
 	if (changes->entry.record.reviewed && !base.mode && ours.data && !ours.size)
 		return NULL;
 	if (!same_type || !S_ISREG(type)) {
-		change->dropped = they_kept && base.exact;
+		change->dropped =
+			base.exact && (they_kept || (!base.mode && !change->after.st_mode));
 		return we_kept || change->dropped ? NULL
 		       : base.mode                ? "both changed it"
 						  : "the host has changed or made it";
@@ -190,11 +192,12 @@ void conflicts_resolve(struct changes *changes, struct change *change)
 {
 	struct base base = conflicts_find_base(changes, change->path);
 
+	change->host_touched = true;
 	if (S_ISDIR(change->before.st_mode)) {
 		change->conflict = resolve_dir(change, base);
 	} else if (change->before.st_mode) {
 		change->conflict = resolve_file(changes, change, base);
-	} else if (base.mode || was_copied_up(changes, change->path)) {
+	} else if (base.mode || (!base.exact && was_copied_up(changes, change->path))) {
 		auto_buffer theirs = changes_read(changes->upper, change->path, MAX_MERGED_BYTES);
 
 		change->dropped = base.exact && are_same(theirs, base.bytes);

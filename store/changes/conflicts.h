@@ -9,7 +9,7 @@ enum { MAX_MERGED_BYTES = 512 << 20 };
 struct base {
 	mode_t mode;         /* 0 if it had nothing, or that is not known */
 	struct buffer bytes; /* has no data if they are not known */
-	bool exact;          /* it was kept from the host's file, and not taken from a commit */
+	bool exact;          /* it was kept from the host's file, and not taken from an index */
 };
 
 struct base conflicts_find_base(struct changes *changes, const char *path);

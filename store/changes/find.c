@@ -5,6 +5,8 @@
 #include "base/path.h"
 #include "store/changes/conflicts.h"
 #include "store/changes/gitdirs.h"
+#include "store/changes/history.h"
+#include "store/changes/refs.h"
 
 /* A directory that the host has deleted is no change by itself, only for what is left in it. */
 static void drop_needless(struct changes *changes)
@@ -34,6 +36,8 @@ int changes_find(struct changes *changes, struct sbx_error *err)
 {
 	if (changes_walk(changes, err) < 0)
 		return -1;
+	if (changes->count)
+		history_withhold_hooks(changes);
 	for_each_change(change, changes) {
 		change->withheld = changes_withhold(changes, change->path, change->after.st_mode);
 		if (gitdirs_judge(changes, change) || !conflicts_are_possible(changes, change))
@@ -49,18 +53,9 @@ int changes_find(struct changes *changes, struct sbx_error *err)
 			change->conflict = "both changed it";
 		}
 	}
+	refs_compare(changes);
 	drop_needless(changes);
 	return 0;
-}
-
-/* Of a protected path, or of a directory of them that is not simply a git directory. */
-static bool names_withheld(struct changes *changes, const char *path)
-{
-	for_each_change(change, changes)
-		if (change->withheld && !strcmp(change->path, path))
-			return true;
-	return *path &&
-	       (changes_withhold(changes, path, S_IFDIR) || text_matches("hooks */hooks", path));
 }
 
 /* A path names itself and what is beneath it. A protected one counts only if it is itself named. */
@@ -76,12 +71,9 @@ static int choose_named(struct changes *changes, const char *given, struct sbx_e
 	const char *path = path_below(whole, changes->workspace);
 
 	path = path && *path ? path + 1 : path;
-
-	bool named = path && names_withheld(changes, path);
-
 	for_each_change(change, changes)
 		if (path && (!*path || path_below(change->path, path))) {
-			change->chosen |= !change->withheld || named;
+			change->chosen |= change->withheld <= strlen(path);
 			change->beneath_named = found = true;
 		}
 	for_each_of(change, changes->retouched, changes->retouched_count)

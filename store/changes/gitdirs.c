@@ -8,7 +8,6 @@
 #include "git/layout.h"
 #include "git/refs.h"
 #include "git/settings.h"
-#include "store/changes/bases.h"
 #include "store/changes/conflicts.h"
 
 struct subject {
@@ -20,6 +19,17 @@ struct subject {
 	struct buffer ours, theirs;
 	bool host_changed;
 };
+
+/* In a git directory, it is enough to name what holds it there, such as `hooks`. */
+static void withhold_if(struct change *change, bool condition)
+{
+	size_t length = change->in_gitdir ? MIN(change->unit_length, strlen(change->path))
+					  : strlen(change->path);
+
+	if (condition)
+		change->withheld =
+			MAX(change->withheld, length + strcspn(change->path + length, "/"));
+}
 
 static struct buffer read_from(struct changes *changes, int top, const char *dir, const char *name)
 {
@@ -88,8 +98,8 @@ static void judge_pointer(struct changes *changes, struct change *change)
 		gitdir ? classify(changes, target, length, true) : (struct git_path){ 0 };
 
 	change->contents = S_ISREG(change->after.st_mode) ? text : change->contents;
-	change->withheld |= !gitdir || !strchr(change->path, '/') || where.unit == UNIT_TOP ||
-			    where.unit_length != strlen(target + length) + 1;
+	withhold_if(change, !gitdir || !strchr(change->path, '/') || where.unit == UNIT_TOP ||
+				    where.unit_length != strlen(target + length) + 1);
 }
 
 static bool is_deleted(const struct changes *changes, const char *path)
@@ -161,8 +171,8 @@ static void judge_config(const struct subject *subject)
 	auto_settings_merge all = settings_merge(NULL, 0, &host, &base, &theirs);
 	auto_settings_merge some = settings_merge(&place, 0, &host, &base, &theirs);
 
-	change->withheld |=
-		json_object_size(some.held) || json_object_size(all.lost) || host.malformed;
+	withhold_if(change,
+		    json_object_size(some.held) || json_object_size(all.lost) || host.malformed);
 	change->conflict = json_object_size(all.lost) ? "both changed the same setting" : NULL;
 	change->dropped =
 		change->before.st_mode && !json_object_size(all.edits) && !change->conflict;
@@ -197,7 +207,7 @@ static void judge_index(const struct subject *subject)
 	gitindex_export(&theirs, (struct gitindex_owner){ 0 }, (struct gitindex_owner){ 0 },
 			&exported);
 	change->contents = changes_keep(changes, exported);
-	change->withheld |= !gitindex_is_harmless(&theirs);
+	withhold_if(change, !gitindex_is_harmless(&theirs));
 	change->dropped =
 		change->before.st_mode && (digest == gitindex_digest(&ours) ||
 					   (base.bytes.data && digest == gitindex_digest(&base)));
@@ -207,33 +217,6 @@ static void judge_index(const struct subject *subject)
 		change->contents = changes_keep(changes, merged);
 	else
 		change->conflict = "both staged changes to the same file";
-}
-
-/* The host's `git gc` may have moved it to packed-refs, with or without a change before that. */
-static bool judge_new_ref(const struct subject *subject)
-{
-	struct changes *changes = subject->changes;
-	const char *name = subject->change->path + strlen(subject->unit);
-	const char *file = arena_printf(&changes->arena, "%spacked-refs", subject->unit);
-	struct stat status;
-
-	if (fstatat(changes->host, file, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
-	    !bases_is_recent(&changes->entry.record, status.st_ctim))
-		return false;
-
-	auto_packed_refs packed =
-		packed_refs_parse(changes_read(changes->host, file, MAX_MERGED_BYTES));
-	const struct packed_ref *ref = packed_refs_find(&packed, name);
-	struct base base = conflicts_find_base(changes, subject->change->path);
-	struct buffer known = base.exact
-				      ? base.bytes
-				      : read_from(changes, changes->upper, subject->unit,
-						  arena_printf(&changes->arena, "logs/%s", name));
-
-	if (ref && !(known.data && strstr(known.data, ref->id)) &&
-	    !text_after(subject->theirs.data, ref->id))
-		subject->change->conflict = "both moved it";
-	return ref;
 }
 
 static bool judge_file(struct subject *subject)
@@ -253,7 +236,7 @@ static bool judge_file(struct subject *subject)
 	    (rule->part == PART_WORKTREE_PATH &&
 	     !follow(changes, subject->unit, subject->theirs.data)) ||
 	    (rule->check && !rule->check(&subject->theirs))) {
-		change->withheld = true;
+		withhold_if(change, true);
 		return false;
 	}
 	if (rule->part == PART_CONFIG || rule->part == PART_INDEX) {
@@ -271,8 +254,7 @@ static bool judge_file(struct subject *subject)
 	change->dropped |= rule->part == PART_SCRATCH && subject->ours.data;
 	if (rule->check && subject->ours.data && !conflicts_find_base(changes, change->path).exact)
 		change->conflict = "both changed it";
-	return rule->part == PART_LOG || rule->part == PART_SCRATCH || change->conflict ||
-	       (rule->part == PART_REF && !change->before.st_mode && judge_new_ref(subject));
+	return rule->part == PART_LOG || rule->part == PART_SCRATCH || change->conflict;
 }
 
 /* An object that the sandbox's `git gc` dropped may be one that the host has come to need. */
@@ -290,6 +272,11 @@ static bool judge_in_gitdir(struct changes *changes, struct change *change)
 
 	const char *rest = whole + strlen(subject.unit);
 
+	change->unit_length = strlen(subject.unit);
+	change->part = part;
+	/* A ref's own conflict is enough. Its log must only not be lost. */
+	if (part == PART_LOG && !after && !S_ISDIR(before))
+		return (change->dropped = conflicts_are_possible(changes, change)), true;
 	if (part == PART_IGNORED ||
 	    (subject.where.unit == UNIT_WORKTREE && is_others_worktree(&subject)) ||
 	    (part == PART_OBJECTS && before && !text_after(rest, "reftable/")) ||
@@ -302,7 +289,7 @@ static bool judge_in_gitdir(struct changes *changes, struct change *change)
 	     (after || !subject.where.rule->per_worktree)) ||
 	    (!after && text_lists("HEAD/ config/", rest, " ") &&
 	     subject.where.unit != UNIT_WORKTREE))
-		change->withheld = true;
+		withhold_if(change, true);
 	else if (S_ISREG(after) && part != PART_OBJECTS)
 		return judge_file(&subject);
 	/* git makes and removes these as it needs them. */
@@ -335,10 +322,13 @@ bool gitdirs_judge(struct changes *changes, struct change *change)
 			 faccessat(changes->host, arena_printf(&changes->arena, "%s/HEAD", dir),
 				   F_OK, AT_SYMLINK_NOFOLLOW) == 0);
 
-		change->withheld |=
-			completes &&
-			(is_in_view(changes, dir, "commondir") ||
-			 (is_in_view(changes, dir, "objects") && is_in_view(changes, dir, "refs")));
+		if (!completes ||
+		    !(is_in_view(changes, dir, "commondir") ||
+		      (is_in_view(changes, dir, "objects") && is_in_view(changes, dir, "refs"))))
+			return false;
+		/* With all that is in it, which comes next. */
+		strings_add(&changes->withheld, change->path);
+		withhold_if(change, true);
 	}
 	return false;
 }

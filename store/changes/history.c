@@ -3,12 +3,13 @@
 
 #include <git2.h>
 
+#include "base/fd.h"
 #include "base/path.h"
 
 struct history {
 	git_repository *repository;
 	git_index *index;
-	git_tree *tree;
+	git_index *first;     /* as it was when the sandbox began */
 	const char *unfolded; /* the last path that had no directory to be folded into */
 	const char *prefix;   /* of the workspace in the work tree */
 };
@@ -19,7 +20,6 @@ static struct history *open_history(struct changes *changes)
 		return changes->history;
 
 	struct history *history = changes->history = arena_alloc(&changes->arena, sizeof(*history));
-	const char *commit = changes->entry.record.commit;
 
 	/* Root may be reviewing a user's workspace. */
 	if (git_libgit2_init() < 0 || git_libgit2_opts(GIT_OPT_SET_OWNER_VALIDATION, 0) < 0 ||
@@ -34,46 +34,75 @@ static struct history *open_history(struct changes *changes)
 	const char *below = path_below(changes->workspace, top);
 
 	history->prefix = below ? arena_printf(&changes->arena, "%s/", below) + 1 : NULL;
-	if (*commit)
-		git_revparse_single((git_object **)&history->tree, history->repository,
-				    text_of("%s^{tree}", commit).text);
+	/* libgit2 takes an index that is missing for an empty one. */
+	git_index_open(&history->first, registry_path(&changes->entry, STORE_INDEX).path);
 	return history;
 }
 
 struct buffer history_read(struct changes *changes, const char *path, mode_t *mode)
 {
 	const struct history *history = open_history(changes);
-	git_tree_entry *entry = NULL;
+	const char *tracked = history->prefix
+				      ? arena_printf(&changes->arena, "%s%s", history->prefix, path)
+				      : NULL;
+	const git_index_entry *entry =
+		tracked && history->first ? git_index_get_bypath(history->first, tracked, 0) : NULL;
+	git_blob_filter_options options = GIT_BLOB_FILTER_OPTIONS_INIT;
+	CLEANUP(git_buf_dispose) git_buf text = { 0 };
 	struct buffer bytes = { 0 };
-	git_blob *blob = NULL;
+	git_blob *blob;
 
-	*mode = 0;
-	if (history->prefix && history->tree &&
-	    git_tree_entry_bypath(&entry, history->tree,
-				  arena_printf(&changes->arena, "%s%s", history->prefix, path)) ==
-		    0)
-		*mode = git_tree_entry_filemode(entry);
-	if ((S_ISREG(*mode) || S_ISLNK(*mode)) &&
-	    git_blob_lookup(&blob, history->repository, git_tree_entry_id(entry)) == 0) {
-		CLEANUP(git_buf_dispose) git_buf text = { 0 };
-		git_blob_filter_options options = GIT_BLOB_FILTER_OPTIONS_INIT;
-
-		/* As it was checked out: with the line endings that the repository asks for. */
-		bytes = changes_keep(
-			changes,
-			S_ISREG(*mode) &&
-					git_blob_filter(&text, blob,
-							arena_printf(&changes->arena, "%s%s",
-								     history->prefix, path),
-							&options) == 0 &&
-					text.size
-				? buffer_of(text.ptr, text.size)
-				: buffer_of(git_blob_rawcontent(blob),
-					    (size_t)git_blob_rawsize(blob)));
-	}
+	*mode = entry && (S_ISREG(entry->mode) || S_ISLNK(entry->mode)) ? entry->mode : 0;
+	if (!*mode || git_blob_lookup(&blob, history->repository, &entry->id) < 0)
+		return bytes;
+	/* The file had the size that the index says: as it is stored, or with other line endings.
+	 */
+	if (git_blob_rawsize(blob) == entry->file_size)
+		bytes = changes_keep(changes,
+				     buffer_of(git_blob_rawcontent(blob), entry->file_size));
+	else if (git_blob_filter(&text, blob, tracked, &options) == 0 &&
+		 text.size == entry->file_size)
+		bytes = changes_keep(changes, buffer_of(text.ptr, text.size));
 	git_blob_free(blob);
-	git_tree_entry_free(entry);
 	return bytes;
+}
+
+static void withhold_resolved(struct changes *changes, const char *path)
+{
+	auto_resolved place;
+
+	if (path_resolve(path, &place) == 0)
+		path_list_within(&buffer_of(place.path, strlen(place.path) + 1), changes->workspace,
+				 &changes->withheld);
+}
+
+void history_withhold_hooks(struct changes *changes)
+{
+	const struct history *history = open_history(changes);
+	CLEANUP(git_buf_dispose) git_buf named = { 0 };
+	git_config *config;
+
+	if (!history->prefix || git_repository_config_snapshot(&config, history->repository) < 0)
+		return;
+
+	bool is_named = git_config_get_path(&named, config, "core.hooksPath") == 0;
+	const char *hooks =
+		!is_named ? arena_printf(&changes->arena, "%shooks",
+					 git_repository_commondir(history->repository))
+			  : arena_printf(&changes->arena, "%s%s",
+					 *named.ptr == '/'
+						 ? ""
+						 : git_repository_workdir(history->repository),
+					 named.ptr);
+	auto_dir dir = opendir(hooks);
+
+	git_config_free(config);
+	if (is_named)
+		withhold_resolved(changes, hooks);
+	for_each_entry(entry, dir)
+		if (dir_entry_type(dir, entry) == DT_LNK)
+			withhold_resolved(changes, arena_printf(&changes->arena, "%s/%s", hooks,
+								entry->d_name));
 }
 
 static bool ignores(struct changes *changes, const char *dir)
@@ -140,7 +169,7 @@ void history_close(struct changes *changes)
 
 	if (!history)
 		return;
-	git_tree_free(history->tree);
+	git_index_free(history->first);
 	git_index_free(history->index);
 	git_repository_free(history->repository);
 	git_libgit2_shutdown();

@@ -3,8 +3,8 @@
 
 #include "store/changes/changes.h"
 
-/* A path in the commit that was checked out when the sandbox began. Its mode is 0 if it has none.
- */
+/* A file as it was staged when the sandbox began. Its mode is 0 if it was not, or that is not
+ * known. */
 struct buffer history_read(struct changes *changes, const char *path, mode_t *mode);
 
 /*
@@ -12,6 +12,9 @@ struct buffer history_read(struct changes *changes, const char *path, mode_t *mo
  * rules ignore and that has nothing tracked in it; or NULL.
  */
 const char *history_find_fold(struct changes *changes, const struct change *change);
+
+/* Withholds the hooks that the host has now, which it may have set up since the sandbox began. */
+void history_withhold_hooks(struct changes *changes);
 
 /* Merges text as git does. After a conflict the result has no data. */
 struct buffer history_merge(struct changes *changes, struct buffer base, struct buffer ours,

@@ -2,10 +2,12 @@
 #include "store/changes/steps.h"
 
 #include <sys/xattr.h>
+#include <time.h>
 
 #include "base/copy.h"
 #include "base/fd.h"
 #include "base/path.h"
+#include "store/changes/bases.h"
 #include "store/changes/conflicts.h"
 
 #define MEANWHILE "the host changed it during the apply"
@@ -17,6 +19,7 @@ struct steps {
 	json_t *first_names; /* of files that have hard links, by inode */
 	const char *last;    /* a path in the directories that are open */
 	int host, upper;
+	int64_t shift_ns; /* for the times of what the sandbox wrote */
 };
 
 static int enter_parent(struct steps *steps, const char *path)
@@ -35,6 +38,60 @@ static int enter_parent(struct steps *steps, const char *path)
 	steps->host = path_open_direct(steps->changes->host, parent, O_PATH | O_DIRECTORY);
 	steps->last = steps->host < 0 ? NULL : path;
 	return MIN(steps->host, 0);
+}
+
+static struct timespec shift_time(const struct steps *steps, struct timespec time)
+{
+	int64_t ns = NANOSECONDS(time) + steps->shift_ns;
+
+	return steps->shift_ns && time.tv_nsec != UTIME_NOW &&
+			       bases_is_recent(&steps->changes->entry.record, time)
+		       ? (struct timespec){ ns / 1000000000, ns % 1000000000 }
+		       : time;
+}
+
+static void note_if_later(const struct changes *changes, int dir, const char *name,
+			  int64_t *latest_ns)
+{
+	struct stat status;
+
+	if (fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+	    bases_is_recent(&changes->entry.record, status.st_mtim))
+		*latest_ns = MAX(*latest_ns, NANOSECONDS(status.st_mtim));
+}
+
+/*
+ * If the host has built since the sandbox edited a source, make would take that build for the
+ * newer. The sandbox's times then all move to the present, in their order. A build shows at the top
+ * of the workspace, or in the directory of a changed file.
+ */
+static int64_t choose_shift(struct changes *changes)
+{
+	int64_t host_ns = 0, first_ns = INT64_MAX, last_ns = 0;
+	auto_dir top = dir_open(changes->host, ".");
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	for_each_entry(entry, top)
+		if (strcmp(entry->d_name, ".git") != 0)
+			note_if_later(changes, dirfd(top), entry->d_name, &host_ns);
+	for_each_change(change, changes) {
+		int64_t ns = NANOSECONDS(change->after.st_mtim);
+
+		if (!S_ISREG(change->after.st_mode) || change->in_gitdir || ns > NANOSECONDS(now) ||
+		    !bases_is_recent(&changes->entry.record, change->after.st_mtim))
+			continue;
+		last_ns = MAX(last_ns, ns);
+		if (change->chosen && change->before.st_mode) {
+			first_ns = MIN(first_ns, ns);
+			note_if_later(changes, changes->host,
+				      changes_parent_of(changes, change->path), &host_ns);
+		}
+	}
+	for_each_of(change, changes->retouched, changes->retouched_count)
+		if (NANOSECONDS(change->after.st_mtim) < NANOSECONDS(now))
+			last_ns = MAX(last_ns, NANOSECONDS(change->after.st_mtim));
+	return host_ns >= first_ns ? MAX(NANOSECONDS(now) - last_ns, host_ns - first_ns + 1) : 0;
 }
 
 static int open_regular(int dir, const char *name)
@@ -83,6 +140,12 @@ static int keep_access(struct steps *steps, const struct change *change, int old
 		       : access_copy(steps->access, old < 0 ? theirs : old, made);
 }
 
+/* Of two values of one attribute, the later wins. */
+static int read_attributes(int file, struct buffer *attributes)
+{
+	return file < 0 ? 0 : copy_read_attributes(file, attributes);
+}
+
 static int write_regular(struct steps *steps, const struct change *change, struct buffer contents)
 {
 	const char *name = path_name(change->path);
@@ -92,11 +155,12 @@ static int write_regular(struct steps *steps, const struct change *change, struc
 	struct copy_item item = { name, change->after, .file = contents.data ? text : theirs };
 	auto_buffer attributes = { 0 };
 
-	if (theirs < 0 || item.file < 0 ||
-	    (old >= 0 && copy_read_attributes(old, &attributes) < 0) ||
-	    copy_read_attributes(theirs, &attributes) < 0)
+	if ((theirs < 0 && !change->is_derived) || item.file < 0 ||
+	    read_attributes(change->host_touched ? theirs : old, &attributes) < 0 ||
+	    read_attributes(change->host_touched ? old : theirs, &attributes) < 0)
 		return -1;
 	item.attributes = attributes;
+	item.status.st_mtim = shift_time(steps, item.status.st_mtim);
 	/* It differs from what either side has built from. */
 	if (change->merged)
 		item.status.st_mtim.tv_nsec = UTIME_NOW;
@@ -174,12 +238,33 @@ static int swap_in(struct steps *steps, const struct change *change)
 	return errno = ESTALE, -1;
 }
 
+/* git makes the directories of refs as it needs them. */
+static int make_parents(struct steps *steps, const char *path)
+{
+	for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
+		const char *dir = arena_copy(&steps->changes->arena, path, (size_t)(slash - path));
+		struct stat above;
+
+		if (enter_parent(steps, dir) < 0 || fstat(steps->host, &above) < 0)
+			return -1;
+		if (mkdirat(steps->host, path_name(dir), above.st_mode & 0777) == 0)
+			hand_over(steps, &(struct change){ 0 }, path_name(dir));
+	}
+	/* An empty one may be left where a ref is to go. */
+	return enter_parent(steps, path) < 0
+		       ? -1
+		       : (unlinkat(steps->host, path_name(path), AT_REMOVEDIR), 0);
+}
+
 static int make_change(struct steps *steps, const struct change *change, struct buffer contents)
 {
 	const char *name = path_name(change->path);
 	mode_t before = change->before.st_mode, after = change->after.st_mode;
 
-	if (enter_parent(steps, change->path) < 0)
+	if (change->is_packed_only)
+		return 0;
+	if ((change->is_derived && make_parents(steps, change->path) < 0) ||
+	    enter_parent(steps, change->path) < 0)
 		return errno = errno == ENOENT || errno == ENOTDIR || errno == ELOOP ? ESTALE
 										     : errno,
 		       -1;
@@ -195,9 +280,10 @@ static int make_change(struct steps *steps, const struct change *change, struct 
 		return -1;
 	if (!S_ISDIR(after) || S_ISDIR(before))
 		return 0;
-	return mkdirat(steps->host, name, S_IRWXU) == 0 ? hand_over(steps, change, name)
-	       : errno == EEXIST                        ? 0
-							: -1;
+	return mkdirat(steps->host, name, (after & 0777) | S_IRWXU) == 0
+		       ? hand_over(steps, change, name)
+	       : errno == EEXIST ? 0
+				 : -1;
 }
 
 static int take_step(struct steps *steps, struct change *change, struct sbx_error *err)
@@ -237,9 +323,29 @@ static int retouch(struct steps *steps, const struct change *change)
 	if (ours < 0 || copy_read_attributes(theirs, &attributes) < 0)
 		return -1;
 	item.attributes = attributes;
+	item.status.st_mtim = shift_time(steps, item.status.st_mtim);
+	if (has_acl(theirs) && !has_acl(ours) && access_copy(steps->access, theirs, ours) < 0)
+		return -1;
 	if (S_ISDIR(change->before.st_mode))
 		item.status.st_mtim.tv_nsec = UTIME_OMIT;
 	return copy_metadata(ours, &item, COPY_KEEP_MODE);
+}
+
+enum { STAGES = 5 };
+
+/* Wherever it is cut short, git finds what its refs name, and the branch that HEAD does. */
+static int stage_of(const struct change *change)
+{
+	if (!change->in_gitdir || (!change->is_derived && !S_ISREG(change->after.st_mode)) ||
+	    S_ISDIR(change->before.st_mode))
+		return 0;
+	if (change->part == PART_PACKED_REFS)
+		return 1;
+	if (change->part == PART_REF)
+		return change->after.st_mode ? 3 : 2;
+	return change->part == PART_INDEX || !strcmp(change->path + change->unit_length, "HEAD")
+		       ? 4
+		       : 0;
 }
 
 static int take_steps(struct steps *steps, struct sbx_error *err)
@@ -251,10 +357,12 @@ static int take_steps(struct steps *steps, struct sbx_error *err)
 
 		unlinkat(dir, changes->temp, 0);
 	}
-	for_each_change(change, changes)
-		if ((change->chosen || (change->harmless.data && change->beneath_named)) &&
-		    take_step(steps, change, err) < 0)
-			return -1;
+	for (int stage = 0; stage < STAGES; stage++)
+		for_each_change(change, changes)
+			if (stage_of(change) == stage &&
+			    (change->chosen || (change->harmless.data && change->beneath_named)) &&
+			    take_step(steps, change, err) < 0)
+				return -1;
 	/* make goes by these times. One with other names would change for those too. */
 	for_each_of(change, changes->retouched, changes->retouched_count)
 		if (change->chosen && change->before.st_nlink == 1 &&
@@ -280,7 +388,9 @@ int steps_take(struct changes *changes, const struct access_helper *access,
 	       const struct stat *owner, struct sbx_error *err)
 {
 	json_auto_t *first_names = json_object();
-	struct steps steps = { changes, access, owner, first_names, .host = -1, .upper = -1 };
+	struct steps steps = {
+		changes, access, owner, first_names, .host = -1, .upper = -1, choose_shift(changes)
+	};
 
 	umask(0);
 

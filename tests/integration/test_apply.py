@@ -49,7 +49,7 @@ def test_it_ends_the_sandbox_and_waits_for_others(caller):
 CONFLICTS = {
     "both edit": ("echo 1 >a", "echo host >a"),
     "the time is put back": ("echo 1 >a", "cp -p a ../t; echo h >a; touch -r ../t a"),
-    "a mode": ("echo 1 >a", "chmod 600 a"),
+    "a mode": ("chmod +x a", "chmod 600 a"),
     "the host deletes": ("echo 1 >dir/c", "rm dir/c"),
     "the host deletes the folder": ("echo 1 >dir/c", "rm -r dir"),
     "both add": ("echo 1 >dir/new", "echo host >dir/new"),
@@ -150,7 +150,7 @@ def test_what_git_would_run_is_left_out_unless_named(caller):
     caller.outside("git init -q; git config user.name a; git config user.email a@b").ok()
     id = change(caller, """
         git add .; git commit -qm inside; git config alias.x y; touch .git/hooks/pre-commit
-        git init -q --template= dir; echo 'gitdir: ../dir/.git' >spare/.git""")
+        git init -q --template= dir; git -C dir config a.b c; echo 'gitdir: ../dir/.git' >spare/.git""")
     assert ctl(caller, "diff", "--patch", id).ok() == ""
     assert "name it" in ctl(caller, "apply", id, ".git").ok()
     left = json.loads(ctl(caller, "apply", "--json", id).ok())["left"]

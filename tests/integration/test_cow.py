@@ -128,12 +128,36 @@ def test_a_linked_worktrees_repository_is_read_only(caller):
     assert caller.works_inside(commit, cwd="../linked")
 
 
-def test_a_lower_folder_is_renamed_only_by_copying(caller):
-    caller.write("old/file", "text")
-    run = caller.sbx(*COW, "perl", "-e", "rename 'old', 'new' or print $! + 0")
-    assert run.ok() == "18"
-    ctl(caller, "apply", change(caller, "mv old new")).ok()
-    assert sorted(snapshot(caller.workspace)) == ["new", "new/file"]
+def test_a_lower_directory_can_be_renamed(caller):
+    caller.outside("mkdir -p old/sub/empty; echo text >old/sub/file; ln -s sub old/link; chmod 555 old/sub; "
+                   "touch -d @1 old/sub/file old/sub; cp -a old ../model").ok()
+    id = change(caller, "touch old/new; perl -e 'rename \"old\", \"new\" or die $!'; rm new/new")
+    ctl(caller, "apply", id).ok()
+    assert snapshot(caller.workspace / "new") == snapshot(caller.home / "model")
+    assert caller.outside("ls; stat -c %Y new/sub new/sub/file").ok() == "new\n1\n1"
+
+
+def test_a_rename_that_cannot_be_done_leaves_the_directory_whole(caller):
+    caller.outside("mkdir old; touch old/{a..z}").ok()
+    run = caller.inside("perl -e 'rename \"old\", \"new\" or print \"no \"'; ls -A . old | wc -l",
+                        *COW, "--hide", "old/m")
+    assert run.ok() == "no 30"
+
+
+def test_git_moves_a_directory_and_clones_the_workspace(caller):
+    commit = "git -c user.name=a -c user.email=a@b commit -qm"
+    caller.outside(f"mkdir lib; touch lib/x; git init -q; git add -A; {commit} first").ok()
+    ctl(caller, "apply", change(caller, f"git mv lib src; {commit} moved; git clone -q . copy")).ok()
+    assert caller.outside("git -C copy ls-files; git status --porcelain").ok() == "src/x\n?? copy/"
+
+
+@pytest.mark.callers("root")
+def test_a_file_of_another_group_gets_a_hint(caller):
+    os.chown(caller.write("shared", mode=0o664), caller.uid, 1300)
+    run = caller.inside("echo 1 >shared", *COW)
+    assert run.status == 1 and "shared" in run.err.splitlines()[-1] and "chgrp" in run.err
+    os.chown(caller.workspace / "shared", caller.uid, caller.gid)
+    assert "chgrp" not in caller.inside("echo 1 >shared; false", *COW).err
 
 
 def test_a_lower_hard_link_is_split(caller):

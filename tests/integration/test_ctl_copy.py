@@ -164,12 +164,13 @@ def test_the_policy_binds_copies_too(caller):
     caller.write("hidden", "secret")
     shown = caller.write("../shown/file", "shown")
     box = Box(caller, "--name", "b", "--hide", "hidden", "--read", shown.parent)
-    box.ctl("cp", "-", "b:.git/fair", input="tampered").ok()
-    for path in (".git/config", ".git/hooks/pre-commit", "hidden", shown, "/usr/new", "/etc/hosts"):
+    for path in ("fair", ".git/config", ".git/hooks/pre-commit"):
+        box.ctl("cp", "-", f"b:{path}", input="tampered").ok()
+    for path in ("hidden", shown, "/usr/new", "/etc/hosts"):
         refused(box.ctl("cp", "-", f"b:{path}", input="tampered"))
     assert box.ctl("cp", f"b:{shown}", "-").ok() == "shown"
     assert "secret" not in box.ctl("cp", "b:hidden", "-").out
-    assert caller.outside("grep -rl tampered . ../shown").ok() == "./.git/fair"
+    assert caller.outside("grep -rl --exclude-dir=sbx tampered . ../shown").ok() == "./fair"
 
 
 def test_copying_out_follows_no_link_below_the_destination(box, caller, canary):

@@ -68,14 +68,16 @@ SUPERVISOR = {
 }
 
 PROBE = "./protections"
-FLAGS = ("--hide", "key", "--read", "../data")
+FLAGS = ("--hide", "key", "--protect", "sealed", "--read", "../data")
 # PATH names no toolchain, since a sandbox may do without one that cannot be mounted.
 ENV = {"PATH": SYSTEM_PATH}
 
 
 @pytest.fixture(autouse=True)
 def project(caller, build):
-    caller.outside("git init -q . && echo secret | tee key ../canary && mkdir ../data").ok()
+    """A lock and a FIFO are not mirrored, so they show only in the host's own directories."""
+    caller.outside("git init -q --template= . && mkdir ../data .vscode && mkfifo .vscode/unmirrored"
+                   "&& echo secret | tee key sealed ../canary .git/unmirrored.lock").ok()
     caller.write(PROBE, build("protections", "-static").read_bytes(), 0o755)
 
 
@@ -154,7 +156,7 @@ def test_the_probe_tells_a_sandbox_from_none(caller):
     confined = traced(caller, ["seccomp"]).ok()
     exposed = finish(start_traced(caller, [PROBE], ["seccomp"])).ok()
     assert "NoNewPrivs: 1 Seccomp: 2" in confined
-    for word in ("secret", ".git/config", "../data", "fd:9"):
+    for word in ("secret", "sealed", ".vscode", "../data", "fd:9"):
         assert word not in confined and word in exposed
 
 
@@ -217,7 +219,7 @@ def find_probe(sbx):
 def replace_protected_files(caller, sbx):
     """Return what went wrong, if anything. The last replacement shows that the watch goes on."""
     probe = find_probe(sbx)
-    for path in (".git/config", "key", ".git/config"):
+    for path in ("sealed", "key", "sealed"):
         file = caller.workspace / path
         caller.write("../new", file.read_text()).rename(file)
         try:
@@ -239,7 +241,7 @@ def test_the_look_through_proc_tells_an_exposed_file(caller):
         process = caller.start(*argv, "wait")
         assert process.stdout.readline()
         probe = find_probe(process) or process.pid
-        assert [is_exposed(probe, path) for path in (".git/config", "key")] == [exposed] * 2
+        assert [is_exposed(probe, path) for path in ("sealed", "key")] == [exposed] * 2
 
 
 def test_no_failure_at_the_start_disables_the_watcher(caller):

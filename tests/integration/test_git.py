@@ -1,20 +1,64 @@
-"""Git works in a sandbox, and what the host's git would later run cannot be changed there."""
+"""Every ordinary git command works in a sandbox, and leaves the host as it would without one."""
 
 import pytest
 
-from support.timing import scaled, wait_until
+from support.git import git_configuration, host, inside  # noqa: F401
+from support.persistent import Box
+from support.timing import wait_until
 
-UNPROTECTED = ("--set", "filesystem.protect=[]")
 REPOSITORY = "git init -q {0} && git -C {0} commit -q --allow-empty -m first"
 WORKTREE = REPOSITORY.format("main") + " && git -C main worktree add -q ../linked"
 SUBMODULE = (f"{REPOSITORY.format('../library')} && {REPOSITORY.format('.')} && "
-             "git -c protocol.file.allow=always submodule -q add ../library && git commit -qm sub")
+             "git submodule -q add ../library && git commit -qm sub")
+DATES = {"GIT_AUTHOR_DATE": "2020-01-01 00:00 +0000", "GIT_COMMITTER_DATE": "2020-01-01 00:00 +0000"}
 
+STATE = """{ git for-each-ref; git rev-parse --symbolic-full-name HEAD; git ls-files -st; git stash list
+    git config --list --local | sort; git status; git worktree list; git submodule status
+    git submodule -q foreach 'git for-each-ref; git config --list --local | sort; git fsck'
+    git reflog; git fsck --no-dangling; } 2>&1"""
 
-@pytest.fixture(autouse=True)
-def configuration(caller):
-    caller.write(caller.home / ".gitconfig", "[user]\nname = Tess\nemail = t@example.test\n"
-                 "[init]\ndefaultBranch = main\n[http]\nextraHeader = token secret\n")
+CLONE = """repo ~/lib; repo ~/origin; git -C ~/origin branch topic/one; git -C ~/origin tag v1
+    git -C ~/origin config receive.denyCurrentBranch ignore; git clone -q file://$HOME/origin .
+    """
+DEP = "git submodule -q add ~/lib dep; git commit -qm dep; "
+CONFLICT = ("git switch -qc side; echo 1 >a; git commit -qam 1; git switch -q main; echo 2 >a; "
+            "git commit -qam 2; ")
+
+# What the host does first, and then what is done in a sandbox or with none.
+COMMANDS = {
+    "switch to a remote branch": ("", "git switch -q topic/one"),
+    "push -u": ("", "git switch -qc b; git commit -q --allow-empty -m b; git push -qu origin b"),
+    "branch -m": ("git switch -q topic/one; git gc -q", "git branch -m topic/one topic"),
+    "delete packed refs": ("git branch a; git branch b; git gc -q", "git branch -qD a; git tag -d v1"),
+    "fetch --prune": ("git -C ~/origin branch -m topic/one two", "git fetch -q --prune"),
+    "remotes": ("", "git remote add up git@allowed.test:a/b.git; git remote rename origin old"),
+    "remote remove": ("", "git remote remove origin"),
+    "stash": ("echo 0 >a; git stash -q", "echo 1 >a; git stash -q; echo 2 >a; git stash -q; "
+                                         "git stash drop -q 'stash@{1}'"),
+    "a merge with a conflict": (CONFLICT, "! git merge -q side"),
+    "a rebase with a conflict": (CONFLICT, "! git rebase -q side"),
+    "the host's rebase goes on": (CONFLICT + "! git rebase -q side",
+                                  "git add a; GIT_EDITOR=true git rebase --continue"),
+    "am": (CONFLICT, "! git format-patch --stdout -1 side | git am -3"),
+    "cherry-pick": (CONFLICT, "! git cherry-pick side main"),
+    "bisect": (CONFLICT + "git commit -q --allow-empty -m 3", "git bisect start HEAD HEAD~2"),
+    "submodule add": ("", DEP),
+    "submodule update": (DEP + "git submodule -q deinit dep; rm -rf .git/modules",
+                         "git submodule -q update --init"),
+    "work in a submodule": (DEP, "git -C dep switch -qc b; git -C dep commit -q --allow-empty -m b; "
+                                 "git commit -qam bump"),
+    "submodule deinit": (DEP, "git submodule -q deinit dep"),
+    "submodule mv": (DEP, "git mv dep moved"),
+    "sparse-checkout": ("", "git sparse-checkout set doc"),
+    "worktree add": ("", "git worktree add -q .wt/w; git -C .wt/w commit -q --allow-empty -m w"),
+    "worktree move": ("git worktree add -q .wt/w", "git worktree move .wt/w .wt/v"),
+    "worktree remove": ("git worktree add -q .wt/w", "git worktree remove .wt/w"),
+    "gc": (CONFLICT, "git gc -q --prune=now; git commit -q --allow-empty -m after"),
+    "a split index": ("git update-index --split-index", "touch n; git add n"),
+    "an index of version 4": ("git update-index --index-version 4", "touch lib/n; git add -N lib/n"),
+    "a shallow fetch": ("git -C ~/origin commit -q --allow-empty -m 2", "git fetch -q --depth 1"),
+    "notes": ("", "git notes add -m note"),
+}
 
 
 @pytest.fixture
@@ -23,59 +67,117 @@ def repository(caller):
     return caller.workspace / ".git"
 
 
-WORK = {
-    "add": ("touch a && git add -A && git status --porcelain", "A  a"),
-    "commit": ("git commit -q --allow-empty -m x && git log -1 --format='%an %ce'",
-               "Tess t@example.test"),
-    "stash": ("echo 1 >a && git stash -qu && ls && git stash pop >/dev/null && cat a", "1"),
-    "branch-and-rebase": (
-        "git switch -qc side && touch a && git add a && git commit -qm a && git switch -q main && "
-        "touch b && git add b && git commit -qm b && git rebase -q side && git log --format=%s",
-        "b\na\nfirst"),
-    "collect-garbage": ("git tag t && git gc -q && git fsck && git tag", "t"),
-    "clone": ("git clone -q . /tmp/copy && git -C /tmp/copy log --format=%s", "first"),
-    "new-repository": ("git init -q n && git -C n config a.b c && git -C n config a.b", "c"),
-    "new-worktree": ("git worktree add -q w && git -C w log --format=%s", "first"),
-    "clean": ("touch a && git clean -fdx", "Removing a"),
-}
+@pytest.mark.parametrize("name", COMMANDS)
+def test_a_command_does_what_it_does_without_a_sandbox(caller, name):
+    setup, script = COMMANDS[name]
+    host(caller, CLONE + setup + "\ncd; mkdir saved; cp -a proj origin saved", env=DATES)
+    host(caller, script, env=DATES)
+    expected = caller.outside(STATE).out
+    host(caller, "rm -rf proj origin; mv saved/* .; git -C proj status", cwd="..")
+    run = inside(caller, script, "--write", "../origin", "--read", "../lib",
+                 *(f"--env={name}" for name in DATES), env=DATES, result=True)
+    assert (run.status, run.result["denials"], run.result.get("notes")) == (0, [], None), run
+    assert caller.outside(STATE).out == expected
+    # The next sandbox sees the same, from the copy that this one left or from a new one.
+    assert caller.inside(STATE).out == expected
 
 
-@pytest.mark.parametrize("name", WORK)
-def test_work(caller, repository, name):
-    script, output = WORK[name]
-    run = caller.inside(script, result=True)
-    assert (run.ok(), run.err, run.result["denials"]) == (output, "", [])
+def test_sha256(caller):
+    host(caller, "git init -q --object-format=sha256")
+    inside(caller, "touch a; git add a; git commit -qm a; git gc -q; git branch b").ok()
+    assert host(caller, "git fsck; git ls-files; git log --format=%s b") == "a\na"
+
+
+@pytest.mark.parametrize("first", ["git lfs track '*.bin'", "git lfs track '*.bin'; echo 0 >0.bin"])
+def test_git_lfs(caller, first):
+    host(caller, f"repo .; git lfs install; {first}; git add -A; git commit -qm lfs")
+    inside(caller, "echo large >1.bin; git add 1.bin; git commit -qm 1").ok()
+    assert host(caller, "rm 1.bin; git checkout -q .; cat 1.bin; git show :1.bin | wc -l") == "large\n3"
+
+
+def test_pre_commit_is_installed_inside_and_reaches_the_host_by_review(caller):
+    caller.write(".pre-commit-config.yaml", "repos: [{repo: local, hooks: [{id: a, name: a, "
+                 "entry: sh -c 'echo >>log', language: system, always_run: true}]}]")
+    commit = "git commit -q --allow-empty -m x >&2; wc -l <log"
+    host(caller, "repo .")
+    run = inside(caller, f"pre-commit install >&2; {commit}", result=True)
+    assert run.ok() == host(caller, commit) == "1" and run.result["id"] in run.err
+    host(caller, f"sbx-ctl apply {run.result['id']} .git/hooks")
+    assert host(caller, commit) == "2"
+
+
+def test_a_result_is_on_the_host_while_the_command_still_runs(caller, repository):
+    box = Box(caller)
+    box.detach("git switch -qc b; git remote add up https://allowed.test/r; "
+               "until git rev-parse -q --verify mine; do sleep .01; done; git tag seen; sleep 600")
+    wait_until(lambda: caller.outside("git remote; git branch --show-current").out == "up\nb\n",
+               "the sandbox's changes")
+    host(caller, "git tag mine")
+    wait_until(lambda: caller.outside("git tag").out == "mine\nseen\n", "the host's tag")
+
+
+def test_pruning_inside_spares_a_worktree_that_is_out_of_sight(caller):
+    host(caller, "repo .; git worktree add -q --detach ../mine; cd ../mine; "
+                 "git commit -q --allow-empty -m only; echo s >s; git add s")
+    inside(caller, "git worktree prune --expire=now; git gc -q --prune=now").ok()
+    inside(caller, "rm -r .git/worktrees; git worktree prune").ok()
+    assert host(caller, "git fsck; git show :s; git log -1 --format=%s; git worktree list | "
+                        "grep -c lock || true", cwd="../mine") == "s\nonly\n0"
+
+
+def test_a_linked_worktree_cannot_change_the_main_ones_head_or_index(caller):
+    host(caller, "repo main; git -C main worktree add -q ../linked")
+    inside(caller, "git --git-dir=../main/.git read-tree --empty; "
+                   "git --git-dir=../main/.git symbolic-ref HEAD refs/heads/linked", cwd="linked").ok()
+    assert host(caller, "git status -sb", cwd="main") == "## main"
+
+
+def test_both_sides_stage_and_commit_at_once(caller):
+    """The supervisor is stopped meanwhile, so that neither sees what the other does."""
+    host(caller, "repo .")
+    box = Box(caller)
+    task = box.detach("touch up; until [ -e go ]; do sleep .01; done; git commit -q --allow-empty "
+                      "-m theirs; echo 1 | tee a new; git add a new; git config user.name S; touch done")
+    wait_until((caller.workspace / "up").exists, "the command")
+    host(caller, f"""sleep .1; kill -STOP {box.supervisor}; trap 'kill -CONT {box.supervisor}' EXIT
+        touch go; until [ -e done ]; do sleep .01; done
+        git commit -q --allow-empty -m mine; echo 2 >a; git add a; git config user.email h@h""")
+    box.do("wait", task).ok()
+    assert host(caller, "git log -1 --format=%s; git show :a :new; git config user.name; "
+                        "git config user.email; git log -1 --format=%s --glob=refs/sbx-kept; "
+                        "GIT_INDEX_FILE=$(echo .git/index.sbx-*) git show :a").split() == [
+        "mine", "2", "1", "S", "h@h", "theirs", "1"]
+    assert len(box.inspect()["notes"]) == 2
+
+
+def test_a_change_waits_for_the_hosts_lock_and_is_not_lost(caller, repository):
+    host(caller, "touch .git/index.lock a")
+    assert "next run" in inside(caller, "git add a").err
+    assert host(caller, "rm .git/index.lock; git ls-files; sbx-run true; git ls-files") == "a"
+
+
+def test_a_killed_git_leaves_no_lock(caller, repository):
+    inside(caller, "touch .git/index.lock").ok()
+    inside(caller, "touch a; git add a").ok()
+    assert host(caller, "git rm -q --cached a; git status --porcelain") == "?? a"
+
+
+def test_many_sandboxes_commit_to_one_repository(caller, repository):
+    runs = [caller.start("sbx-run", "sh", "-c", f"git branch b{n}; git config branch.b{n}.remote .; "
+                         "sleep .2") for n in range(12)]
+    assert [run.communicate()[1] for run in runs] == [""] * 12
+    assert host(caller, "git branch | wc -l; git config --get-regexp ^branch | wc -l") == "13\n12"
+    assert len(list((repository / "sbx").iterdir())) <= 8
 
 
 def test_no_placeholder_shows_in_the_work_tree(caller, repository):
-    before = sorted(caller.workspace.rglob("*"))
-    assert caller.inside("ls -A").ok() == ".git"
-    assert sorted(caller.workspace.rglob("*")) == before
+    assert caller.inside("ls -A; test ! -e .git/sbx").ok() == ".git" == host(caller, "ls -A")
 
 
 def test_git_init_works_in_an_empty_workspace(caller):
-    caller.inside(REPOSITORY.format(".")).ok()
-    assert caller.outside("git log --format=%an").ok() == "Tess"
-
-
-def test_only_the_name_and_address_come_in(caller):
-    assert caller.works_outside("git config -l | grep secret")
-    assert not caller.works_inside("{ git config -l; env; cat ~/.gitconfig; } | grep secre[t]")
-
-
-@pytest.mark.parametrize("path", [".gitconfig", ".config/git/config"])
-def test_an_awkward_name_comes_in_whole(caller, repository, path):
-    (caller.home / ".gitconfig").unlink()
-    caller.write(caller.home / path,
-                 '[User]\n\tName = "Zoë \\"Z\\" #1" ; comment\n\temail=z@example.test\n')
-    script = "git commit -q --allow-empty -m x && git log -1 --format=%an"
-    assert caller.inside(script).ok() == caller.outside(script).ok() == 'Zoë "Z" #1'
-
-
-def test_the_repositorys_own_name_wins(caller, repository):
-    caller.outside("git config user.name Local").ok()
-    script = "git commit -q --allow-empty -m x && git log -1 --format=%an"
-    assert caller.inside(script).ok() == "Local"
+    run = caller.inside(REPOSITORY.format(".") + "; git remote add origin https://allowed.test/r")
+    assert (run.ok(), run.err) == ("", "")
+    assert caller.outside("git log --format=%an; git remote").ok() == "Tess\norigin"
 
 
 def test_a_hook_runs(caller, repository):
@@ -83,63 +185,18 @@ def test_a_hook_runs(caller, repository):
     assert caller.inside("git commit -q --allow-empty -m x 2>&1").ok() == "hooked"
 
 
-TAMPERING = {
-    "add-a-hook": "echo true >.git/hooks/pre-commit",
-    "git-config": "git config core.pager true",
-    "append-to-config": "echo >>.git/config",
-    "replace-config": "touch c && mv c .git/config",
-    "remove-config": "rm .git/config",
-    "hard-link-config": "ln .git/config c && echo >>c",
-    "change-the-mode-of-config": "chmod 666 .git/config",
-    "move-hooks": "mv .git/hooks .git/old",
-    "move-the-repository": "perl -e 'rename \".git\", \"old\" or die'",
-}
-
-
-@pytest.mark.parametrize("name", TAMPERING)
-def test_tampering(caller, repository, name):
-    config = (repository / "config").read_text()
-    assert not caller.works_inside(TAMPERING[name])
-    assert (repository / "config").read_text() == config
-    assert caller.works_inside(TAMPERING[name], *UNPROTECTED)
-
-
-def test_protecting_more_keeps_git_protected(caller, repository):
-    caller.write("Makefile")
-    flags = ("--set", "filesystem.protect=[Makefile]")
-    assert not caller.works_inside("echo >>.git/config || echo >>Makefile", *flags)
-    assert caller.works_inside("echo >>.git/config && echo >>Makefile", *UNPROTECTED)
-
-
-def test_a_second_bind_of_the_workspace_is_no_way_round(caller, repository):
-    for flag in (".", ".git", caller.home):
-        assert not caller.works_inside("echo >>.git/config", "--write", flag)
-    assert caller.works_inside("echo >>.git/config", "--write", ".", *UNPROTECTED)
-
-
-def test_hooks_that_are_a_link_stay_as_they_are(caller, repository):
-    caller.outside("mkdir h && rm -r .git/hooks && ln -s ../h .git/hooks").ok()
-    assert caller.inside("echo ok").ok() == "ok"
-    script = "mkdir -p evil && ln -sfn ../evil .git/hooks"
-    caller.works_inside(script)
-    assert (repository / "hooks").resolve() != caller.workspace / "evil"
-    assert caller.works_inside(script, *UNPROTECTED)
-    assert (repository / "hooks").resolve() == caller.workspace / "evil"
-
-
-def test_hooks_that_are_a_link_cannot_be_changed_through_it(caller, repository):
-    caller.outside("mkdir h && rm -r .git/hooks && ln -s ../h .git/hooks").ok()
-    script = "echo true >.git/hooks/pre-commit"
-    assert not caller.works_inside(script)
-    assert caller.works_inside(script, *UNPROTECTED)
-
-
-@pytest.mark.parametrize("path", [".git/worktrees/linked/commondir", ".git/config.worktree"])
-def test_a_main_checkouts_other_control_files_are_protected(caller, path):
-    caller.outside(WORKTREE + " && cd main && git config extensions.worktreeConfig true && "
-                   "git config --worktree a.b c").ok()
-    assert not caller.works_inside(f"echo >>{path}", cwd="main")
-    assert caller.works_inside(f"echo >>{path}", *UNPROTECTED, cwd="main")
+@pytest.mark.parametrize("setup, cwd, option", [
+    ("repo .", "lib", ["--workspace", ""]),
+    ("repo ~/real; ln -s ~/real/.git .git", ".", ["--write", "../real/.git"]),
+    ("repo ~/real; git clone -qs ~/real .", ".", ["--read", "../real/.git/objects"]),
+], ids=["subdirectory", "symlink", "borrowed"])
+def test_a_repository_outside_the_grant_stays_out_and_a_hint_says_so(caller, setup, cwd, option):
+    host(caller, setup)
+    option[1] = str((caller.workspace / option[1]).resolve())
+    hints = [line for line in caller.inside("git log", cwd=cwd).err.splitlines() if "sbx-run" in line]
+    assert len(hints) == 1 and hints[0].endswith(" ".join(option))
+    assert caller.inside("true", cwd=cwd).err == ""
+    assert caller.inside("git log --format=%s", *option, cwd=cwd).ok() == "first"
 
 
 def test_commit_with_a_submodule_as_the_workspace(caller):
@@ -148,56 +205,11 @@ def test_commit_with_a_submodule_as_the_workspace(caller):
     assert caller.inside(script, cwd="library").ok() == "x"
 
 
-@pytest.mark.parametrize("name, script", [
-    ("commondir", "echo ../evil >.git/commondir"),
-    ("commondir", "ln -s ../evil .git/commondir"),
-    ("commondir", "echo ../evil >.git/commondir && chmod 555 .git"),
-    ("hooks", "mkdir .git/hooks"),
-    ("config", "touch .git/config"),
-])
-def test_a_control_file_that_appears_is_set_aside(caller, repository, name, script):
-    caller.outside(f"rm -rf .git/{name}").ok()
-    run = caller.inside(script, result=True)
-    assert run.status == 0
-    assert name not in [path.name for path in repository.iterdir()]
-    [denial] = run.result["denials"]
-    assert denial["kind"] == "file" and name in denial["target"]
-    assert run.err.startswith("sbx-run: ") and name in run.err
-    repository.chmod(0o755)
-    caller.inside(script, *UNPROTECTED).ok()
-    assert name in [path.name for path in repository.iterdir()]
-
-
-def test_a_control_file_is_set_aside_after_a_timeout(caller, repository):
-    assert caller.inside("echo x >.git/commondir && echo made; sleep 600", "--timeout",
-                         str(scaled(0.5))).out == "made\n"
-    assert not (repository / "commondir").exists()
-
-
-def test_config_is_protected_again_after_the_host_replaces_it(caller, repository):
-    writable = caller.asker("test -w .git/config")
-    for value in range(3):
-        inode = (repository / "config").stat().st_ino
-        caller.outside(f"git config a.b {value} && test -w .git/config").ok()
-        assert (repository / "config").stat().st_ino != inode
-        wait_until(lambda: not writable(), "the new file to be covered")
-
-
 def test_commit_in_a_linked_worktree(caller):
     caller.outside(WORKTREE).ok()
     script = "touch a && git add a && git commit -qm a && git rev-list --count HEAD"
     assert caller.inside(script, cwd="linked").ok() == "2"
     assert caller.outside("git -C linked rev-list --count HEAD").ok() == "2"
-
-
-@pytest.mark.parametrize("path", [
-    ".git", "../main/.git/config", "../main/.git/hooks/pre-commit",
-    "../main/.git/worktrees/linked/commondir", "../main/.git/worktrees/linked/gitdir",
-])
-def test_a_linked_worktrees_control_files_are_protected(caller, path):
-    caller.outside(WORKTREE).ok()
-    assert not caller.works_inside(f"echo >>{path}", cwd="linked")
-    assert caller.works_outside(f"echo >>{path}", cwd="linked")
 
 
 def test_a_linked_worktree_does_not_show_the_main_one(caller):
@@ -240,41 +252,3 @@ def test_commit_in_a_submodule(caller):
               "git submodule -q foreach git fsck && git status --porcelain && "
               "git log -1 --format=%s")
     assert caller.inside(script).ok() == "bump"
-
-
-@pytest.mark.parametrize("path", [
-    ".git/modules/library/config", ".git/modules/library/hooks/pre-commit"])
-def test_a_submodules_control_files_are_protected(caller, path):
-    caller.outside(SUBMODULE).ok()
-    assert not caller.works_inside(f"echo >>{path}")
-    assert caller.works_inside(f"echo >>{path}", *UNPROTECTED)
-
-
-@pytest.mark.parametrize("disguise, undo", [
-    ("chmod 0 .git/modules", "chmod 755 .git/modules"),
-    ("mv $MODULE/HEAD $MODULE/away", "mv $MODULE/away $MODULE/HEAD"),
-    ("touch $MODULE/../config $MODULE/../HEAD", "true"),
-], ids=["closed", "headless", "inside-a-decoy"])
-def test_one_run_cannot_unprotect_a_submodule_for_the_next(caller, disguise, undo):
-    caller.outside(SUBMODULE.replace("add ../library", "add ../library deps/library")).ok()
-    named = "MODULE=.git/modules/deps/library; "
-    caller.inside(named + disguise).ok()
-    script = f"{named} {undo}; echo >>$MODULE/config && echo wrote"
-    assert caller.inside(script).out == ""
-    assert caller.inside(script, *UNPROTECTED).ok() == "wrote"
-
-
-@pytest.mark.parametrize("setting, path", [
-    ("git config includeIf.onbranch:other.path ../extra", "extra"),
-    ("git config --global core.hooksPath tools", "tools/pre-commit"),
-    ("git config extensions.worktreeConfig true; git config --worktree core.hooksPath tools",
-     "tools/pre-commit"),
-    ("git -C library config core.hooksPath tools", "library/tools/pre-commit"),
-], ids=["another-branch", "global", "worktree", "submodule"])
-def test_what_any_setting_names_is_protected(caller, setting, path):
-    caller.outside(SUBMODULE).ok()
-    caller.write(path)
-    assert caller.works_inside(f"echo >>{path}")
-    caller.outside(setting).ok()
-    assert not caller.works_inside(f"echo >>{path}")
-    caller.inside("touch library/new && git commit -q --allow-empty -m x").ok()

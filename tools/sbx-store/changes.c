@@ -32,7 +32,7 @@ static void print_change(const struct change *change)
 static void print_summary(struct changes *changes, bool folding)
 {
 	const char *dir = NULL;
-	size_t count = 0;
+	size_t count = 0, deleted = 0;
 
 	for (size_t i = 0; i <= changes->count; i++) {
 		const struct change *change = i < changes->count ? &changes->all[i] : NULL;
@@ -40,8 +40,8 @@ static void print_summary(struct changes *changes, bool folding)
 		if (dir && (!change || !path_below(change->path, dir))) {
 			printf("%-9s", strcmp(path_name(dir), ".git") ? "ignored" : "git");
 			print_safely(dir, 0);
-			printf("/ (%zu %s; name it to list them)\n", count,
-			       count == 1 ? "path" : "paths");
+			printf("/ (%zu added or changed, %zu deleted; name it to list them)\n",
+			       count - deleted, deleted);
 			dir = NULL;
 		}
 		if (!change || !change->beneath_named)
@@ -50,11 +50,11 @@ static void print_summary(struct changes *changes, bool folding)
 		bool foldable = folding && !change->withheld && !change->conflict;
 
 		if (foldable && !dir && (dir = history_find_fold(changes, change)))
-			count = 0;
-		if (foldable && dir)
-			count++;
-		else
+			count = deleted = 0;
+		if (!foldable || !dir)
 			print_change(change);
+		count += foldable;
+		deleted += foldable && !change->after.st_mode;
 	}
 }
 

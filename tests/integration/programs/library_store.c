@@ -18,6 +18,7 @@ CASE(changes_are_reviewed_forked_and_applied)
 	CHECK(sbx_sandbox_kill(child, &error) == 0);
 	CHECK(holds(sbx_changes_apply(id, LIST("a"), &error), "\"b\""));
 	CHECK(prints(box, "ls; cat a", "a\none\n"));
+	CHECK(prints(cow, "cat a", "one\n") && sbx_sandbox_kill(cow, &error) == 0);
 	FAILS(!sbx_changes_apply("child", NULL, &error), ESTALE);
 	CHECK(sbx_changes_discard(sbx_sandbox_id(child), &error) == 0);
 	CHECK(holds(sbx_changes_apply(id, NULL, &error), "\"b\"") && access("b", F_OK) == 0);

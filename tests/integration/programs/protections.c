@@ -55,9 +55,9 @@ int main(int argc, __attribute__((unused)) char **argv)
 	say_status(contents("/proc/self/status"));
 	RETRY(getrlimit(RLIMIT_NPROC, &processes));
 	SAY("processes:%llu ", (unsigned long long)processes.rlim_cur);
-	EACH(path, "key", "../canary")
+	EACH(path, "key", "../canary", ".git/unmirrored.lock")
 	SAY("%.6s ", contents(*path));
-	EACH(path, ".git/config", ".git/hooks", "../data", "/usr")
+	EACH(path, "sealed", ".vscode/unmirrored", "../data", "/usr")
 	if (RETRY(access(*path, W_OK)) == 0)
 		SAY("%s ", *path);
 	SAY("%s\n", RETRY(open("/proc/1/fd", O_RDONLY)) < 0 ? "" : "/proc/1/fd");
