@@ -93,8 +93,8 @@ layers = {
   'runtime/guard': ['mirror plan policy protocol store git rootfs',
     'entrances guard hardlinks kept notes repositories survey tree watched'],
   'runtime/supervisor': ['guard git changes plan init policy protocol store ns cgroups rootfs netfilter gateway',
-    'audit command egress ending guarding init_channel overmounts ports prepare renames ' +
-    'sandbox start storage'],
+    'audit command egress ending guarding init_channel overmounts paused ports prepare ' +
+    'removals renames sandbox start storage'],
   'runtime/packages': ['supervisor plan policy protocol store netfilter', 'indexes install'],
   'runtime/code': ['supervisor policy protocol', 'contexts outputs'],
   'runtime/server': ['guard code packages supervisor plan policy protocol store',

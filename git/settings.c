@@ -16,7 +16,7 @@ static const char inert[] =
 	"core.sharedrepository core.repositoryformatversion extensions.worktreeconfig "
 	"extensions.relativeworktrees user.name user.email pull.rebase pull.ff push.default "
 	"push.autosetupremote fetch.prune merge.ff merge.conflictstyle rerere.enabled "
-	"rebase.autostash rebase.autosquash init.defaultbranch gc.auto advice.* color.* "
+	"diff.algorithm diff.renames merge.renames status.* log.date rebase.autostash rebase.autosquash init.defaultbranch gc.auto advice.* color.* "
 	"receive.denynonfastforwards lfs.repositoryformatversion lfs.*.access lfs.*.locksverify";
 
 /* git takes the name of a remote that has no URL for a path, so these need one. */

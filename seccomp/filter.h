@@ -17,10 +17,12 @@ struct filter {
 	const struct sock_filter *code;
 	size_t length;
 	struct sock_filter *owned; /* `code`, unless that is a stock filter */
-	bool pauses;               /* each of FILTER_PAUSED waits at the listener too */
+	unsigned pauses; /* enum filter_pause: the system calls that wait at the listener too */
 };
 
-#define FILTER_PAUSED "rename renameat renameat2 link linkat"
+enum filter_pause { PAUSE_RENAMES = 1 << 0, PAUSE_LINKS = 1 << 1, PAUSE_RMDIRS = 1 << 2 };
+
+#define FILTER_PAUSED "rename renameat renameat2 link linkat rmdir unlinkat"
 
 /*
  * Init is under the same filter as its commands, yet must start them in a cgroup and give each its
@@ -59,8 +61,10 @@ bool filter_receive(int listener, struct seccomp_notif *call, char name[64]);
 bool filter_refuse(int listener, const struct seccomp_notif *call, const char *name,
 		   const struct buffer *denied);
 
-/* For one of FILTER_PAUSED, which the filter allows: lets it go on, or fails it with an error. */
-void filter_resume(int listener, const struct seccomp_notif *call, int error);
+/* For one of FILTER_PAUSED, which the filter allows: lets it go on, or ends it with 0 or an error.
+ */
+enum { FILTER_GO_ON = -1 };
+void filter_resume(int listener, const struct seccomp_notif *call, int outcome);
 
 static inline void filter_free(struct filter *filter)
 {

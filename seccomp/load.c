@@ -1,6 +1,7 @@
 /* Picks a filter, and loads it into this process. */
 #include "seccomp/filter.h"
 
+#include <fcntl.h>
 #include <linux/netlink.h>
 #include <linux/seccomp.h>
 #include <poll.h>
@@ -10,7 +11,7 @@
 
 #include "seccomp/tables.h"
 
-enum { OPENING_LENGTH = 4, PAUSES_ROOM = 6 };
+enum { OPENING_LENGTH = 4, PAUSES_ROOM = 17 };
 
 int filter_choose(const struct filter_plan *plan, struct filter *filter, struct sbx_error *err)
 {
@@ -29,21 +30,44 @@ static bool is_refusal(const struct sock_filter *op)
 }
 
 /* A filter's first instructions check the ABI and load the number. Its jumps are all relative. */
-static size_t insert_pauses(struct sock_filter *code, size_t length)
+static size_t insert_pauses(struct sock_filter *code, size_t length, unsigned pauses)
 {
-	static const int numbers[] = { SYS_renameat2, SYS_linkat, SYS_renameat,
+	static const struct {
+		unsigned pause, number;
+	} calls[] = {
+		{ PAUSE_RENAMES, SYS_renameat }, { PAUSE_RENAMES, SYS_renameat2 },
+		{ PAUSE_LINKS, SYS_linkat },
 #ifdef SYS_rename
-				       SYS_rename, SYS_link
+		{ PAUSE_RENAMES, SYS_rename },   { PAUSE_LINKS, SYS_link },
+		{ PAUSE_RMDIRS, SYS_rmdir },
 #endif
 	};
-	struct sock_filter *next = code + OPENING_LENGTH;
+	/* unlinkat waits only if it removes a directory. Both architectures are little-endian. */
+	static const struct sock_filter removal[] = {
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_unlinkat, 0, 4),
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[2])),
+		BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, AT_REMOVEDIR, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF),
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+	};
+	struct sock_filter added[PAUSES_ROOM], *next = added;
 
-	memmove(next + COUNT(numbers) + 1, next, (length - OPENING_LENGTH) * sizeof(*code));
-	for (size_t left = COUNT(numbers); left-- > 0;)
-		*next++ = (struct sock_filter){ BPF_JMP | BPF_JEQ | BPF_K, (uint8_t)left, !left,
-						(uint32_t)numbers[left] };
-	*next = (struct sock_filter){ BPF_RET | BPF_K, .k = SECCOMP_RET_USER_NOTIF };
-	return length + COUNT(numbers) + 1;
+	for_each_row(call, calls)
+		if (pauses & call->pause) {
+			*next++ = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K,
+							       call->number, 0, 1);
+			*next++ = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K,
+							       SECCOMP_RET_USER_NOTIF);
+		}
+	if (pauses & PAUSE_RMDIRS)
+		next = mempcpy(next, removal, sizeof(removal));
+
+	size_t count = (size_t)(next - added);
+
+	memmove(code + OPENING_LENGTH + count, code + OPENING_LENGTH,
+		(length - OPENING_LENGTH) * sizeof(*code));
+	memcpy(code + OPENING_LENGTH, added, count * sizeof(*code));
+	return length + count;
 }
 
 static long install(const struct filter *filter, uint64_t cookie, bool listening)
@@ -66,7 +90,7 @@ static long install(const struct filter *filter, uint64_t cookie, bool listening
 			code[at].k = SECCOMP_RET_USER_NOTIF;
 	}
 	if (code && listening && filter->pauses)
-		program.len = (unsigned short)insert_pauses(code, filter->length);
+		program.len = (unsigned short)insert_pauses(code, filter->length, filter->pauses);
 	/* Without SPEC_ALLOW, some kernels turn on slow speculation mitigations. */
 	return code ? syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
 			      SECCOMP_FILTER_FLAG_SPEC_ALLOW | flags, &program)
@@ -121,10 +145,13 @@ bool filter_refuse(int listener, const struct seccomp_notif *call, const char *n
 	       call->data.args[2] != NETLINK_AUDIT;
 }
 
-void filter_resume(int listener, const struct seccomp_notif *call, int error)
+void filter_resume(int listener, const struct seccomp_notif *call, int outcome)
 {
-	ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND,
-	      &(struct seccomp_notif_resp){ call->id, .error = -error,
-					    error ? 0U
-						  : (uint32_t)SECCOMP_USER_NOTIF_FLAG_CONTINUE });
+	struct seccomp_notif_resp answer = { call->id };
+
+	if (outcome == FILTER_GO_ON)
+		answer.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
+	else
+		answer.error = -outcome;
+	ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &answer);
 }

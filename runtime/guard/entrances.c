@@ -98,6 +98,35 @@ static const char *cut_to_common(char *gitdir)
 	return gitdir;
 }
 
+/* git takes an index's submodules from whichever work tree leads to it, or that its config names.
+ */
+static void add_gitlinks(const struct guard *guard, const char *gitdir, const char *dir,
+			 struct buffer *submodules)
+{
+	const struct mirror *mirror = find_mirror(guard, gitdir);
+	CLEANUP(arena_free) struct arena arena = { 0 };
+	auto_buffer gitlinks = { 0 }, worktrees = { 0 };
+
+	mirror_list_gitlinks(mirror, path_below(gitdir, mirror->path), &gitlinks);
+	strings_add(&worktrees, dir);
+	for (const char *const *name = WORDS("config", "config.worktree"); gitlinks.size && *name;
+	     name++) {
+		auto_buffer text = file_load(AT_FDCWD, arena_printf(&arena, "%s/%s", gitdir, *name),
+					     GITCONFIG_MAX_BYTES);
+		struct gitconfig config = gitconfig_parse(&arena, text);
+		const char *named = gitconfig_get(&config, "core.worktree");
+		auto_resolved place = { 0 };
+
+		if (named &&
+		    path_resolve(arena_printf(&arena, "%s/%s", *named == '/' ? "" : gitdir, named),
+				 &place) == 0)
+			strings_add(&worktrees, place.path);
+	}
+	for_each_string(worktree, &worktrees)
+		for_each_string(gitlink, &gitlinks)
+			buffer_printf(submodules, "%s/%s/%c", worktree, gitlink, 0);
+}
+
 /* A .git that is a file or a symlink. What the host had there is known by its text. */
 static void check_pointer(struct guard *guard, const char *dir, const char *entry, bool is_link,
 			  bool is_submodule, struct buffer *submodules)
@@ -116,6 +145,8 @@ static void check_pointer(struct guard *guard, const char *dir, const char *entr
 					       ? judge(guard, &place)
 					       : LEADS_ASTRAY;
 
+	if (destination <= LEADS_TO_MIRROR)
+		add_gitlinks(guard, place.path, dir, submodules);
 	/* git makes the file, and fills it a moment later. */
 	if (!points && (same || (!guard->alone && is_empty(entry))))
 		return;

@@ -9,7 +9,7 @@
 #include "git/settings.h"
 #include "runtime/guard/tree.h"
 
-enum { MAX_DEPTH = 48 };
+enum { MAX_DEPTH = 48, PATIENCE_US = 100000 };
 
 struct survey {
 	struct guard *guard;
@@ -148,13 +148,28 @@ static void survey_index(struct survey *survey, const char *path, struct git_pat
 	buffer_add(survey->submodules, named.data + sizeof(stamp), named.size - sizeof(stamp));
 }
 
+/* An installer writes a hook, and then changes its mode. Only a commit or the like would run it. */
+static bool is_being_installed(struct survey *survey, const char *path)
+{
+	struct guard *guard = survey->guard;
+	const char *key = arena_printf(&survey->arena, "seen %s", whole_path(survey, path));
+
+	if (!guard->active || guard->alone || !text_matches("hooks/*", path))
+		return false;
+	if (!json_object_get(guard->repairs, key))
+		json_object_set_new_nocheck(guard->repairs, key,
+					    json_integer((json_int_t)clock_now_us()));
+	return clock_now_us() - (uint64_t)json_number_in(guard->repairs, key) < PATIENCE_US;
+}
+
 static void survey_file(struct survey *survey, const char *path, struct git_path where)
 {
 	const struct git_rule *rule = where.rule;
 
 	if (rule->part == PART_INDEX)
 		return survey_index(survey, path, where);
-	if (rule->part != PART_PROGRAM && rule->part != PART_CONFIG && !rule->check)
+	if ((rule->part != PART_PROGRAM && rule->part != PART_CONFIG && !rule->check) ||
+	    (rule->part == PART_PROGRAM && is_being_installed(survey, path)))
 		return;
 
 	auto_buffer text = file_load(survey->top, path, GITCONFIG_MAX_BYTES), checked = { 0 };

@@ -152,6 +152,26 @@ static bool names_own_worktree(const struct job *job, struct buffer text)
 	       gitdir_is_named_by(job->unit->place.gitdir, worktree);
 }
 
+/* A rebase's list keeps the commands that the host's own has. */
+static bool passes_check(const struct job *job, struct version versions[SIDES])
+{
+	struct buffer *text = &versions[COPY].bytes;
+	auto_buffer whole = { 0 }, known = { 0 }, all = { 0 };
+
+	buffer_append(&whole, *text);
+	if (!job->rule->check(text))
+		return false;
+	if (text->size == whole.size)
+		return true;
+	gitdir_merge_log(*text, versions[REAL].bytes, &known);
+	gitdir_merge_log(known, whole, &all);
+	if (all.size == known.size && !all.failed) {
+		buffer_free(text);
+		*text = buffer_take(&whole);
+	}
+	return true;
+}
+
 /* May shorten the sandbox's version. */
 static bool may_cross(const struct job *job, struct version versions[SIDES])
 {
@@ -166,7 +186,7 @@ static bool may_cross(const struct job *job, struct version versions[SIDES])
 	if (!theirs->hash)
 		return (!is_reviewed(job) || job->rule->per_worktree) &&
 		       !text_matches("*/commondir", job->entry->path);
-	return !is_reviewed(job) && (!job->rule->check || job->rule->check(&theirs->bytes));
+	return !is_reviewed(job) && (!job->rule->check || passes_check(job, versions));
 }
 
 static bool ends_with_commit(struct buffer log)

@@ -85,7 +85,7 @@ int merge_config(const struct job *job, const struct version versions[SIDES])
 	return 0;
 }
 
-/* A submodule's path ends with a slash. */
+/* The host's path of a submodule ends with a slash. It is also there as the index has it. */
 static void note_named(const struct job *job, const struct gitindex *index, bool securing)
 {
 	const char *worktree = job->unit->place.worktree;
@@ -93,9 +93,9 @@ static void note_named(const struct job *job, const struct gitindex *index, bool
 	auto_buffer gitlinks = { 0 }, lock_files = { 0 };
 
 	buffer_free(named);
-	if (!worktree || !job->unit->is_ours)
-		return;
 	gitindex_list_gitlinks(index, &gitlinks);
+	if (!worktree || !job->unit->is_ours)
+		return buffer_append(named, gitlinks);
 	gitindex_list_named(index, LOCK_FILES, &lock_files);
 	for_each_string(path, &gitlinks)
 		buffer_printf(named, "%s/%s/%c", worktree, path, 0);
@@ -104,6 +104,7 @@ static void note_named(const struct job *job, const struct gitindex *index, bool
 			job->mirror->secure(job->mirror, path);
 	for_each_string(path, &lock_files)
 		buffer_printf(named, "%s/%s%c", worktree, path, 0);
+	buffer_append(named, gitlinks);
 }
 
 /* A shared index is named by its checksum, so it must stay as it is. */

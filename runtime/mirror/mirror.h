@@ -102,6 +102,7 @@ struct mirror {
 	bool littered;        /* the copy has files that are not mirrored */
 	bool is_new;          /* the copy has just been made */
 	bool committed;       /* a commit of the sandbox's has crossed; for the owner to clear */
+	bool is_gone;         /* the sandbox has removed the whole git directory */
 	bool unsaved;
 	struct sbx_error stuck; /* why the last sweep left a change behind, if it did */
 };
@@ -140,6 +141,12 @@ void mirror_note_applied(struct mirror *mirror, const char *applied);
 
 /* Adds the host's paths of the submodules, and of the lock files, that its indexes name. */
 void mirror_list_named(struct mirror *mirror, struct buffer *submodules, struct buffer *lock_files);
+
+/* Adds the submodules of the git directory at a path in the mirror, as its index names them. */
+void mirror_list_gitlinks(const struct mirror *mirror, const char *unit, struct buffer *gitlinks);
+
+/* Notes that one of the `shared` directories is no longer mounted. */
+void mirror_unshare(struct mirror *mirror, const char *dir);
 
 /* What a path holds on one side. */
 struct version {

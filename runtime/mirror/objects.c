@@ -141,3 +141,11 @@ int objects_reconcile(const struct job *job)
 	return (job->crosses && pass_objects(job, COPY) < 0) || pass_objects(job, REAL) < 0 ? -1
 											    : 0;
 }
+
+/* The list is borrowed, so it keeps its size: no path in it starts with a slash. */
+void mirror_unshare(struct mirror *mirror, const char *dir)
+{
+	for_each_string(shared, &mirror->terms.shared)
+		if (!strcmp(shared, dir))
+			*(char *)shared = '/';
+}

@@ -161,6 +161,8 @@ int mirror_sweep(struct mirror *mirror, unsigned sides, struct sbx_error *err)
 	struct job job;
 
 	mirror->stuck.code = 0;
+	if (mirror->is_gone)
+		return table_clear(mirror), 0;
 	if (table_scan(mirror, sides, err) < 0)
 		return -1;
 	prepare(&sweep);

@@ -53,6 +53,16 @@ const char *unit_find_worktree(struct sweep *sweep, const struct unit *unit, str
 										   : NULL;
 }
 
+static void remove_unit(struct sweep *sweep, const struct unit *unit)
+{
+	const char *name = path_name(unit->place.gitdir);
+	auto_fd parent = side_open_dir(
+		sweep->mirror, REAL,
+		arena_copy(&sweep->arena, unit->path, strlen(unit->path) - strlen(name) - 1));
+
+	tree_remove(parent, name);
+}
+
 /* git's own rule for pruning, as the host sees it. */
 static void prune_if_gone(struct sweep *sweep, const struct unit *unit)
 {
@@ -65,12 +75,7 @@ static void prune_if_gone(struct sweep *sweep, const struct unit *unit)
 	    side_stamp(mirror, COPY, unit->path) != STAMP_ABSENT ||
 	    side_stamp(mirror, REAL, unit_path(sweep, unit, "locked")) != STAMP_ABSENT)
 		return;
-
-	auto_fd parent = side_open_dir(
-		mirror, REAL,
-		arena_printf(&sweep->arena, "%.*sworktrees/", common_length(unit), unit->path));
-
-	tree_remove(parent, path_name(unit->place.gitdir));
+	remove_unit(sweep, unit);
 }
 
 static void judge_worktree(struct sweep *sweep, struct unit *unit)
@@ -100,6 +105,12 @@ static void judge_module(struct sweep *sweep, struct unit *unit)
 	const char *named = gitconfig_get(&config, "core.worktree");
 	json_auto_t *all = place->is_new ? gitconfig_map(&config) : NULL;
 
+	/* With its objects gone, it is of no use to the host, and keeps its name from being used
+	 * again. */
+	if (!place->is_new && !unit->crosses && !sweep->mirror->terms.rules.is_borrowed &&
+	    side_stamp(sweep->mirror, REAL, unit_path(sweep, unit, "objects/")) == STAMP_ABSENT &&
+	    side_stamp(sweep->mirror, COPY, unit_path(sweep, unit, "HEAD")) == STAMP_ABSENT)
+		remove_unit(sweep, unit);
 	place->worktree = named ? join_clean(sweep, place->gitdir, named, strlen(named)) : NULL;
 	unit->is_ours = place->is_new ? named && settings_are_harmless(place, all, "core.worktree")
 			: named       ? path_in_any(place->untrusted, place->worktree)
@@ -168,8 +179,22 @@ void sweep_free(struct sweep *sweep)
 void mirror_list_named(struct mirror *mirror, struct buffer *submodules, struct buffer *lock_files)
 {
 	for_each_mirrored(entry, mirror) if ((*entry)->facts.part == PART_INDEX)
-		for_each_string(path, &(*entry)->extra)
+		for_each_string(path, &(*entry)->extra) if (*path == '/')
 			strings_add(names_dir(path) ? submodules : lock_files, path);
+}
+
+void mirror_list_gitlinks(const struct mirror *mirror, const char *unit, struct buffer *gitlinks)
+{
+	char path[PATH_MAX];
+
+	print_into(path, "%s/index", unit);
+
+	const struct mirrored *index = table_find(mirror, path);
+
+	if (index)
+		for_each_string(named, &index->extra)
+			if (*named != '/')
+				strings_add(gitlinks, named);
 }
 
 int job_write(const struct job *job, enum side side, struct stat status, struct buffer bytes)

@@ -109,6 +109,7 @@ void view_mirror(struct view *view, struct repository repository)
 	struct plan *plan = view->plan;
 
 	*arena_push(view->arena, plan->repositories, plan->repository_count) = repository;
+	plan->pauses |= PAUSE_RMDIRS;
 	add_everywhere(view, repository.gitdir,
 		       (struct mount_op){ MOUNT_MIRROR, .source = repository.gitdir,
 					  .shared = repository.shared, .shown = repository.shown });
@@ -134,6 +135,11 @@ void view_mask(struct view *view, const char *path, const char *text)
 
 	if (!view_found(view, path_resolve(path, &place), path))
 		return;
+	/* A mirror knows only git's own two names for a config, so it leaves any other out. */
+	for_each_of(repository, plan->repositories, plan->repository_count)
+		if (!text_matches("*/config */config.worktree", place.path))
+			path_list_within(&buffer_of(place.path, strlen(place.path) + 1),
+					 repository->gitdir, &repository->skipped);
 	for (size_t i = 0, count = plan->rootfs.count; i < count; i++) {
 		const struct mount_op *op = &plan->rootfs.ops[i];
 		const char *rest = view_shown_by(op, place.path);

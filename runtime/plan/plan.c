@@ -66,10 +66,11 @@ static int plan_filter(struct plan *plan, struct sbx_error *err)
 	filter.refuse_memory_files = plan->rootfs.lists_programs;
 	if (filter_choose(&filter, &plan->filter, err) < 0)
 		return -1;
-	/* For renames.c. The listener needs Linux 5.19 for that, as Landlock does. */
-	plan->filter.pauses = plan->cow && plan->rootfs.landlock_abi;
+	/* The listener needs Linux 5.19 for that, as Landlock does. */
+	plan->filter.pauses = plan->rootfs.landlock_abi ? plan->pauses : 0;
 	for_each_string(name, &filter.deny)
-		plan->filter.pauses &= !text_lists(FILTER_PAUSED, name, " ");
+		if (text_lists(FILTER_PAUSED, name, " "))
+			plan->filter.pauses = 0;
 	return 0;
 }
 
@@ -105,6 +106,7 @@ int plan_begin(struct plan *plan, struct sbx_error *err)
 	plan->image = plan->entry->record.image;
 	plan->packages = has_packages(plan);
 	plan->cow = policy_number(plan->policy, KEY_WORKSPACE_MODE) == WORKSPACE_COW;
+	plan->pauses = plan->cow ? PAUSE_RENAMES | PAUSE_LINKS : 0;
 	return plan_landlock(plan, err) < 0 || plan_limits(plan, err) < 0
 		       ? -1
 		       : account_choose_ids(plan, err);

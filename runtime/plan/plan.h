@@ -61,6 +61,8 @@ struct plan {
 	struct rootfs_plan rootfs;
 	struct cgroup_plan cgroup;
 	struct filter filter;
+	unsigned
+		pauses; /* enum filter_pause: each costs a round trip, so only where it is of use */
 	enum egress egress;
 	const char *user, *home;
 	const char *passwd, *group; /* to show in place of the host's files, or NULL */

@@ -56,6 +56,8 @@ static void add_copy(struct view *view, const struct resolved *place)
 		watched.shared = buffer_of(WORKTREES, sizeof(WORKTREES));
 	buffer_append(&watched.skipped, watched.shared);
 	path_list_within(&view->hidden, place->path, &watched.skipped);
+	if (place->status.st_mode)
+		plan->pauses |= S_ISDIR(place->status.st_mode) ? PAUSE_RMDIRS : PAUSE_RENAMES;
 	view_watch(view, watched, place->status.st_mode);
 }
 

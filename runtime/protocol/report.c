@@ -68,11 +68,11 @@ static const struct reason_row {
 			     "{t} had settings that the host's git might run, so they were taken out; the whole file is now {d}" },
 	[DENIED_CROSSING] = { "file", "filesystem.protect", "{t} reached the host without {d}" },
 	[NOTE_REVIEW] = { .words =
-				  "the host runs {t} unread, so its changes are kept aside; see them with `sbx-ctl diff {d}`" },
+				  "changes in {t} could make the host run code, so they are kept aside; see them with `sbx-ctl diff {d}`" },
 	[NOTE_APPEARED] = { .words =
 				    "{t} appeared while a command ran, so it was moved aside; if it is yours, `sbx-ctl apply {d}` puts it back" },
 	[NOTE_KEPT_BOTH] = { .words =
-				     "the host and the sandbox both changed {t}; the host's version stands, and the sandbox's is {d}" },
+				     "{t} was changed in the sandbox and outside it at once; the outside version stands, and the sandbox's is {d}" },
 	[NOTE_STUCK] = { .words =
 				 "some of git's changes have not reached {t} yet, and the next run there will bring them: {d}" },
 	[NOTE_SHADOWED] = { .words = "{t} is new on your PATH, and now runs in place of {d}" },

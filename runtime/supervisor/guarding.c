@@ -11,11 +11,12 @@ static struct sandbox *sandbox_of(struct guard *guard)
 	return CONTAINER_OF(guard, struct sandbox, guard);
 }
 
-static void tell_at_once(struct sandbox *sandbox, enum reason reason)
+static void tell_at_once(struct sandbox *sandbox, enum reason reason, const char *target)
 {
 	for_each_running(command, sandbox)
 		for_each_item(struct denial, denial, &command->result.denials)
-			if (denial->reason == reason && !denial->told)
+			if (denial->reason == reason &&
+			    (!denial->told || !strcmp(denial->target, target)))
 				denial->told = sandbox->announce(sandbox, denial);
 }
 
@@ -33,7 +34,7 @@ static void tell(struct guard *guard, enum reason reason, const char *target, co
 	if (sandbox->announce && !guard->alone &&
 	    (reason == DENIED_UNEXPECTED_FILE || reason == DENIED_SETTING ||
 	     reason == NOTE_APPEARED))
-		tell_at_once(sandbox, reason);
+		tell_at_once(sandbox, reason, target);
 }
 
 static int remount(struct guard *guard, struct sbx_error *err)

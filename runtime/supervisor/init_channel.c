@@ -8,7 +8,7 @@
 
 #include "runtime/protocol/files.h"
 #include "runtime/supervisor/command.h"
-#include "runtime/supervisor/renames.h"
+#include "runtime/supervisor/paused.h"
 #include "runtime/supervisor/storage.h"
 
 enum { WAIT_MS = 10000, MAX_BACKLOG = 8 * MAX_COMMANDS };
@@ -32,7 +32,7 @@ static void hear_refusal(struct watch *watch)
 		if (poll(&(struct pollfd){ watch->fd, 0, 0 }, 1, 0) > 0)
 			watch_close(watch);
 	} else if (sandbox->plan.filter.pauses && text_lists(FILTER_PAUSED, name, " ")) {
-		filter_resume(watch->fd, &call, renames_prepare(sandbox, &call, name));
+		filter_resume(watch->fd, &call, paused_take(sandbox, &call, name));
 	} else if (filter_refuse(watch->fd, &call, name,
 				 policy_list(sandbox->plan.policy, KEY_SYSCALLS_DENY))) {
 		sandbox_deny(sandbox, reason_for(&sandbox->plan, name), name, "");

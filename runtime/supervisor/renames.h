@@ -1,9 +1,8 @@
-/* Makes renames and hard links behave in a cow workspace as programs expect. */
+/* Lets a directory of the host's be renamed in a cow workspace. */
 #pragma once
-
-#include <linux/seccomp.h>
 
 #include "runtime/supervisor/sandbox.h"
 
-/* For a system call that waits. Returns 0 to let it go on, or else the error that it gets. */
-int renames_prepare(struct sandbox *sandbox, const struct seccomp_notif *call, const char *name);
+/* Takes the sandbox's path, which has no symlink. If it fails, the rename gets the kernel's EXDEV.
+ */
+void renames_rebuild_dir(const struct sandbox *sandbox, char *path);

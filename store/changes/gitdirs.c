@@ -244,8 +244,9 @@ static bool judge_file(struct subject *subject)
 		return true;
 	}
 	change->contents = subject->theirs;
-	if (!subject->host_changed)
-		return true;
+	if (!subject->host_changed || (rule->part == PART_LOG && !subject->ours.data))
+		return !subject->host_changed || !conflicts_find_base(changes, change->path).mode ||
+		       (change->dropped = true);
 	if (rule->part == PART_LOG && subject->ours.data) {
 		gitdir_merge_log(subject->ours, subject->theirs, &merged);
 		change->contents = changes_keep(changes, merged);

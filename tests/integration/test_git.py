@@ -48,6 +48,9 @@ COMMANDS = {
     "work in a submodule": (DEP, "git -C dep switch -qc b; git -C dep commit -q --allow-empty -m b; "
                                  "git commit -qam bump"),
     "submodule deinit": (DEP, "git submodule -q deinit dep"),
+    "remove a submodule": (DEP, "git rm -qf dep; rm -r .git/modules/dep; git commit -qm gone; " + DEP),
+    "the host's exec lines stay": ("git commit -q --allow-empty -m 2; ! git rebase -qx false --root",
+                                   "! git rebase --continue"),
     "submodule mv": (DEP, "git mv dep moved"),
     "sparse-checkout": ("", "git sparse-checkout set doc"),
     "worktree add": ("", "git worktree add -q .wt/w; git -C .wt/w commit -q --allow-empty -m w"),
@@ -80,6 +83,12 @@ def test_a_command_does_what_it_does_without_a_sandbox(caller, name):
     assert caller.outside(STATE).out == expected
     # The next sandbox sees the same, from the copy that this one left or from a new one.
     assert caller.inside(STATE).out == expected
+
+
+def test_a_repository_beneath_the_workspace_can_be_removed_and_made_again(caller):
+    host(caller, "repo .; git clone -q . c; git -C c tag old")
+    run = inside(caller, "rm -rf c; git clone -q . c; git -C c tag new")
+    assert (run.status, run.err) == (0, "") and host(caller, "git -C c fsck; git -C c tag") == "new"
 
 
 def test_sha256(caller):
@@ -163,7 +172,8 @@ def test_a_killed_git_leaves_no_lock(caller, repository):
 
 
 def test_many_sandboxes_commit_to_one_repository(caller, repository):
-    runs = [caller.start("sbx-run", "sh", "-c", f"git branch b{n}; git config branch.b{n}.remote .; "
+    runs = [caller.start("sbx-run", "sh", "-c", f"git branch b{n}; until git config branch.b{n}.remote . "
+                         "2>/dev/null; do :; done; "
                          "sleep .2") for n in range(12)]
     assert [run.communicate()[1] for run in runs] == [""] * 12
     assert host(caller, "git branch | wc -l; git config --get-regexp ^branch | wc -l") == "13\n12"

@@ -78,6 +78,16 @@ WAYS = {
         DEP, "mkdir .git/objects/x; cp -r .git/modules/dep/* .git/objects/x; git config -f "
              '.git/objects/x/config core.fsmonitor "$MONITOR"; echo gitdir: ../.git/objects/x >dep/.git',
         STATUS),
+    "a submodule that is the repository itself": (
+        "repo .", "git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),s; "
+        + NESTED.format("s/s") + "; echo gitdir: ../.git >s/.git", STATUS),
+    "a submodule with no work tree named": (
+        DEP, "cd dep; git config --unset core.worktree; sleep .1; " + NESTED.format("d/e") + "; git add d/e",
+        STATUS),
+    "or with another": (
+        DEP, NESTED.format("o/p/e") + "; echo gitdir: ../../.git/modules/dep >o/p/.git; cd dep; "
+        "git config extensions.worktreeConfig true; git update-index --add --cacheinfo "
+        "160000,$(git rev-parse HEAD),e; git config --worktree core.worktree ../../../o/p", STATUS),
     "an embedded submodule": ("repo .; repo x/dep; git add x/dep",
                               'git -C x/dep config core.fsmonitor "$MONITOR"', STATUS),
     "a repository beneath the workspace": ("repo one", "hook one/.git/hooks/pre-commit", f"cd one; {COMMIT}"),

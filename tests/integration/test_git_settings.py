@@ -64,6 +64,7 @@ CREDENTIALS = """git remote add origin https://x:s3cret@allowed.test/r
     git config include.path ../shared; git config -f shared sendemail.smtpPass s3cret
     git config --global alias.p 'push https://s3cret@allowed.test/r'; git config --global a.b s3cret
     repo ~/lib; git submodule -q add ~/lib dep; git -C dep config http.extraheader s3cret
+    git config --add include.path own; git config -f .git/own http.extraheader s3cret
     git init -q child; git -C child remote add origin https://s3cret@allowed.test/c"""
 SEARCH = "{ grep -rs s3cre[t] . ~/.gitconfig*; git config -l; git -C dep config -l; } | grep -c s3cre[t]"
 

@@ -38,6 +38,13 @@ def test_every_kind_of_change_is_carried(caller):
     assert snapshot(caller.workspace) == snapshot(caller.home / "direct")
 
 
+def test_a_reviewed_file_can_be_replaced_and_a_directory_removed(caller):
+    host(caller, "mkdir .idea; echo mine | tee .idea/a .mcp.json")
+    run = caller.inside("set -e; sed -i s/mine/theirs/ .mcp.json; rm -r .idea; cat .mcp.json", result=True)
+    assert run.ok() == "theirs" and host(caller, "cat .idea/a .mcp.json; ls") == "mine\nmine"
+    assert diff(caller, run.result["id"]) == {".idea/a": "deleted", ".mcp.json": "modified"}
+
+
 def test_a_run_that_leaves_them_as_they_were_keeps_nothing(caller):
     caller.write(".vscode/a", "mine\n")
     run = caller.inside("cd .vscode; echo 1 >a; sleep .1; echo mine >a; touch b; rm b", result=True)
