@@ -126,6 +126,7 @@ static int reconcile_dir(const struct job *job)
 	} else if (!seen[from] && seen[to] && !must_stay(job) && remove_dir(job, to) == 0) {
 		seen[to] = 0;
 	}
+	job->entry->facts.stamp[to] = 0;
 	job_agree(job);
 	return 0;
 }

@@ -60,7 +60,14 @@ static void remove_unit(struct sweep *sweep, const struct unit *unit)
 		sweep->mirror, REAL,
 		arena_copy(&sweep->arena, unit->path, strlen(unit->path) - strlen(name) - 1));
 
-	tree_remove(parent, name);
+	if (tree_remove(parent, name) < 0)
+		return;
+	/* That was no change of the host's. The sandbox may already be making another there. */
+	for_each_mirrored(entry, sweep->mirror)
+		if (text_after((*entry)->path, unit->path)) {
+			(*entry)->facts = (struct mirrored_facts){ .part = (*entry)->facts.part };
+			buffer_free(&(*entry)->extra);
+		}
 }
 
 /* git's own rule for pruning, as the host sees it. */
