@@ -266,7 +266,7 @@ struct sbx_sandbox *sbx_sandbox_fork(const char *id, const char *name, const cha
 /* The changes of a cow workspace, by the id or name of its sandbox, which may have ended. */
 char *sbx_changes_list(const char *id, struct sbx_error *err); /* JSON */
 char *sbx_changes_patch(const char *id, size_t *size, struct sbx_error *err);
-/* Ends the sandbox. NULL paths apply all that is not protected. ESTALE for a conflict. JSON. */
+/* NULL paths end the sandbox, and apply all that is not protected. ESTALE for a conflict. JSON. */
 char *sbx_changes_apply(const char *id, const char *const *paths, struct sbx_error *err);
 int sbx_changes_discard(const char *id, struct sbx_error *err);
 

@@ -250,11 +250,12 @@ These do as the subcommands of *sbx-ctl*(1) do. An _id_ may be a prefix or a nam
 sandbox may have ended.
 
 *sbx_changes_list*(_id_), *sbx_changes_patch*(_id_, _size_)
-	The changes of a cow workspace, as JSON or as a patch.
+	The changes of a cow workspace or of reviewed paths, as JSON or as a patch.
 
 *sbx_changes_apply*(_id_, _paths_), *sbx_changes_discard*(_id_)
-	Both end the sandbox. With NULL for _paths_, all that is not protected is
-	applied. The JSON lists the paths applied and left.
+	With NULL for _paths_, the sandbox ends, and all that is not protected is
+	applied. With paths, it goes on running. The JSON lists the paths applied and
+	left. Discarding ends the sandbox.
 
 *sbx_sandbox_fork*(_id_, _name_, _labels_, _flags_)
 	A new sandbox with a copy of its files. The other arguments are those of

@@ -96,17 +96,20 @@ Every subcommand takes *--help*.
 	seconds is killed. If the sandbox has an _error_, it is ended all the same, and
 	*kill* then fails with that message.
 
-*diff* [*--patch*] _ID_
-	Show the changes of a cow workspace, which are kept after its sandbox ends.
+*diff* [*--patch*|*--stat*] _ID_ [_PATH_...]
+	Show the changes of a cow workspace or of reviewed paths, which are kept after
+	their sandbox ends. _.git_, and each directory that git ignores, takes one line
+	unless it is named. *--stat* counts the lines that each file gains and loses.
 	The patch is for *git apply*, and leaves out _.git_, empty directories and
 	protected paths.
 
-*apply* _ID_ [_PATH_...]
-	End the sandbox, and make all its changes, or some, in the real directory. Paths
-	start at the workspace. Git's hooks and config are left out unless named.
-	Nothing is written if the host has changed one of the paths since the sandbox
-	began, or while another sandbox overlays the directory. If it is interrupted,
-	run it again.
+*apply* [*--force*] _ID_ [_PATH_...]
+	Make all the changes, or some, in the real directory. With no path, end the
+	sandbox first. Paths start at the workspace. Git's hooks, and settings that
+	could run a program, are left out unless named. Text that the host has changed
+	too is merged. Nothing is written if there is a conflict, or while another
+	sandbox overlays the directory. *--force* lets the sandbox's version win each
+	conflict in the named paths. If *apply* is interrupted, run it again.
 
 *discard* _ID_...
 	End the sandbox, and throw its changes away.

@@ -18,7 +18,8 @@ everything that it started.
 The command sees the workspace at its host path; the host's system directories
 and your toolchains, read-only; and a private, empty home directory and _/tmp_.
 Its environment is *PATH*, *HOME*, *USER*, *TERM*, the locale and the time zone.
-Git's hooks and configuration in the workspace are read-only. When root runs
+Git works inside, but hooks, settings that could run a program, and the settings
+of editors and agents reach the host only through *sbx-ctl apply*. When root runs
 sbx, commands run under an unused host user id.
 
 The sandbox shares the host's kernel. Kernel bugs, side channels and data sent to
@@ -71,7 +72,12 @@ repeated. The key that a flag sets is in parentheses.
 	A path that must not be readable.
 
 *--protect* _PATH_ (filesystem.protect)
-	A path that stays read-only.
+	A path that stays read-only. An empty list also turns off git's protection.
+
+*--review* [!]_PATH_ (filesystem.review)
+	A path, relative to the workspace, whose changes are kept aside for *sbx-ctl diff*
+	and *apply*. The defaults are _.vscode_, _.idea_, _.claude_, _.codex_, _.gemini_,
+	_.cursor_ and _.mcp.json_; !_PATH_ drops one.
 
 ## Network
 
@@ -199,7 +205,8 @@ peak_memory_bytes. *enforced* and *unenforced* list the protections that were
 and were not in force. *denials* has up to 64 entries, each with a kind, target,
 rule and count; *denials_dropped* counts the rest. *traffic* and *published*
 describe the network. *principal* is identity.principal, or null. *id* is there
-if a cow workspace has changes.
+if a cow workspace or a reviewed path has changes. *notes*, if there are any, are
+sentences about your files.
 
 # EXIT STATUS
 

@@ -8,6 +8,7 @@
 
 #include "base/fd.h"
 #include "base/json.h"
+#include "git/layout.h"
 #include "tests/fuzz/directory.h"
 
 static const char *input;
@@ -20,7 +21,6 @@ static size_t input_size;
 #include "ns/ranges.c"
 #include "runtime/packages/indexes.c"
 #include "runtime/plan/account.c"
-#include "runtime/plan/git.c"
 #define cgroup_remove_stale(path) assert(path)
 #include "store/rundir.c"
 #define tcgetattr(fd, modes) (*(modes) = (struct termios){ .c_lflag = ISIG, .c_cc[VSUSP] = 'z' }, 0)
@@ -103,11 +103,18 @@ static void read_installer_settings(UNUSED struct view *view)
 		assert(!strpbrk(rule, "*/"));
 }
 
-static void read_git_pointer(struct view *view)
+static void read_git_pointer(UNUSED struct view *view)
 {
-	const char *path = read_pointer(view, "/work/.git", "gitdir: ");
+	char file[64], path[PATH_MAX];
 
-	assert(!path || (*path == '/' && !strpbrk(path, "\r\n")));
+	snprintf(file, sizeof(file), "%s/pointer", private_dir);
+
+	auto_fd saved = open(file, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+
+	assert(fd_write_all(saved, input, input_size) == 0);
+	assert(!gitdir_read_pointer(file, "gitdir: ", path) ||
+	       (*path == '/' && !strpbrk(path, "\r\n")));
+	unlink(file);
 }
 
 static void check_path(struct view *view)

@@ -157,7 +157,7 @@ class Sandbox:
             call("changes_patch", text(self.sandbox_id), ctypes.byref(size)), size.value)))
 
     def _apply(self, paths: Sequence[Text] | None = None) -> Operation[Applied]:
-        """Ends the sandbox, and makes its changes in the real folder."""
+        """Makes its changes in the real directory. With no paths, it ends the sandbox first."""
         chosen = None if paths is None else vector([paths] if isinstance(paths, str) else paths)
         outcome: Applied = json.loads((yield from blocking(
             lambda: take(call("changes_apply", text(self.sandbox_id), chosen)))))

@@ -78,8 +78,8 @@ class Start:
         self.caller.outside("git init -q && git add . && "
                             "git -c user.name=n -c user.email=e@x.test commit -qm first",
                             cwd=checkout).ok()
-        peer = bubblewrap(self.caller, checkout.resolve(), [
-            ("--bind", ".git"), ("--ro-bind", ".git/hooks"), ("--ro-bind", ".git/config")])
+        peer = bubblewrap(self.caller, checkout.resolve(),
+                          [("--bind", ".git"), ("--bind", ".git/objects")])
         return self.row("in a git checkout", [], 0.5, peer, cwd=checkout)
 
     def among_many_files(self, folder):
