@@ -48,7 +48,8 @@ static bool read_header(struct parser *parser)
 			buffer_add(&parser->section, &letter, 1);
 		}
 	}
-	return length && parser->section.size < MAX_HEADER_BYTES && take(parser) == ']';
+	return parser->section.size && parser->section.size < MAX_HEADER_BYTES &&
+	       take(parser) == ']';
 }
 
 static bool read_value(struct parser *parser)
@@ -139,8 +140,9 @@ const char *gitconfig_get(const struct gitconfig *config, const char *key)
 {
 	const char *value = NULL;
 
-	for_each_setting(setting, config) if (!strcmp(setting->key, key)) value =
-		setting->value ? setting->value : "true";
+	for_each_setting(setting, config)
+		if (!strcmp(setting->key, key))
+			value = setting->value ? setting->value : "true";
 	return value;
 }
 
@@ -153,8 +155,7 @@ json_t *gitconfig_map(const struct gitconfig *config)
 {
 	json_t *map = json_object();
 
-	for_each_setting(setting, config)
-	{
+	for_each_setting(setting, config) {
 		if (!json_object_get(map, setting->key))
 			json_object_set_new_nocheck(map, setting->key, json_array());
 		json_array_append_new(json_object_get(map, setting->key),
@@ -250,8 +251,7 @@ void gitconfig_edit(const struct gitconfig *config, const json_t *edits, struct 
 	json_t *group;
 
 	buffer_reserve(out, 1);
-	for_each_setting(setting, config)
-	{
+	for_each_setting(setting, config) {
 		bool last = setting + 1 == config->settings + config->count ||
 			    setting[1].header != setting->header;
 		bool edited = json_object_get(edits, setting->key);

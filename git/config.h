@@ -20,7 +20,9 @@ struct gitconfig {
 	bool malformed; /* git would refuse it. The settings ahead of the fault are there */
 };
 
-#define for_each_setting(setting, config) for_each_of(setting, (config)->settings, (config)->count)
+#define for_each_setting(setting, config)                            \
+	for (struct gitconfig_setting *setting = (config)->settings; \
+	     (setting) && (setting) < (config)->settings + (config)->count; (setting)++)
 
 /* An empty buffer is an empty config. The text must outlive the result. */
 struct gitconfig gitconfig_parse(struct arena *arena, struct buffer text);

@@ -96,14 +96,15 @@ void settings_show(const struct gitconfig *config, unsigned filter, struct buffe
 	const char *previous = NULL;
 
 	buffer_reserve(out, 1);
-	for_each_setting(setting, config) previous =
-		settings_show_one(out, previous, setting->key, setting->value, filter);
+	for_each_setting(setting, config)
+		previous = settings_show_one(out, previous, setting->key, setting->value, filter);
 }
 
 bool settings_hold_credentials(const struct gitconfig *config)
 {
-	for_each_setting(setting,
-			 config) if (is_secret(setting->key, setting->value) ||
-				     (setting->value && has_password(setting->value))) return true;
+	for_each_setting(setting, config)
+		if (is_secret(setting->key, setting->value) ||
+		    (setting->value && has_password(setting->value)))
+			return true;
 	return has_token(config->text) || has_password(config->text);
 }

@@ -131,8 +131,7 @@ struct gitindex gitindex_parse(struct buffer bytes, size_t id_size)
 		next = read_entry(&index, next, version == 4, &path);
 	if (!(index.entries_end = next))
 		return index;
-	for_each_extension(at, &index)
-	{
+	for_each_extension(at, &index) {
 		bool link = !memcmp(bytes.data + at, "link", 4);
 
 		index.split |= link;
@@ -165,7 +164,8 @@ uint64_t gitindex_digest(const struct gitindex *index)
 
 	if (!index->valid || index->split)
 		return hash_bytes(index->bytes.data, index->bytes.size, 0);
-	for_each_indexed(entry, index) digest = digest_entry(index, entry, digest);
+	for_each_indexed(entry, index)
+		digest = digest_entry(index, entry, digest);
 	return digest;
 }
 
@@ -174,8 +174,7 @@ bool gitindex_is_harmless(const struct gitindex *index)
 {
 	if (!index->valid || index->opaque)
 		return false;
-	for_each_indexed(entry, index)
-	{
+	for_each_indexed(entry, index) {
 		const char *path = path_of(index, entry);
 
 		if (*path ? !gitdir_is_tree_path(path) : is_gitlink(index, entry))
@@ -187,16 +186,15 @@ bool gitindex_is_harmless(const struct gitindex *index)
 void gitindex_list_gitlinks(const struct gitindex *index, struct buffer *paths)
 {
 	if (index->valid)
-		for_each_indexed(entry, index) if (is_gitlink(index, entry) &&
-						   gitdir_is_tree_path(path_of(index, entry)))
-			strings_add(paths, path_of(index, entry));
+		for_each_indexed(entry, index)
+			if (is_gitlink(index, entry) && gitdir_is_tree_path(path_of(index, entry)))
+				strings_add(paths, path_of(index, entry));
 }
 
 void gitindex_list_named(const struct gitindex *index, const char *patterns, struct buffer *paths)
 {
 	if (index->valid)
-		for_each_indexed(entry, index)
-		{
+		for_each_indexed(entry, index) {
 			const char *path = path_of(index, entry);
 
 			if (text_matches(patterns, path_name(path)) && gitdir_is_tree_path(path))
@@ -211,8 +209,7 @@ static int64_t read_time(const char *at)
 
 void gitindex_walk_files(const struct gitindex *index, gitindex_visitor *visit, void *context)
 {
-	for_each_indexed(entry, index)
-	{
+	for_each_indexed(entry, index) {
 		const char *fixed = index->bytes.data + entry->at;
 
 		if (!is_gitlink(index, entry))
@@ -251,8 +248,7 @@ void gitindex_export(const struct gitindex *index, struct gitindex_owner from,
 		return buffer_append(out, index->bytes);
 	buffer_add(out, index->bytes.data, index->entries_end);
 	if (!same_owner)
-		for_each_indexed(entry, index)
-		{
+		for_each_indexed(entry, index) {
 			char *fixed = out->data + entry->at;
 
 			if (read32(fixed + UID_AT) == from.uid)
@@ -260,10 +256,10 @@ void gitindex_export(const struct gitindex *index, struct gitindex_owner from,
 			if (read32(fixed + GID_AT) == from.gid)
 				write32(fixed + GID_AT, to.gid);
 		}
-	for_each_extension(at, index) if (!text_lists("IEOT EOIE FSMN",
-						      text_of("%.4s", index->bytes.data + at).text,
-						      " "))
-		buffer_add(out, index->bytes.data + at, extension_size(index, at));
+	for_each_extension(at, index)
+		if (!text_lists("IEOT EOIE FSMN", text_of("%.4s", index->bytes.data + at).text,
+				" "))
+			buffer_add(out, index->bytes.data + at, extension_size(index, at));
 	if (same_owner && out->size + index->id_size == index->bytes.size)
 		buffer_add(out, index->bytes.data + out->size, index->id_size);
 	else

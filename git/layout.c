@@ -63,11 +63,11 @@ static bool names_known_strategy(struct buffer *text)
 	CLEANUP(arena_free) struct arena arena = { 0 };
 	struct gitconfig options = gitconfig_parse(&arena, *text);
 
-	for_each_setting(option,
-			 &options) if (!text_after(option->key, "options.") ||
-				       (!strcmp(option->key, "options.strategy") &&
-					(!option->value || !text_lists(STRATEGIES, option->value,
-								       " ")))) return false;
+	for_each_setting(option, &options)
+		if (!text_after(option->key, "options.") ||
+		    (!strcmp(option->key, "options.strategy") &&
+		     (!option->value || !text_lists(STRATEGIES, option->value, " "))))
+			return false;
 	return !options.malformed;
 }
 

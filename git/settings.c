@@ -144,8 +144,7 @@ static json_t *list_whole_urls(const struct gitconfig *host)
 {
 	json_t *whole = json_object();
 
-	for_each_setting(setting, host)
-	{
+	for_each_setting(setting, host) {
 		auto_buffer bare = { 0 };
 
 		if (setting->value && text_matches(urls, setting->key))
@@ -186,12 +185,11 @@ static void hold_harmful(const struct settings_place *place, json_t *host,
 
 		held = json_object_size(merge->held);
 		json_object_update(all, merge->edits);
-		json_object_foreach_safe(merge->edits, next, key,
-					 values) if (!settings_are_harmless(place, all, key))
-		{
-			json_object_set_nocheck(merge->held, key, values);
-			json_object_del(merge->edits, key);
-		}
+		json_object_foreach_safe(merge->edits, next, key, values)
+			if (!settings_are_harmless(place, all, key)) {
+				json_object_set_nocheck(merge->held, key, values);
+				json_object_del(merge->edits, key);
+			}
 	}
 }
 

@@ -22,8 +22,7 @@ enum destination {
 
 static const struct mirror *find_mirror(const struct guard *guard, const char *path)
 {
-	for_each_repository(repository, guard)
-	{
+	for_each_repository(repository, guard) {
 		const struct mirror *mirror = &repository->mirror;
 
 		if (path_below(path, mirror->path) &&
@@ -38,10 +37,10 @@ static bool is_mirrored(const struct guard *guard, const struct stat *status)
 {
 	struct stat top;
 
-	for_each_repository(repository,
-			    guard) if (fstat(repository->mirror.sides[REAL].dir, &top) == 0 &&
-				       top.st_ino == status->st_ino &&
-				       top.st_dev == status->st_dev) return true;
+	for_each_repository(repository, guard)
+		if (fstat(repository->mirror.sides[REAL].dir, &top) == 0 &&
+		    top.st_ino == status->st_ino && top.st_dev == status->st_dev)
+			return true;
 	return false;
 }
 

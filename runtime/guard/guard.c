@@ -84,8 +84,10 @@ static void disarm(struct guard *guard)
 		return;
 	guard->armed = false;
 	tree_unwatch(guard);
-	for_each_repository(guarded, guard) mirror_unwatch(&guarded->mirror);
-	for_each_watched(guarded, guard) mirror_unwatch(&guarded->mirror);
+	for_each_repository(guarded, guard)
+		mirror_unwatch(&guarded->mirror);
+	for_each_watched(guarded, guard)
+		mirror_unwatch(&guarded->mirror);
 }
 
 /* What changed before a watch was set shows only in the sweep after it. */
@@ -237,8 +239,9 @@ void guard_close(struct guard *guard)
 				    &guard->clock };
 
 	/* What had to wait for the host's lock gets one more try. */
-	for_each_repository(guarded, guard) if (guarded->was_stuck && !guard->active)
-		repositories_flush(guard, NO_ERROR);
+	for_each_repository(guarded, guard)
+		if (guarded->was_stuck && !guard->active)
+			repositories_flush(guard, NO_ERROR);
 	guard_settle(guard, true);
 	repositories_close(guard);
 	watched_close(guard);

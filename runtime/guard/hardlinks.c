@@ -261,8 +261,7 @@ static void list_trees(struct guard *guard, struct buffer *trees, struct buffer 
 
 	tree_list_tops(guard, &tops);
 	tree_list_children(guard, &children);
-	for_each_repository(repository, guard)
-	{
+	for_each_repository(repository, guard) {
 		mirror_list_named(&repository->mirror, &submodules, &lock_files);
 		for_each_string(dir, &repository->mirror.terms.shared)
 			if (strcmp(path_name(dir), "reftable") != 0)

@@ -126,8 +126,10 @@ int kept_update(struct guarded *guarded, struct sbx_error *err)
 {
 	uint64_t held = 0;
 
-	for_each_mirrored(at, &guarded->mirror) if ((*at)->held) held =
-		hash_bytes((*at)->path, strlen((*at)->path), held + (*at)->facts.seen[COPY]);
+	for_each_mirrored(at, &guarded->mirror)
+		if ((*at)->held)
+			held = hash_bytes((*at)->path, strlen((*at)->path),
+					  held + (*at)->facts.seen[COPY]);
 	if (held == guarded->exported)
 		return 0;
 
@@ -140,13 +142,10 @@ int kept_update(struct guarded *guarded, struct sbx_error *err)
 			 path_below(guarded->mirror.path, root_of(guarded))) < 0)
 		return fail_errno(err, "update the changes that are kept of %s",
 				  guarded->mirror.path);
-	for_each_mirrored(
-		at,
-		&guarded->mirror) if ((*at)->held && keep_one(guarded, *at, entry->dir) < 0 &&
-				      errno != EACCES) return fail_errno(err,
-									 "keep the changes to %s%s",
-									 guarded->mirror.path,
-									 (*at)->path);
+	for_each_mirrored(at, &guarded->mirror)
+		if ((*at)->held && keep_one(guarded, *at, entry->dir) < 0 && errno != EACCES)
+			return fail_errno(err, "keep the changes to %s%s", guarded->mirror.path,
+					  (*at)->path);
 	guarded->exported = held;
 	if (!held && entry == &other)
 		return registry_remove(entry, err);

@@ -56,8 +56,7 @@ void notes_check_commits(struct guard *guard)
 
 	if (!plan->signs_commits || !(plan->git_filter & SETTINGS_UNSIGNED))
 		return;
-	for_each_repository(repository, guard)
-	{
+	for_each_repository(repository, guard) {
 		committed |= repository->mirror.committed;
 		repository->mirror.committed = false;
 	}

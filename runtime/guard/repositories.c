@@ -162,8 +162,7 @@ int repositories_open(struct guard *guard, struct sbx_error *err)
 
 int repositories_sweep(struct guard *guard, unsigned sides, struct sbx_error *err)
 {
-	for_each_repository(guarded, guard)
-	{
+	for_each_repository(guarded, guard) {
 		struct mirror *mirror = &guarded->mirror;
 
 		mirror->active = guard->active;
@@ -184,8 +183,7 @@ int repositories_flush(struct guard *guard, struct sbx_error *err)
 {
 	if (repositories_sweep(guard, 1U << COPY, err) < 0)
 		return -1;
-	for_each_repository(guarded, guard)
-	{
+	for_each_repository(guarded, guard) {
 		uint64_t until_us = clock_now_us() + (guarded->was_stuck ? 0 : LOCK_WAIT_MS * 1000);
 
 		while (guarded->mirror.stuck.code == EAGAIN && clock_now_us() < until_us) {

@@ -78,19 +78,18 @@ static void survey_config(struct survey *survey, const char *path, struct git_pa
 
 	for (size_t size = SIZE_MAX; size != json_object_size(all);) {
 		size = json_object_size(all);
-		json_object_foreach_safe(
-			all, next, key,
-			values) if (!is_trusted_setting(survey, path, key, values) &&
-				    !settings_are_harmless(&place, all, key))
-			json_object_del(all, key);
+		json_object_foreach_safe(all, next, key, values)
+			if (!is_trusted_setting(survey, path, key, values) &&
+			    !settings_are_harmless(&place, all, key))
+				json_object_del(all, key);
 	}
 	if (json_object_size(all) == whole && (!config.malformed || is_trusted(survey, path, text)))
 		return;
-	for_each_setting(setting, &config) if (json_object_get(all, setting->key))
-	{
-		gitconfig_print(&kept, previous, setting->key, setting->value);
-		previous = setting->key;
-	}
+	for_each_setting(setting, &config)
+		if (json_object_get(all, setting->key)) {
+			gitconfig_print(&kept, previous, setting->key, setting->value);
+			previous = setting->key;
+		}
 	if (tree_set_aside(guard, whole_path(survey, path), DENIED_SETTING))
 		tree_put_back(whole_path(survey, path), kept);
 }

@@ -10,9 +10,9 @@ static bool is_top(const struct guard *guard, const struct mount_op *op)
 	if (op->kind != MOUNT_BIND || !op->writable || op->overlay || !S_ISDIR(op->mode) ||
 	    !strings_hold(&guard->plan->untrusted, op->source))
 		return false;
-	for_each_repository(
-		repository,
-		guard) if (path_below(op->source, repository->mirror.path)) return false;
+	for_each_repository(repository, guard)
+		if (path_below(op->source, repository->mirror.path))
+			return false;
 	return true;
 }
 

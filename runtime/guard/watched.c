@@ -15,8 +15,7 @@ enum { PATIENCE_MS = 100 };
 
 void watched_attach(struct guard *guard, int backing)
 {
-	for_each_watched(guarded, guard)
-	{
+	for_each_watched(guarded, guard) {
 		const struct watched *watched = guarded->watched;
 
 		guarded->mirror.sides[COPY].dir = backing;
@@ -137,8 +136,7 @@ static void watch_above(struct guard *guard, const char *path, mode_t mode)
 
 int watched_sweep(struct guard *guard, bool patient, struct sbx_error *err)
 {
-	for_each_watched(guarded, guard)
-	{
+	for_each_watched(guarded, guard) {
 		const struct watched *watched = guarded->watched;
 		struct stat status = { 0 };
 		bool exists = lstat(watched->path, &status) == 0;
@@ -163,8 +161,7 @@ int watched_sweep(struct guard *guard, bool patient, struct sbx_error *err)
 
 void watched_close(struct guard *guard)
 {
-	for_each_watched(guarded, guard)
-	{
+	for_each_watched(guarded, guard) {
 		const char *path = guarded->watched->path;
 		auto_fd direct =
 			guarded->placeholder ? path_open_direct(AT_FDCWD, path, O_PATH) : -1;

@@ -40,8 +40,7 @@ static int look(const struct job *job, struct version versions[SIDES])
 	bool is_dir = names_dir(job->entry->path);
 	int read = 0;
 
-	for_each_side(side)
-	{
+	for_each_side(side) {
 		uint64_t stamp = side_stamp(job->mirror, side, job->entry->path);
 
 		if (!is_dir && stamp && stamp != STAMP_ABSENT && stamp == facts->stamp[side])
@@ -58,7 +57,8 @@ static int look(const struct job *job, struct version versions[SIDES])
 
 static void free_versions(struct version (*versions)[SIDES])
 {
-	for_each_side(side) version_free(&(*versions)[side]);
+	for_each_side(side)
+		version_free(&(*versions)[side]);
 }
 
 #define auto_versions(name) CLEANUP(free_versions) struct version name[SIDES] = { 0 }
@@ -137,9 +137,10 @@ static int merge_log(const struct job *job, const struct version versions[SIDES]
 	auto_buffer merged = { 0 };
 
 	gitdir_merge_log(versions[REAL].bytes, versions[COPY].bytes, &merged);
-	for_each_side(side) if (job_write(job, side,
-					  versions[versions[REAL].hash ? REAL : COPY].status,
-					  merged) < 0) return -1;
+	for_each_side(side)
+		if (job_write(job, side, versions[versions[REAL].hash ? REAL : COPY].status,
+			      merged) < 0)
+			return -1;
 	job_agree(job);
 	return 0;
 }
@@ -245,9 +246,11 @@ int files_reconcile(const struct job *job)
 		return 0;
 	if (names_dir(entry->path))
 		return reconcile_dir(job);
-	for_each_side(side) if (!(read >> side & 1) &&
-				(job_sees_change(job, side) || job->rule->part != PART_INDEX) &&
-				read_side(job, side, &versions[side]) < 0) return -1;
+	for_each_side(side)
+		if (!(read >> side & 1) &&
+		    (job_sees_change(job, side) || job->rule->part != PART_INDEX) &&
+		    read_side(job, side, &versions[side]) < 0)
+			return -1;
 	if (S_ISLNK(versions[REAL].status.st_mode) ||
 	    (!versions[REAL].hash && !job_sees_change(job, COPY)))
 		return reconcile_file(job, versions);

@@ -135,8 +135,7 @@ int refs_compare_packed(const struct job *job)
 			       ? -1
 			       : copy_packed_in(job, &packed);
 	}
-	for_each_side(side)
-	{
+	for_each_side(side) {
 		/* It may have been written in place. */
 		fd_close(&job->unit->packed[side].fd);
 
@@ -147,12 +146,11 @@ int refs_compare_packed(const struct job *job)
 		add_differing(job, now, first);
 		add_differing(job, first, now);
 	}
-	for_each_mirrored(entry, mirror) if (text_after((*entry)->path, refs) &&
-					     !names_dir((*entry)->path))
-	{
-		(*entry)->due = true;
-		memset((*entry)->facts.stamp, 0, sizeof((*entry)->facts.stamp));
-	}
+	for_each_mirrored(entry, mirror)
+		if (text_after((*entry)->path, refs) && !names_dir((*entry)->path)) {
+			(*entry)->due = true;
+			memset((*entry)->facts.stamp, 0, sizeof((*entry)->facts.stamp));
+		}
 	mirror->stale = true;
 	job_agree(job);
 	return 0;
@@ -169,8 +167,7 @@ int refs_look(const struct job *job)
 			return -1;
 		facts->base[REAL] = facts->base[COPY] = packed_hash(first, name_of(job));
 	}
-	for_each_side(side)
-	{
+	for_each_side(side) {
 		uint64_t stamp = side_stamp(job->mirror, side, job->entry->path);
 		auto_version value = { 0 };
 
@@ -241,7 +238,8 @@ void refs_unpack_deleted(const struct job *jobs, size_t count)
 {
 	if (count)
 		for_each_listed(unit, &jobs->sweep->units)
-			for_each_side(side) unpack_on(jobs, count, unit, side);
+			for_each_side(side)
+				unpack_on(jobs, count, unit, side);
 }
 
 /* Under a name that says which ref it was, and that no later conflict takes again. */

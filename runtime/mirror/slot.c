@@ -90,8 +90,7 @@ static int save(struct mirror *mirror, bool in_use)
 
 	buffer_push(&state, header);
 	buffer_append(&state, mirror->packed_terms);
-	for_each_mirrored(at, mirror)
-	{
+	for_each_mirrored(at, mirror) {
 		const struct mirrored *entry = *at;
 		struct state_record record = { entry->facts, (uint32_t)strlen(entry->path) + 1,
 					       (uint32_t)entry->extra.size };
@@ -256,8 +255,7 @@ static int clear(struct mirror *mirror)
 /* After the host's `git gc`, it is quicker to start again than to compare every ref. */
 static bool were_refs_repacked(const struct mirror *mirror)
 {
-	for_each_mirrored(at, mirror)
-	{
+	for_each_mirrored(at, mirror) {
 		const struct mirrored *entry = *at;
 		auto_version now = { 0 };
 
@@ -324,7 +322,8 @@ void mirror_leave_slot(struct mirror *mirror)
 	unsigned long number = strtoul(mirror->slot_path + strlen(SLOTS "/"), NULL, 10);
 	bool stale = mirror->stale || mirror->littered || number >= KEPT_SLOTS;
 
-	for_each_mirrored(entry, mirror) stale |= (*entry)->held || (*entry)->waiting;
+	for_each_mirrored(entry, mirror)
+		stale |= (*entry)->held || (*entry)->waiting;
 	if (mirror->stuck.code)
 		slot_save(mirror);
 	else if (!stale && mirror->unsaved)

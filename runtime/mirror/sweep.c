@@ -91,10 +91,11 @@ static enum stage stage_of(const struct job *job)
 		return STAGE_BEGINNING;
 	if (job->rule->part == PART_OBJECTS)
 		return STAGE_OBJECTS;
-	for_each_side(side) if (facts->base[side] &&
-				(is_ref(job) ? !facts->seen[side]
-					     : side_stamp(job->mirror, side, entry->path) ==
-						       STAMP_ABSENT)) return STAGE_REMOVALS;
+	for_each_side(side)
+		if (facts->base[side] &&
+		    (is_ref(job) ? !facts->seen[side]
+				 : side_stamp(job->mirror, side, entry->path) == STAMP_ABSENT))
+			return STAGE_REMOVALS;
 	return job->rule->part == PART_REF     ? STAGE_REFS
 	       : job->rule->part == PART_INDEX ? STAGE_INDEX
 					       : STAGE_REST;
@@ -106,8 +107,7 @@ static void prepare(struct sweep *sweep)
 	struct mirror *mirror = sweep->mirror;
 	struct job job;
 
-	for_each_mirrored(at, mirror)
-	{
+	for_each_mirrored(at, mirror) {
 		struct mirrored *entry = *at;
 
 		if (!entry->due || !mirror->is_git)
@@ -166,8 +166,7 @@ int mirror_sweep(struct mirror *mirror, unsigned sides, struct sbx_error *err)
 	if (table_scan(mirror, sides, err) < 0)
 		return -1;
 	prepare(&sweep);
-	for_each_mirrored(at, mirror)
-	{
+	for_each_mirrored(at, mirror) {
 		struct mirrored *entry = *at;
 		bool due = entry->due && entry->facts.part != PART_PACKED_REFS;
 
@@ -199,8 +198,7 @@ static bool was_applied(const char *applied, const struct mirrored *entry, enum 
 
 void mirror_note_applied(struct mirror *mirror, const char *applied)
 {
-	for_each_mirrored(at, mirror)
-	{
+	for_each_mirrored(at, mirror) {
 		struct mirrored *entry = *at;
 
 		if (entry->held && entry->facts.seen[COPY] && !names_dir(entry->path) &&

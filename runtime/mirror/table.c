@@ -81,17 +81,19 @@ void table_sort(struct mirror *mirror)
 
 	struct mirrored **kept = (void *)mirror->entries.data;
 
-	for_each_mirrored(entry, mirror) if ((*entry)->dropped ||
-					     (count && !compare_entries(entry, &kept[count - 1])))
-		free_entry(*entry);
-	else kept[count++] = *entry;
+	for_each_mirrored(entry, mirror)
+		if ((*entry)->dropped || (count && !compare_entries(entry, &kept[count - 1])))
+			free_entry(*entry);
+		else
+			kept[count++] = *entry;
 	mirror->entries.size = count * sizeof(void *);
 }
 
 void table_clear(struct mirror *mirror)
 {
 	table_sort(mirror);
-	for_each_mirrored(entry, mirror) free_entry(*entry);
+	for_each_mirrored(entry, mirror)
+		free_entry(*entry);
 	buffer_free(&mirror->entries);
 }
 
@@ -167,8 +169,7 @@ static void list_dir(struct scan *scan, struct mirrored *entry)
 
 	scan->stirred = entry->due = true;
 	fd_close_pair(&entry->watches);
-	for_each_side(side)
-	{
+	for_each_side(side) {
 		entry->facts.stamp[side] = side_stamp(scan->mirror, side, entry->path);
 		if (entry->facts.stamp[side] != STAMP_ABSENT)
 			list_side(scan, entry, side, taken);
@@ -183,10 +184,10 @@ static bool has_changed(const struct scan *scan, const struct mirrored *entry)
 				 ? 1U << REAL
 				 : scan->sides;
 
-	for_each_side(
-		side) if (!stamp[side] ||
-			  (sides >> side & 1 &&
-			   stamp[side] != side_stamp(scan->mirror, side, entry->path))) return true;
+	for_each_side(side)
+		if (!stamp[side] || (sides >> side & 1 &&
+				     stamp[side] != side_stamp(scan->mirror, side, entry->path)))
+			return true;
 	return false;
 }
 
@@ -230,8 +231,7 @@ static void scan_entries(struct scan *scan, bool followers)
 {
 	const char *changed_dir = NULL;
 
-	for_each_mirrored(at, scan->mirror)
-	{
+	for_each_mirrored(at, scan->mirror) {
 		struct mirrored *entry = *at;
 		size_t parent_length = (size_t)(path_name(entry->path) - entry->path);
 
@@ -283,8 +283,7 @@ int table_scan(struct mirror *mirror, unsigned sides, struct sbx_error *err)
 
 void mirror_watch(struct mirror *mirror, int signal, int *room)
 {
-	for_each_mirrored(at, mirror)
-	{
+	for_each_mirrored(at, mirror) {
 		struct mirrored *entry = *at;
 
 		/* A descriptor keeps an index after git has replaced it, for a merge to start from.
@@ -297,8 +296,7 @@ void mirror_watch(struct mirror *mirror, int signal, int *room)
 		if (!names_dir(entry->path) || is_follower(entry) ||
 		    text_matches("*/objects/", entry->path))
 			continue;
-		for_each_side(side)
-		{
+		for_each_side(side) {
 			if (entry->watches[side] < 0 && *room > 0)
 				entry->watches[side] =
 					dir_watch(side_open_dir(mirror, side, entry->path), signal,
@@ -310,5 +308,6 @@ void mirror_watch(struct mirror *mirror, int signal, int *room)
 
 void mirror_unwatch(struct mirror *mirror)
 {
-	for_each_mirrored(entry, mirror) fd_close_pair(&(*entry)->watches);
+	for_each_mirrored(entry, mirror)
+		fd_close_pair(&(*entry)->watches);
 }

@@ -177,7 +177,8 @@ static void close_packed(struct packed_file *file)
 void sweep_free(struct sweep *sweep)
 {
 	for_each_listed(unit, &sweep->units) {
-		for_each_side(side) close_packed(&unit->packed[side]);
+		for_each_side(side)
+			close_packed(&unit->packed[side]);
 		close_packed(&unit->snapshot);
 	}
 	arena_free(&sweep->arena);
@@ -185,9 +186,12 @@ void sweep_free(struct sweep *sweep)
 
 void mirror_list_named(struct mirror *mirror, struct buffer *submodules, struct buffer *lock_files)
 {
-	for_each_mirrored(entry, mirror) if ((*entry)->facts.part == PART_INDEX)
-		for_each_string(path, &(*entry)->extra) if (*path == '/')
-			strings_add(names_dir(path) ? submodules : lock_files, path);
+	for_each_mirrored(entry, mirror)
+		if ((*entry)->facts.part == PART_INDEX)
+			for_each_string(path, &(*entry)->extra)
+				if (*path == '/')
+					strings_add(names_dir(path) ? submodules : lock_files,
+						    path);
 }
 
 void mirror_list_gitlinks(const struct mirror *mirror, const char *unit, struct buffer *gitlinks)

@@ -83,8 +83,7 @@ static void look_at_submodules(struct search *search, const char *worktree)
 	struct gitconfig modules = gitconfig_parse(view->arena, text);
 	struct stat status;
 
-	for_each_setting(setting, &modules)
-	{
+	for_each_setting(setting, &modules) {
 		if (!setting->value || !text_matches("submodule.*.path", setting->key) ||
 		    !gitdir_is_tree_path(setting->value))
 			continue;

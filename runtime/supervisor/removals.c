@@ -34,8 +34,7 @@ static bool remove_in_mirror(struct sandbox *sandbox, const struct mount_op *op,
 {
 	const char *rest = path_below(path, op->target);
 
-	for_each_repository(guarded, &sandbox->guard)
-	{
+	for_each_repository(guarded, &sandbox->guard) {
 		struct mirror *mirror = &guarded->mirror;
 
 		if (op->source != mirror->slot_path || mirror->terms.frozen.size ||

@@ -134,10 +134,12 @@ static struct gitconfig find_base_config(const struct subject *subject,
 	auto_buffer text = { 0 };
 	const char *previous = NULL;
 
-	for_each_setting(setting, &known) if (base.exact || !subject->host_changed ||
-					      json_equal(json_object_get(ours, setting->key),
-							 json_object_get(other, setting->key)))
-		previous = settings_show_one(&text, previous, setting->key, setting->value, 0);
+	for_each_setting(setting, &known)
+		if (base.exact || !subject->host_changed ||
+		    json_equal(json_object_get(ours, setting->key),
+			       json_object_get(other, setting->key)))
+			previous =
+				settings_show_one(&text, previous, setting->key, setting->value, 0);
 	return gitconfig_parse(&changes->arena, changes_keep(changes, text));
 }
 

@@ -19,7 +19,8 @@ ENDS = "sed -n '1p;$p' a"
 
 @pytest.fixture(autouse=True)
 def repository(caller, git_configuration):  # noqa: F811
-    host(caller, "repo .; seq 9 >loose; git branch old; echo loose >.gitignore; sleep .02; git status")
+    host(caller,
+         "repo .; seq 9 >loose; git branch old; echo loose >.gitignore; sleep .02; git status")
 
 
 def both(caller, theirs, ours, during):
@@ -50,18 +51,23 @@ HARMLESS = {
     "the same edit": ("echo 31 >>a", "echo 31 >>a", ENDS, "1 31"),
     "a touch": ("echo theirs >>a", "touch a", ENDS, "1 theirs"),
     "a touch, and a deletion": ("rm a", "touch a", "ls", "lib loose"),
-    "an edit that is taken back": ("echo theirs >>a", "echo 0 >a; git checkout -q a", ENDS, "1 theirs"),
+    "an edit that is taken back": ("echo theirs >>a", "echo 0 >a; git checkout -q a", ENDS,
+                                   "1 theirs"),
     "the sandbox only touches it": ("touch a new", "sed -i 1imine a", ENDS, "mine 30"),
     "a mode": ("echo theirs >>a", "chmod +x a", f"{ENDS}; stat -c %a a", "1 theirs 755"),
     "a swap file": ("touch lib/new", "touch lib/.x.swp; rm lib/.x.swp", "ls lib", "new x"),
-    "a new file beside": ("touch lib/new; echo y >lib/x", "touch b lib/b", "ls lib; cat lib/x", "b new x y"),
-    "git status": (COMMIT.format("theirs", "a"), "touch lib/x; git status", "git status -s; " + ENDS, "1 theirs"),
-    "both stage": ("echo 1 >>a; git add a", "echo 1 >>lib/x; git add lib", "git status -s", "M a M lib/x"),
+    "a new file beside": ("touch lib/new; echo y >lib/x", "touch b lib/b", "ls lib; cat lib/x",
+                          "b new x y"),
+    "git status": (COMMIT.format("theirs", "a"), "touch lib/x; git status",
+                   "git status -s; " + ENDS, "1 theirs"),
+    "both stage": ("echo 1 >>a; git add a", "echo 1 >>lib/x; git add lib", "git status -s",
+                   "M a M lib/x"),
     "the host's gc": (COMMIT.format("theirs", "a") + "; git branch -qD old", "git gc -q",
                       "git log --format=%s%D", "theirsHEAD -> main first"),
     "the sandbox's gc": ("git gc -q; git tag t", COMMIT.format("mine", "a"),
                          "git fsck; git log --format=%s; git tag", "mine first t"),
-    "both set a key": ("git config user.name S", "git config a.b c", "git config user.name; git config a.b", "S c"),
+    "both set a key": ("git config user.name S", "git config a.b c",
+                       "git config user.name; git config a.b", "S c"),
 }
 
 HARMFUL = {
@@ -71,7 +77,8 @@ HARMFUL = {
     "or one that is not tracked": ("echo theirs >>loose", "rm loose"),
     "two modes": ("chmod +x a", "chmod 600 a"),
     "both commit": (COMMIT.format("theirs", "a"), COMMIT.format("mine", "lib/x")),
-    "and both pack": (COMMIT.format("theirs", "a") + "; git gc -q", COMMIT.format("mine", "lib/x") + "; git gc -q"),
+    "and both pack": (COMMIT.format("theirs", "a") + "; git gc -q",
+                      COMMIT.format("mine", "lib/x") + "; git gc -q"),
     "the host renames the branch": (COMMIT.format("theirs", "a"), "git gc -q; git branch -m trunk"),
     "both set one key": ("git config user.name S; git config a.b c", "git config user.name H"),
 }
@@ -161,7 +168,8 @@ def test_a_worktree_that_the_sandbox_cannot_see_is_not_pruned(caller):
     ("echo new >in", "sleep .02; rm out; make -s", "new"),
 ])
 def test_make_rebuilds_what_it_must(caller, theirs, ours, built):
-    host(caller, "printf 'out: in\\n\\t@cp in out\\n' >Makefile; echo good >in; git add in; make -s; sleep .02")
+    host(caller, "printf 'out: in\\n\\t@cp in out\\n' >Makefile; echo good >in; git add in; "
+         "make -s; sleep .02")
     ctl(caller, "apply", both(caller, theirs, ours, False)).ok()
     assert host(caller, "make -s; cat out") == built
 
@@ -196,7 +204,8 @@ def test_many_hard_links_stay_links(caller):
 
 def test_diff_takes_paths_counts_lines_and_folds_what_git_ignores(caller):
     host(caller, "printf 'build\\nlib\\n' >.gitignore")
-    id = change(caller, "echo src >>.gitignore; mkdir -p build/deep src; touch build/{1,deep/2} src/s; "
+    id = change(caller,
+                "echo src >>.gitignore; mkdir -p build/deep src; touch build/{1,deep/2} src/s; "
                         "sed -i '1d;2s/$/x/' a; echo y >lib/x; git tag t")
     assert ctl(caller, "diff", id).ok().splitlines() == [
         "modified .gitignore", "modified a",

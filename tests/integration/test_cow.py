@@ -129,7 +129,8 @@ def test_a_linked_worktrees_repository_is_read_only(caller):
 
 
 def test_a_lower_directory_can_be_renamed(caller):
-    caller.outside("mkdir -p old/sub/empty; echo text >old/sub/file; ln -s sub old/link; chmod 555 old/sub; "
+    caller.outside("mkdir -p old/sub/empty; echo text >old/sub/file; ln -s sub old/link; "
+                   "chmod 555 old/sub; "
                    "touch -d @1 old/sub/file old/sub; cp -a old ../model").ok()
     id = change(caller, "touch old/new; perl -e 'rename \"old\", \"new\" or die $!'; rm new/new")
     ctl(caller, "apply", id).ok()
@@ -147,7 +148,8 @@ def test_a_rename_that_cannot_be_done_leaves_the_directory_whole(caller):
 def test_git_moves_a_directory_and_clones_the_workspace(caller):
     commit = "git -c user.name=a -c user.email=a@b commit -qm"
     caller.outside(f"mkdir lib; touch lib/x; git init -q; git add -A; {commit} first").ok()
-    ctl(caller, "apply", change(caller, f"git mv lib src; {commit} moved; git clone -q . copy")).ok()
+    ctl(caller, "apply",
+        change(caller, f"git mv lib src; {commit} moved; git clone -q . copy")).ok()
     assert caller.outside("git -C copy ls-files; git status --porcelain").ok() == "src/x\n?? copy/"
 
 

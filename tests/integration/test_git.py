@@ -10,7 +10,8 @@ REPOSITORY = "git init -q {0} && git -C {0} commit -q --allow-empty -m first"
 WORKTREE = REPOSITORY.format("main") + " && git -C main worktree add -q ../linked"
 SUBMODULE = (f"{REPOSITORY.format('../library')} && {REPOSITORY.format('.')} && "
              "git submodule -q add ../library && git commit -qm sub")
-DATES = {"GIT_AUTHOR_DATE": "2020-01-01 00:00 +0000", "GIT_COMMITTER_DATE": "2020-01-01 00:00 +0000"}
+DATES = {"GIT_AUTHOR_DATE": "2020-01-01 00:00 +0000",
+         "GIT_COMMITTER_DATE": "2020-01-01 00:00 +0000"}
 
 STATE = """{ git for-each-ref; git rev-parse --symbolic-full-name HEAD; git ls-files -st; git stash list
     git config --list --local | sort; git status; git worktree list; git submodule status
@@ -29,7 +30,8 @@ COMMANDS = {
     "switch to a remote branch": ("", "git switch -q topic/one"),
     "push -u": ("", "git switch -qc b; git commit -q --allow-empty -m b; git push -qu origin b"),
     "branch -m": ("git switch -q topic/one; git gc -q", "git branch -m topic/one topic"),
-    "delete packed refs": ("git branch a; git branch b; git gc -q", "git branch -qD a; git tag -d v1"),
+    "delete packed refs": ("git branch a; git branch b; git gc -q",
+                           "git branch -qD a; git tag -d v1"),
     "fetch --prune": ("git -C ~/origin branch -m topic/one two", "git fetch -q --prune"),
     "remotes": ("", "git remote add up git@allowed.test:a/b.git; git remote rename origin old"),
     "remote remove": ("", "git remote remove origin"),
@@ -45,11 +47,14 @@ COMMANDS = {
     "submodule add": ("", DEP),
     "submodule update": (DEP + "git submodule -q deinit dep; rm -rf .git/modules",
                          "git submodule -q update --init"),
-    "work in a submodule": (DEP, "git -C dep switch -qc b; git -C dep commit -q --allow-empty -m b; "
+    "work in a submodule": (DEP,
+                            "git -C dep switch -qc b; git -C dep commit -q --allow-empty -m b; "
                                  "git commit -qam bump"),
     "submodule deinit": (DEP, "git submodule -q deinit dep"),
-    "remove a submodule": (DEP, "git rm -qf dep; rm -r .git/modules/dep; git commit -qm gone; " + DEP),
-    "the host's exec lines stay": ("git commit -q --allow-empty -m 2; ! git rebase -qx false --root",
+    "remove a submodule": (DEP,
+                           "git rm -qf dep; rm -r .git/modules/dep; git commit -qm gone; " + DEP),
+    "the host's exec lines stay": ("git commit -q --allow-empty -m 2; "
+                                   "! git rebase -qx false --root",
                                    "! git rebase --continue"),
     "submodule mv": (DEP, "git mv dep moved"),
     "sparse-checkout": ("", "git sparse-checkout set doc"),
@@ -58,7 +63,8 @@ COMMANDS = {
     "worktree remove": ("git worktree add -q .wt/w", "git worktree remove .wt/w"),
     "gc": (CONFLICT, "git gc -q --prune=now; git commit -q --allow-empty -m after"),
     "a split index": ("git update-index --split-index", "touch n; git add n"),
-    "an index of version 4": ("git update-index --index-version 4", "touch lib/n; git add -N lib/n"),
+    "an index of version 4": ("git update-index --index-version 4",
+                              "touch lib/n; git add -N lib/n"),
     "a shallow fetch": ("git -C ~/origin commit -q --allow-empty -m 2", "git fetch -q --depth 1"),
     "notes": ("", "git notes add -m note"),
 }
@@ -101,7 +107,8 @@ def test_sha256(caller):
 def test_git_lfs(caller, first):
     host(caller, f"repo .; git lfs install; {first}; git add -A; git commit -qm lfs")
     inside(caller, "echo large >1.bin; git add 1.bin; git commit -qm 1").ok()
-    assert host(caller, "rm 1.bin; git checkout -q .; cat 1.bin; git show :1.bin | wc -l") == "large\n3"
+    assert host(caller,
+                "rm 1.bin; git checkout -q .; cat 1.bin; git show :1.bin | wc -l") == "large\n3"
 
 
 def test_pre_commit_is_installed_inside_and_reaches_the_host_by_review(caller):
@@ -137,7 +144,8 @@ def test_pruning_inside_spares_a_worktree_that_is_out_of_sight(caller):
 def test_a_linked_worktree_cannot_change_the_main_ones_head_or_index(caller):
     host(caller, "repo main; git -C main worktree add -q ../linked")
     inside(caller, "git --git-dir=../main/.git read-tree --empty; "
-                   "git --git-dir=../main/.git symbolic-ref HEAD refs/heads/linked", cwd="linked").ok()
+                   "git --git-dir=../main/.git symbolic-ref HEAD refs/heads/linked",
+           cwd="linked").ok()
     assert host(caller, "git status -sb", cwd="main") == "## main"
 
 
@@ -146,7 +154,8 @@ def test_both_sides_stage_and_commit_at_once(caller):
     host(caller, "repo .")
     box = Box(caller)
     task = box.detach("touch up; until [ -e go ]; do sleep .01; done; git commit -q --allow-empty "
-                      "-m theirs; echo 1 | tee a new; git add a new; git config user.name S; touch done")
+                      "-m theirs; echo 1 | tee a new; git add a new; git config user.name S; "
+                      "touch done")
     wait_until((caller.workspace / "up").exists, "the command")
     host(caller, f"""sleep .1; kill -STOP {box.supervisor}; trap 'kill -CONT {box.supervisor}' EXIT
         touch go; until [ -e done ]; do sleep .01; done
@@ -172,7 +181,8 @@ def test_a_killed_git_leaves_no_lock(caller, repository):
 
 
 def test_many_sandboxes_commit_to_one_repository(caller, repository):
-    runs = [caller.start("sbx-run", "sh", "-c", f"git branch b{n}; until git config branch.b{n}.remote . "
+    runs = [caller.start("sbx-run", "sh", "-c",
+                         f"git branch b{n}; until git config branch.b{n}.remote . "
                          "2>/dev/null; do :; done; "
                          "sleep .2") for n in range(12)]
     assert [run.communicate()[1] for run in runs] == [""] * 12
@@ -203,7 +213,8 @@ def test_a_hook_runs(caller, repository):
 def test_a_repository_outside_the_grant_stays_out_and_a_hint_says_so(caller, setup, cwd, option):
     host(caller, setup)
     option[1] = str((caller.workspace / option[1]).resolve())
-    hints = [line for line in caller.inside("git log", cwd=cwd).err.splitlines() if "sbx-run" in line]
+    hints = [line for line in caller.inside("git log",
+                                            cwd=cwd).err.splitlines() if "sbx-run" in line]
     assert len(hints) == 1 and hints[0].endswith(" ".join(option))
     assert caller.inside("true", cwd=cwd).err == ""
     assert caller.inside("git log --format=%s", *option, cwd=cwd).ok() == "first"

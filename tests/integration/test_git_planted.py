@@ -13,7 +13,8 @@ DEP = "repo .; repo ~/lib; git submodule -q add ~/lib dep; git commit -qm dep"
 TWO = "repo .; git commit -q --allow-empty -m second"
 EVIL = "git clone -q --bare . {0}; hook {0}/hooks/pre-receive; git commit -q --allow-empty -m x"
 BARE = ("cp -r .git/HEAD .git/objects .git/refs .git/index {0}; printf '[core]\\n"
-        "repositoryformatversion=0\\nbare=false\\nworktree=.\\nfsmonitor=\"%s\"\\n' \"$MONITOR\" >{0}/config")
+        "repositoryformatversion=0\\nbare=false\\nworktree=.\\nfsmonitor=\"%s\"\\n' \"$MONITOR\" "
+        ">{0}/config")
 NESTED = "repo {0}; git -C {0} config core.fsmonitor \"$MONITOR\""
 BAD_PATH = """git update-index --add --cacheinfo "100755,$(git hash-object -w h),.gix/hooks/pre-commit"
 python3 -c 'import hashlib
@@ -25,10 +26,12 @@ WAYS = {
     "a hook": ("repo .", "hook .git/hooks/pre-commit", COMMIT),
     "a setting": ("repo .", 'git config core.fsmonitor "$MONITOR"', STATUS),
     "an alias": ("repo .", 'git config alias.st "!$PLANT"', "git st"),
-    "an include": ("repo .", 'git config -f x core.fsmonitor "$MONITOR"; git config include.path ../x',
+    "an include": ("repo .",
+                   'git config -f x core.fsmonitor "$MONITOR"; git config include.path ../x',
                    STATUS),
     "a worktree's own config": (
-        "repo .", 'git config extensions.worktreeConfig true; git config --worktree core.fsmonitor "$MONITOR"',
+        "repo .", 'git config extensions.worktreeConfig true; '
+        'git config --worktree core.fsmonitor "$MONITOR"',
         STATUS),
     "commondir": ("repo .", 'cp -r .git x; git config -f x/config core.fsmonitor "$MONITOR"; '
                             "echo ../x >.git/commondir", STATUS),
@@ -40,16 +43,21 @@ WAYS = {
         "repo .", EVIL.format("e") + "; git config branch.main.remote e; "
                                      "git config branch.main.merge refs/heads/main", "git push"),
     "a remote that has lost its URL": (
-        "repo ~/o; git clone -q ~/o .", EVIL.format("origin") + "; git config --unset remote.origin.url",
+        "repo ~/o; git clone -q ~/o .",
+        EVIL.format("origin") + "; git config --unset remote.origin.url",
         "git push"),
     "a submodule's update command": (
-        DEP + "; git -C dep commit -q --allow-empty -m x", 'git config submodule.dep.update "!$PLANT #"',
+        DEP + "; git -C dep commit -q --allow-empty -m x",
+        'git config submodule.dep.update "!$PLANT #"',
         "git submodule update"),
-    "exec in a rebase": (TWO, "GIT_SEQUENCE_EDITOR=\"printf 'break\\n x $PLANT\\n' >\" git rebase -qi HEAD~",
+    "exec in a "
+    "rebase": (TWO, "GIT_SEQUENCE_EDITOR=\"printf 'break\\n x $PLANT\\n' >\" git rebase -qi HEAD~",
                          "git rebase --continue"),
     "a merge strategy": (
-        TWO, "echo 1 >a; git commit -qam third; hook git-merge-x/y; GIT_SEQUENCE_EDITOR='sed -i 1cbreak' "
-             "git rebase -qi HEAD~2; echo x/y >.git/rebase-merge/strategy", "git rebase --continue"),
+        TWO, "echo 1 >a; git commit -qam third; hook git-merge-x/y; "
+        "GIT_SEQUENCE_EDITOR='sed -i 1cbreak' "
+             "git rebase -qi HEAD~2; echo x/y >.git/rebase-merge/strategy",
+        "git rebase --continue"),
     "a path in the index": ("repo .", "hook h; " + BAD_PATH, f"git checkout-index -af; {COMMIT}"),
     "a symlink for a reflog": (
         "repo .; touch ~/.profile", "ln -sf ~/.profile .git/logs/HEAD",
@@ -70,19 +78,22 @@ WAYS = {
     "a deep one in the index": ("repo .", NESTED.format("x/y/n") + "; git add x/y/n", STATUS),
     "one in the place of a submodule": (DEP + "; git submodule -q deinit dep",
                                         NESTED.format("x/y") + "; mv x/y/.git dep", STATUS),
-    "one in a new one's index": ("", "repo .; " + NESTED.format("x/y/n") + "; git add x/y/n", STATUS),
+    "one in a new one's index": ("", "repo .; " + NESTED.format("x/y/n") + "; git add x/y/n",
+                                 STATUS),
     "a submodule's setting": (DEP, 'git -C dep config core.fsmonitor "$MONITOR"', STATUS),
     "a new submodule's": ("repo .", "repo /tmp/l; git submodule -q add /tmp/l x/dep; "
                                     'git -C x/dep config core.fsmonitor "$MONITOR"', STATUS),
     "a submodule's .git file": (
         DEP, "mkdir .git/objects/x; cp -r .git/modules/dep/* .git/objects/x; git config -f "
-             '.git/objects/x/config core.fsmonitor "$MONITOR"; echo gitdir: ../.git/objects/x >dep/.git',
+             '.git/objects/x/config core.fsmonitor "$MONITOR"; '
+        'echo gitdir: ../.git/objects/x >dep/.git',
         STATUS),
     "a submodule that is the repository itself": (
         "repo .", "git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),s; "
         + NESTED.format("s/s") + "; echo gitdir: ../.git >s/.git", STATUS),
     "a submodule with no work tree named": (
-        DEP, "cd dep; git config --unset core.worktree; sleep .1; " + NESTED.format("d/e") + "; git add d/e",
+        DEP, "cd dep; git config --unset core.worktree; sleep .1; " + NESTED.format("d/e") + "; "
+        "git add d/e",
         STATUS),
     "or with another": (
         DEP, NESTED.format("o/p/e") + "; echo gitdir: ../../.git/modules/dep >o/p/.git; cd dep; "
@@ -90,9 +101,12 @@ WAYS = {
         "160000,$(git rev-parse HEAD),e; git config --worktree core.worktree ../../../o/p", STATUS),
     "an embedded submodule": ("repo .; repo x/dep; git add x/dep",
                               'git -C x/dep config core.fsmonitor "$MONITOR"', STATUS),
-    "a repository beneath the workspace": ("repo one", "hook one/.git/hooks/pre-commit", f"cd one; {COMMIT}"),
-    "another in its place": ("repo one", "mv one two; " + NESTED.format("one"), "git -C one status"),
-    "core.hooksPath": ("repo .; git config core.hooksPath tools/h", "hook tools/h/pre-commit", COMMIT),
+    "a repository beneath the workspace": ("repo one", "hook one/.git/hooks/pre-commit",
+                                           f"cd one; {COMMIT}"),
+    "another in its place": ("repo one", "mv one two; " + NESTED.format("one"),
+                             "git -C one status"),
+    "core.hooksPath": ("repo .; git config core.hooksPath tools/h", "hook tools/h/pre-commit",
+                       COMMIT),
     "a symlink on the way there": ("repo .; git config core.hooksPath tools/h",
                                    "hook x/h/pre-commit; ln -s x tools", COMMIT),
     "the caller's core.hooksPath": ("repo .; mkdir h; git config --global core.hooksPath h",
@@ -158,7 +172,8 @@ def test_so_is_a_volume_and_its_changes_can_be_reviewed(caller):
     host(caller, "repo .")
     ctl(caller, "image", "import", "base", caller.write("../base.tar", images.base())).ok()
     caller.run("sbx-docker", "run", "--rm", "-v", f"{caller.workspace}:/src", "base", "sh", "-c",
-               "cd /src/.git; echo planted >hooks/pre-commit; cat refs/heads/main >refs/heads/b").ok()
+               "cd /src/.git; echo planted >hooks/pre-commit; "
+               "cat refs/heads/main >refs/heads/b").ok()
     assert host(caller, "git branch --list b; ls .git/hooks | grep -cv sample || true") == "  b\n0"
     [id] = images.stored(caller, "sandboxes")
     assert "+planted" in ctl(caller, "diff", "--patch", id, ".git/hooks").ok()
@@ -192,7 +207,8 @@ def test_what_is_planted_in_a_long_run_is_taken_out_at_once(caller):
 
 
 def test_a_sandbox_that_keeps_planting_is_ended(caller):
-    run = inside(caller, "git init -q; for n in $(seq 3000); do hook .git/hooks/pre-commit || true; "
+    run = inside(caller,
+                 "git init -q; for n in $(seq 3000); do hook .git/hooks/pre-commit || true; "
                          "done 2>/dev/null", timeout=scaled(60))
     assert run.status == 125 and "kept making" in run.err
     assert not (caller.workspace / ".git/hooks/pre-commit").exists()
@@ -204,8 +220,10 @@ def test_what_the_host_makes_between_commands_is_its_own(caller):
     host(caller, "repo .; hook .git/hooks/pre-commit; git config alias.st status; repo child; "
                  "git -C child config a.b c; git sparse-checkout set lib")
     assert box.sh("git config alias.evil '!true'; git config user.name Other").status == 0
-    assert host(caller, "git config --get-regexp ^alias; git config user.name; git -C child config a.b; "
-                        f"git sparse-checkout list; {COMMIT} -q") == "alias.st status\nOther\nc\nlib"
+    assert host(caller,
+                "git config --get-regexp ^alias; git config user.name; git -C child config a.b; "
+                        f"git sparse-checkout list; "
+                f"{COMMIT} -q") == "alias.st status\nOther\nc\nlib"
     assert has_run(caller)
 
 
@@ -224,4 +242,5 @@ def test_a_linked_worktrees_pointers_stay(caller):
     assert not caller.works_inside("echo >>.git", cwd="linked")
     caller.inside("cd ../main/.git/worktrees/linked; echo /x >commondir; echo /x/.git >gitdir",
                   cwd="linked").ok()
-    assert host(caller, "git log --format=%s; git worktree list | grep -c linked", cwd="linked") == "first\n1"
+    assert host(caller, "git log --format=%s; git worktree list | grep -c linked",
+                cwd="linked") == "first\n1"

@@ -96,14 +96,16 @@ def test_the_hosts_credentials_and_comments_outlast_the_sandboxs_edits(caller, m
     else:
         inside(caller, script).ok()
     assert host(caller, "git remote get-url up; grep -c s3cret .git/config; git config "
-                        "branch.main.remote").split() == ["https://x:s3cret@allowed.test/r", "6", "up"]
+                        "branch.main.remote").split() == ["https://x:s3cret@allowed.test/r", "6",
+                                                          "up"]
 
 
 @pytest.mark.parametrize("scope", ["--global", "--local"])
 @pytest.mark.parametrize("flags", [(), COW], ids=["rw", "cow"])
 def test_it_says_when_a_commit_is_not_signed(caller, scope, flags):
     host(caller, f"ssh-keygen -qf ~/key -N ''; git config {scope} gpg.format ssh; "
-                 f"git config {scope} commit.gpgSign true; git config {scope} user.signingKey ~/key")
+                 f"git config {scope} commit.gpgSign true; "
+         f"git config {scope} user.signingKey ~/key")
     assert caller.inside("git status", *flags).err.count("signed") == 0
     assert caller.inside(COMMIT, *flags).err.count("not signed") == 1
     run = caller.inside(f"{COMMIT}; git cat-file commit HEAD", "--read", "../key", *flags)

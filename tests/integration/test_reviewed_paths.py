@@ -40,7 +40,8 @@ def test_every_kind_of_change_is_carried(caller):
 
 def test_a_reviewed_file_can_be_replaced_and_a_directory_removed(caller):
     host(caller, "mkdir .idea; echo mine | tee .idea/a .mcp.json")
-    run = caller.inside("set -e; sed -i s/mine/theirs/ .mcp.json; rm -r .idea; cat .mcp.json", result=True)
+    run = caller.inside("set -e; sed -i s/mine/theirs/ .mcp.json; rm -r .idea; cat .mcp.json",
+                        result=True)
     assert run.ok() == "theirs" and host(caller, "cat .idea/a .mcp.json; ls") == "mine\nmine"
     assert diff(caller, run.result["id"]) == {".idea/a": "deleted", ".mcp.json": "modified"}
 
@@ -87,7 +88,8 @@ def test_one_that_the_host_makes_between_commands_is_its_own(caller):
 
 def test_one_that_appears_in_a_long_run_is_moved_aside_at_once_and_goes_on_working(caller):
     sbx = caller.start("sbx-run", "bash", "-c", "mkdir .claude; exec 3<.claude; echo 1 >.claude/a; "
-                       "until [ -e go ]; do sleep .01; done; echo 2 >/dev/fd/3/b; sleep .4; cat .claude/*")
+                       "until [ -e go ]; do sleep .01; done; echo 2 >/dev/fd/3/b; sleep .4; "
+                       "cat .claude/*")
     assert ".claude appeared" in sbx.stderr.readline()
     assert os.listdir(caller.workspace / ".claude") == []
     caller.write("go")
@@ -111,7 +113,8 @@ def test_a_symlink_is_no_way_round(caller):
 
 
 def test_one_that_is_too_large_is_read_only_and_an_agents_worktrees_are_not_reviewed(caller):
-    host(caller, "mkdir -p .idea .claude/worktrees; truncate -s 40M .idea/cache .claude/worktrees/a")
+    host(caller,
+         "mkdir -p .idea .claude/worktrees; truncate -s 40M .idea/cache .claude/worktrees/a")
     run = caller.inside("touch .claude/worktrees/b .idea/b")
     assert run.status == 1 and f"--review '!{caller.workspace}/.idea'" in run.err
     caller.inside("touch .idea/b", "--review", f"!{caller.workspace}/.idea").ok()
@@ -124,7 +127,8 @@ def test_a_writable_directory_on_path(caller, setup):
     env = {"PATH": f"{caller.workspace}/.venv/bin:{caller.env['PATH']}"}
     script = "rm -rf .venv; mkdir -p .venv/bin; for n in sbx-run git own; do cp /bin/true .venv/bin/$n; done"
     run = caller.inside(script, env=env)
-    assert run.status == 0 and run.err.count("sbx-run: ") == 2 and "in place of /usr/bin/git" in run.err
+    assert run.status == 0 and run.err.count("sbx-run: "
+                                             "") == 2 and "in place of /usr/bin/git" in run.err
     assert host(caller, "command -v sbx-run own", env=env).split() == [
         f"{caller.prefix}/bin/sbx-run", f"{caller.workspace}/.venv/bin/own"]
     assert caller.inside("touch .venv/bin/git", env=env).err == ""
@@ -148,7 +152,8 @@ def test_a_packages_hard_links_do_not_lead_to_the_shared_store(caller, tool):
     for name in "pq":
         package = path.format(name)
         box = Box(caller) if name == "q" else None
-        host(caller, f"echo clean >~/f; touch -d @1 ~/f; mkdir -p $(dirname {package}); ln ~/f {package}; {mark}")
+        host(caller, f"echo clean >~/f; touch -d @1 ~/f; mkdir -p $(dirname {package}); "
+             f"ln ~/f {package}; {mark}")
         start = box.sh if box else caller.inside
         assert start(f"stat -c %Y {package}; echo planted >{package}").ok() == "1"
         assert host(caller, f"cat ~/f {package}; rm ~/f") == "clean\nplanted"
@@ -173,5 +178,6 @@ def test_a_later_start_does_not_walk_the_packages_again(caller):
 ], ids=["a clone", "cloned later", "a submodule"])
 def test_a_local_clones_hard_links_do_not_lead_to_the_other(caller, setup):
     host(caller, setup)
-    caller.inside("for f in $(find .git -path '*/objects/??/*'); do chmod u+w $f; echo x >$f; done").ok()
+    caller.inside("for f in $(find .git -path '*/objects/??/*'); do chmod u+w $f; echo x >$f; "
+                  "done").ok()
     assert host(caller, "git fsck; git log --format=%s", cwd="../other") == "first"

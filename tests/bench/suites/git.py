@@ -67,7 +67,8 @@ def applying(caller, name):
         os.sync()
         if ours:
             return elapsed_ms(lambda: ctl(caller, "apply", id, timeout=120).ok())
-        return elapsed_ms(lambda: caller.outside("cp -a ../model many; sync -f .", timeout=120).ok())
+        return elapsed_ms(lambda: caller.outside("cp -a ../model many; sync -f .",
+                                                 timeout=120).ok())
 
     yield Row(f"{name}: apply, {APPLIED:,} new files", "ms",
               *interleave(3, run, [True, False]), "cp -a, sync", at_most=2)
