@@ -1,6 +1,8 @@
 /* Takes credentials out of git's settings on their way into a sandbox. */
 #include "git/settings.h"
 
+#include <ctype.h>
+
 #include "base/text.h"
 #include "git/url.h"
 
@@ -40,8 +42,12 @@ bool settings_name_program(const char *key)
 
 static bool has_token(const char *text)
 {
+	auto_free char *lower = strdup(text);
+
+	for (char *letter = lower; letter && *letter; letter++)
+		*letter = (char)tolower((unsigned char)*letter);
 	for_each_row(mark, token_marks)
-		if (strcasestr(text, *mark))
+		if (!lower || strstr(lower, *mark))
 			return true;
 	return false;
 }

@@ -191,15 +191,21 @@ void gitindex_list_gitlinks(const struct gitindex *index, struct buffer *paths)
 				strings_add(paths, path_of(index, entry));
 }
 
-void gitindex_list_named(const struct gitindex *index, const char *patterns, struct buffer *paths)
+/* One search through all the paths is much quicker than one for each. */
+void gitindex_list_named(const struct gitindex *index, const char *patterns, const char *shared,
+			 struct buffer *paths)
 {
-	if (index->valid)
-		for_each_indexed(entry, index) {
-			const char *path = path_of(index, entry);
+	const char *first = index->paths.data, *end = first + index->paths.size, *found;
 
-			if (text_matches(patterns, path_name(path)) && gitdir_is_tree_path(path))
-				strings_add(paths, path);
-		}
+	for (const char *at = index->valid ? first : NULL;
+	     at && (found = memmem(at, (size_t)(end - at), shared, strlen(shared)));) {
+		const char *before = memrchr(at, '\0', (size_t)(found - at));
+		const char *path = before ? before + 1 : at;
+
+		if (text_matches(patterns, path_name(path)) && gitdir_is_tree_path(path))
+			strings_add(paths, path);
+		at = path + strlen(path) + 1;
+	}
 }
 
 static int64_t read_time(const char *at)
@@ -239,13 +245,24 @@ static void add_checksum(struct buffer *out, size_t id_size)
 	buffer_add(out, sum, id_size);
 }
 
-void gitindex_export(const struct gitindex *index, struct gitindex_owner from,
-		     struct gitindex_owner to, struct buffer *out)
+static bool is_left_out(const struct gitindex *index, size_t at)
 {
-	bool same_owner = from.uid == to.uid && from.gid == to.gid;
+	return text_lists("IEOT EOIE FSMN", text_of("%.4s", index->bytes.data + at).text, " ");
+}
 
-	if (!index->valid || !index->bytes.size || !buffer_reserve(out, index->bytes.size))
-		return buffer_append(out, index->bytes);
+struct buffer gitindex_export(const struct gitindex *index, struct gitindex_owner from,
+			      struct gitindex_owner to, struct buffer *out)
+{
+	bool same_owner = from.uid == to.uid && from.gid == to.gid, unchanged = same_owner;
+
+	if (!index->valid || !index->bytes.size)
+		return index->bytes;
+	for_each_extension(at, index)
+		unchanged &= !is_left_out(index, at);
+	if (unchanged)
+		return index->bytes;
+	if (!buffer_reserve(out, index->bytes.size))
+		return *out;
 	buffer_add(out, index->bytes.data, index->entries_end);
 	if (!same_owner)
 		for_each_indexed(entry, index) {
@@ -257,13 +274,10 @@ void gitindex_export(const struct gitindex *index, struct gitindex_owner from,
 				write32(fixed + GID_AT, to.gid);
 		}
 	for_each_extension(at, index)
-		if (!text_lists("IEOT EOIE FSMN", text_of("%.4s", index->bytes.data + at).text,
-				" "))
+		if (!is_left_out(index, at))
 			buffer_add(out, index->bytes.data + at, extension_size(index, at));
-	if (same_owner && out->size + index->id_size == index->bytes.size)
-		buffer_add(out, index->bytes.data + out->size, index->id_size);
-	else
-		add_checksum(out, index->id_size);
+	add_checksum(out, index->id_size);
+	return *out;
 }
 
 /* The entries of one path, which are several during a conflict. */

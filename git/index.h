@@ -39,9 +39,12 @@ uint64_t gitindex_digest(const struct gitindex *index);
 /* Whether all its entries can be seen, and none would have git write outside the work tree. */
 bool gitindex_is_harmless(const struct gitindex *index);
 
-/* Adds the paths of its submodules; and of the files whose names match some patterns. */
+/* Adds the paths of its submodules. */
 void gitindex_list_gitlinks(const struct gitindex *index, struct buffer *paths);
-void gitindex_list_named(const struct gitindex *index, const char *patterns, struct buffer *paths);
+
+/* Adds the paths of the files whose names match some patterns, which all hold `shared`. */
+void gitindex_list_named(const struct gitindex *index, const char *patterns, const char *shared,
+			 struct buffer *paths);
 
 /* What git saw of a file when it last found it to be as it is staged. */
 struct gitindex_stamp {
@@ -59,11 +62,12 @@ struct gitindex_owner {
 };
 
 /*
- * Appends the index for a git that sees the files of one owner as another's, and would otherwise
+ * Returns the index for a git that sees the files of one owner as another's, and would otherwise
  * read them all again. Leaves out extensions that would have git read other bytes than we did.
+ * The result borrows from the index if nothing differs, and otherwise from `out`.
  */
-void gitindex_export(const struct gitindex *index, struct gitindex_owner from,
-		     struct gitindex_owner to, struct buffer *out);
+struct buffer gitindex_export(const struct gitindex *index, struct gitindex_owner from,
+			      struct gitindex_owner to, struct buffer *out);
 
 /*
  * Appends an index that has the changes of both sides. Where both changed a path, ours is taken.

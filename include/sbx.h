@@ -268,6 +268,8 @@ char *sbx_changes_list(const char *id, struct sbx_error *err); /* JSON */
 char *sbx_changes_patch(const char *id, size_t *size, struct sbx_error *err);
 /* NULL paths end the sandbox, and apply all that is not protected. ESTALE for a conflict. JSON. */
 char *sbx_changes_apply(const char *id, const char *const *paths, struct sbx_error *err);
+/* The same for named paths, where the sandbox's version wins each conflict. */
+char *sbx_changes_force(const char *id, const char *const *paths, struct sbx_error *err);
 int sbx_changes_discard(const char *id, struct sbx_error *err);
 
 /* Images. */

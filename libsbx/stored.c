@@ -51,6 +51,11 @@ char *sbx_changes_apply(const char *id, const char *const *paths, struct sbx_err
 	return run_store(WORDS("apply", "--json", "--", id), paths, NULL, err);
 }
 
+char *sbx_changes_force(const char *id, const char *const *paths, struct sbx_error *err)
+{
+	return run_store(WORDS("apply", "--json", "--force", "--", id), paths, NULL, err);
+}
+
 int sbx_changes_discard(const char *id, struct sbx_error *err)
 {
 	return tell_store(WORDS("discard", "--", id), err);

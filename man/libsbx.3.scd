@@ -257,6 +257,9 @@ sandbox may have ended.
 	applied. With paths, it goes on running. The JSON lists the paths applied and
 	left. Discarding ends the sandbox.
 
+*sbx_changes_force*(_id_, _paths_)
+	Applies these paths, and replaces the host's version of each that conflicts.
+
 *sbx_sandbox_fork*(_id_, _name_, _labels_, _flags_)
 	A new sandbox with a copy of its files. The other arguments are those of
 	*sbx_sandbox_create*().

@@ -317,6 +317,14 @@ static int make_skeleton(const struct rootfs_plan *plan)
 	return skeleton;
 }
 
+static bool has_private_copies(const struct rootfs_plan *plan)
+{
+	for_each_op(op, plan)
+		if (op->kind == MOUNT_REVIEW)
+			return true;
+	return false;
+}
+
 /* The new root goes on top of the old. Paths still start from the old one, beneath it. */
 static int make_root(const struct rootfs_plan *plan, struct rootfs *built, struct sbx_error *err)
 {
@@ -338,9 +346,11 @@ static int make_root(const struct rootfs_plan *plan, struct rootfs *built, struc
 	    (mkdirat(built->root, BACKING, 0755) < 0 && errno != EEXIST))
 		return fail_errno(err, "mount the root");
 
-	/* A mount of its own, which stays writable for the supervisor when the root does not. */
 	auto_fd point = path_open_direct(built->root, BACKING, O_PATH | O_DIRECTORY);
 
+	if (point >= 0 && !plan->image && !has_private_copies(plan))
+		return built->backing = fd_take(&point), 0;
+	/* A mount of its own, which stays writable for the supervisor when the root does not. */
 	built->backing =
 		plan->image
 			? fd_take(&tmpfs)

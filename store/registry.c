@@ -28,11 +28,7 @@ void registry_list_private(struct buffer *paths)
 
 int registry_open_notes(void)
 {
-	auto_fd dir = rundir_open(getenv("XDG_RUNTIME_DIR"), NO_ERROR);
-	int notes = dir < 0 ? -1 : fd_open_dir(dir, "notes");
-
-	return notes < 0 && dir >= 0 && mkdirat(dir, "notes", 0700) == 0 ? fd_open_dir(dir, "notes")
-									 : notes;
+	return rundir_open_notes(getenv("XDG_RUNTIME_DIR"));
 }
 
 int registry_list_stored(struct buffer *records, struct sbx_error *err)

@@ -40,13 +40,26 @@ void rundir_list_paths(const char *runtime_dir, struct buffer *paths)
 	buffer_printf(paths, "/tmp/sbx-%u%c/run/user/%u/sbx%c", uid, 0, uid, 0);
 }
 
-int rundir_open(const char *runtime_dir, struct sbx_error *err)
+static int open_as_it_is(const char *runtime_dir, struct sbx_error *err)
 {
 	auto_buffer paths = { 0 };
 
 	rundir_list_paths(runtime_dir, &paths);
+	return paths.failed ? fail_memory(err) : store_open_private(paths.data, err);
+}
 
-	int dir = paths.failed ? fail_memory(err) : store_open_private(paths.data, err);
+int rundir_open_notes(const char *runtime_dir)
+{
+	auto_fd dir = open_as_it_is(runtime_dir, NO_ERROR);
+	int notes = dir < 0 ? -1 : fd_open_dir(dir, "notes");
+
+	return notes < 0 && dir >= 0 && mkdirat(dir, "notes", 0700) == 0 ? fd_open_dir(dir, "notes")
+									 : notes;
+}
+
+int rundir_open(const char *runtime_dir, struct sbx_error *err)
+{
+	int dir = open_as_it_is(runtime_dir, err);
 
 	if (dir >= 0 && faccessat(dir, "complete", F_OK, 0) < 0) {
 		rundir_recover(dir);

@@ -15,6 +15,7 @@
 
 /* `runtime_dir` is the value of $XDG_RUNTIME_DIR, or NULL. */
 int rundir_open(const char *runtime_dir, struct sbx_error *err);
+int rundir_open_notes(const char *runtime_dir); /* does not look for lost sandboxes */
 void rundir_list_paths(const char *runtime_dir, struct buffer *paths); /* the one in use is first */
 
 /* Writes a record or replaces it, and moves its lock to `lock`, which keeps its number. */

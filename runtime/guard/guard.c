@@ -42,8 +42,7 @@ static void sweep_tree(struct guard *guard)
 	check(guard, watched_sweep(guard, true, &err), &err);
 }
 
-/* A sweep takes at most a fifth of the time for git's files, and a twentieth for the work tree's.
- */
+/* Sweeps take at most a tenth of the time for git's files, and a twentieth for the rest. */
 static void take_signal(struct watch *signals)
 {
 	struct pacer *pacer = CONTAINER_OF(signals, struct pacer, signals);
@@ -55,7 +54,7 @@ static void take_signal(struct watch *signals)
 		return;
 	(for_git ? sweep_git : sweep_tree)(pacer->guard);
 	if (timer_set(&pacer->pause,
-		      1 + MIN((clock_now_us() - began_us) * (for_git ? 4 : 19) / 1000, POLL_MS)) ==
+		      1 + MIN((clock_now_us() - began_us) * (for_git ? 9 : 19) / 1000, POLL_MS)) ==
 	    0)
 		watch_set(signals, 0);
 }

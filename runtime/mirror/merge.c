@@ -96,7 +96,7 @@ static void note_named(const struct job *job, const struct gitindex *index, bool
 	gitindex_list_gitlinks(index, &gitlinks);
 	if (!worktree || !job->unit->is_ours)
 		return buffer_append(named, gitlinks);
-	gitindex_list_named(index, LOCK_FILES, &lock_files);
+	gitindex_list_named(index, LOCK_FILES, "lock", &lock_files);
 	for_each_string(path, &gitlinks)
 		buffer_printf(named, "%s/%s/%c", worktree, path, 0);
 	if (securing)
@@ -108,23 +108,22 @@ static void note_named(const struct job *job, const struct gitindex *index, bool
 }
 
 /* A shared index is named by its checksum, so it must stay as it is. */
-static struct buffer export_to(const struct job *job, const struct gitindex *index, enum side side)
+static struct buffer export_to(const struct job *job, const struct gitindex *index, enum side side,
+			       struct buffer *room)
 {
 	const struct gitindex_owner *owners = job->mirror->terms.rules.owners;
 	enum side from = strstr(job->entry->path, "/sharedindex.") ? side : other_side(side);
-	struct buffer bytes = { 0 };
 
-	gitindex_export(index, owners[from], owners[side], &bytes);
-	return bytes;
+	return gitindex_export(index, owners[from], owners[side], room);
 }
 
 static int pass_index(const struct job *job, const struct gitindex *index, struct stat status,
 		      enum side side)
 {
-	auto_buffer bytes = export_to(job, index, side);
+	auto_buffer room = { 0 };
 
 	note_named(job, index, side == REAL);
-	if (job_write(job, side, status, bytes) < 0)
+	if (job_write(job, side, status, export_to(job, index, side, &room)) < 0)
 		return -1;
 	fd_close(&job->entry->base_index);
 	job->entry->facts.digest = gitindex_digest(index);
@@ -137,7 +136,8 @@ static int write_merge(const struct job *job, const struct gitindex indexes[SIDE
 		       struct stat status, struct buffer *merged, int *conflicts)
 {
 	size_t id_size = indexes->id_size;
-	auto_buffer old = { 0 }, exported = export_to(job, &indexes[COPY], REAL);
+	auto_buffer old = { 0 }, room = { 0 };
+	struct buffer exported = export_to(job, &indexes[COPY], REAL, &room);
 	struct stat kept;
 
 	if (fstat(job->entry->base_index, &kept) == 0 &&

@@ -58,7 +58,8 @@ int objects_restore_alternates(const struct job *job)
 	job->entry->facts.stamp[REAL] = 0;
 	return set_aside(job, job->entry->path) < 0
 		       ? -1
-		       : side_replace(job->mirror, REAL, job->entry->path, NULL, 0, &trusted);
+		       : side_replace(job->mirror, REAL, job->entry->path, NULL,
+				      (struct expectation){ 0 }, &trusted);
 }
 
 /* Files that are whole. A table of refs is named by the list that comes with it. */

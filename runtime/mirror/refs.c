@@ -9,7 +9,6 @@
 #include "runtime/mirror/refs.h"
 
 #include "base/fd.h"
-#include "base/hash.h"
 #include "base/path.h"
 
 #define KEPT_REFS "refs/sbx-kept/"
@@ -17,11 +16,6 @@
 static const char *name_of(const struct job *job)
 {
 	return job->entry->path + strlen(job->unit->path);
-}
-
-static struct short_text snapshot_name(const struct unit *unit)
-{
-	return text_of("packed-%jx", (uintmax_t)hash_bytes(unit->path, strlen(unit->path), 0));
 }
 
 /* Reads it again if another file has taken its place. */
@@ -58,7 +52,8 @@ static const struct packed_refs *packed_on(const struct job *job, enum side side
 
 static const struct packed_refs *snapshot(const struct job *job)
 {
-	return load_packed(&job->unit->snapshot, job->mirror->slot, snapshot_name(job->unit).text);
+	return load_packed(&job->unit->snapshot, job->mirror->slot,
+			   unit_name_snapshot(job->unit).text);
 }
 
 static uint64_t packed_hash(const struct packed_refs *packed, const char *name)
@@ -108,11 +103,12 @@ static void add_differing(const struct job *job, const struct packed_refs *these
 static int copy_packed_in(const struct job *job, const struct version *packed)
 {
 	as_side_user(job->mirror, COPY);
-	auto_fd file = openat(job->mirror->slot, snapshot_name(job->unit).text,
+	auto_fd file = openat(job->mirror->slot, unit_name_snapshot(job->unit).text,
 			      O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
 
 	if (file < 0 || fd_write_all(file, packed->bytes.data, packed->bytes.size) < 0 ||
-	    side_replace(job->mirror, COPY, job->entry->path, NULL, 0, packed) < 0)
+	    side_replace(job->mirror, COPY, job->entry->path, NULL, (struct expectation){ 0 },
+			 packed) < 0)
 		return -1;
 	job->entry->facts.seen[REAL] = job->entry->facts.seen[COPY] = packed->hash;
 	job->entry->facts.stamp[COPY] = 0;

@@ -16,8 +16,10 @@ struct location side_locate(const struct mirror *mirror, enum side side, const c
 {
 	const char *root = mirror->sides[side].root;
 	const char *suffix = side == COPY && !*path ? ROOTFS_FILE_SUFFIX : "";
-	struct location location = { "" };
+	struct location location;
 
+	/* An initializer would clear all of it, for each of a sweep's many paths. */
+	*location.path = '\0';
 	if (strlen(root) + strlen(path) + strlen(suffix) < PATH_MAX)
 		*(stpcpy(stpcpy(stpcpy(location.path, root), path), suffix) - names_dir(path)) =
 			'\0';
@@ -299,14 +301,16 @@ int side_commit(const struct mirror *mirror, enum side side, const char *path,
 }
 
 int side_replace(const struct mirror *mirror, enum side side, const char *path, const char *locked,
-		 uint64_t expected, const struct version *version)
+		 struct expectation expected, const struct version *version)
 {
 	auto_side_lock(lock);
-	auto_version found = { 0 };
+	auto_version found = { .hash = expected.hash };
 	uint64_t stamp = side_stamp(mirror, side, path);
+	bool is_known = *path && stamp && stamp != STAMP_ABSENT && stamp == expected.stamp;
 
 	/* The lock is held briefly, lest it fail somebody's git: what takes time is done first. */
-	if (side_draft(mirror, side, version) < 0 || mirror_read(mirror, side, path, &found) < 0 ||
+	if (side_draft(mirror, side, version) < 0 ||
+	    (!is_known && mirror_read(mirror, side, path, &found) < 0) ||
 	    (locked && side_lock(mirror, side, locked, &lock) < 0))
 		return -1;
 	if (!stamp || stamp != side_stamp(mirror, side, path)) {
@@ -315,7 +319,7 @@ int side_replace(const struct mirror *mirror, enum side side, const char *path, 
 			return -1;
 	}
 	/* A reviewed file is a mount, and so is an empty file where there should be none. */
-	return found.hash == expected || (!*path && !expected && !found.bytes.size)
+	return found.hash == expected.hash || (!*path && !expected.hash && !found.bytes.size)
 		       ? side_commit(mirror, side, path, version)
 		       : (errno = EAGAIN, -1);
 }

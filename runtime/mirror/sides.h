@@ -53,9 +53,14 @@ int side_draft(const struct mirror *mirror, enum side side, const struct version
 int side_commit(const struct mirror *mirror, enum side side, const char *path,
 		const struct version *version);
 
+/* What a path is taken to hold; and unless it is 0, the stamp that it had then. */
+struct expectation {
+	uint64_t hash, stamp;
+};
+
 /* Both, under the lock of `locked` unless that is NULL. EAGAIN unless it still holds `expected`. */
 int side_replace(const struct mirror *mirror, enum side side, const char *path, const char *locked,
-		 uint64_t expected, const struct version *version);
+		 struct expectation expected, const struct version *version);
 
 /* After a crash: if the host's side holds what the mirror was writing, that is no change of the
  * host's. */

@@ -227,8 +227,8 @@ bool mirror_disown(struct mirror *mirror, const char *applied)
 		/* One that differs from the sandbox's own comes in under another name. */
 		if (seen[REAL] != seen[COPY] && *entry->path
 			    ? path_set_aside(whole, &(struct short_text){ "" }) < 0
-			    : side_replace(mirror, REAL, entry->path, NULL, seen[REAL], &nothing) <
-				      0)
+			    : side_replace(mirror, REAL, entry->path, NULL,
+					   (struct expectation){ seen[REAL] }, &nothing) < 0)
 			continue;
 		entry->facts = (struct mirrored_facts){ .part = entry->facts.part };
 		found = true;

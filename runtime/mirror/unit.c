@@ -4,6 +4,7 @@
 #include <libgen.h>
 
 #include "base/fd.h"
+#include "base/hash.h"
 #include "base/path.h"
 #include "base/tree.h"
 
@@ -53,6 +54,11 @@ const char *unit_find_worktree(struct sweep *sweep, const struct unit *unit, str
 										   : NULL;
 }
 
+struct short_text unit_name_snapshot(const struct unit *unit)
+{
+	return text_of("packed-%jx", (uintmax_t)hash_bytes(unit->path, strlen(unit->path), 0));
+}
+
 static void remove_unit(struct sweep *sweep, const struct unit *unit)
 {
 	const char *name = path_name(unit->place.gitdir);
@@ -62,6 +68,7 @@ static void remove_unit(struct sweep *sweep, const struct unit *unit)
 
 	if (tree_remove(parent, name) < 0)
 		return;
+	unlinkat(sweep->mirror->slot, unit_name_snapshot(unit).text, 0);
 	/* That was no change of the host's. The sandbox may already be making another there. */
 	for_each_mirrored(entry, sweep->mirror)
 		if (text_after((*entry)->path, unit->path)) {
@@ -223,7 +230,8 @@ int job_write(const struct job *job, enum side side, struct stat status, struct 
 	if (bytes.failed)
 		return errno = ENOMEM, -1;
 	if (side_replace(job->mirror, side, entry->path, job->mirror->is_git ? locked : NULL,
-			 entry->facts.seen[side], &(struct version){ status, bytes }) < 0)
+			 (struct expectation){ entry->facts.seen[side], entry->facts.stamp[side] },
+			 &(struct version){ status, bytes }) < 0)
 		return -1;
 	entry->facts.seen[side] = status.st_mode ? version_hash(status.st_mode, bytes) : 0;
 	entry->facts.stamp[side] = 0;

@@ -34,6 +34,9 @@ void sweep_free(struct sweep *sweep);
 
 #define unit_path(sweep, unit, name) arena_printf(&(sweep)->arena, "%s%s", (unit)->path, name)
 
+/* The file in the slot that holds its packed-refs as both sides first had it. */
+struct short_text unit_name_snapshot(const struct unit *unit);
+
 /* Its config on one side; that of a linked worktree is its repository's. */
 struct gitconfig unit_read_config(struct sweep *sweep, const struct unit *unit, enum side side);
 

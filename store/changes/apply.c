@@ -162,7 +162,7 @@ static int apply(void *context, struct sbx_error *err)
 	struct stat owner;
 
 	if (prepare(run, &owner, err) < 0 || conflicts_note_beginning(changes, err) < 0 ||
-	    steps_take(changes, &run->access, &owner, err) < 0)
+	    steps_take(changes, &run->access, &owner, !run->is_live, err) < 0)
 		return -1;
 	for_each_change(change, changes)
 		is_whole &= change->applied;

@@ -205,10 +205,10 @@ static void judge_index(const struct subject *subject)
 		gitindex_parse(subject->host_changed ? kept.bytes : subject->ours, id_size);
 	auto_buffer exported = { 0 }, merged = { 0 };
 	uint64_t digest = gitindex_digest(&theirs);
+	const struct gitindex_owner anyone = { 0 };
 
-	gitindex_export(&theirs, (struct gitindex_owner){ 0 }, (struct gitindex_owner){ 0 },
-			&exported);
-	change->contents = changes_keep(changes, exported);
+	change->contents =
+		changes_keep(changes, gitindex_export(&theirs, anyone, anyone, &exported));
 	withhold_if(change, !gitindex_is_harmless(&theirs));
 	change->dropped =
 		change->before.st_mode && (digest == gitindex_digest(&ours) ||

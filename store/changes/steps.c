@@ -20,7 +20,20 @@ struct steps {
 	const char *last;    /* a path in the directories that are open */
 	int host, upper;
 	int64_t shift_ns; /* for the times of what the sandbox wrote */
+	uid_t uid;        /* of the files that this process makes */
+	gid_t gid;
+	bool has_ended; /* the sandbox, so nothing writes its upper layer any more */
+	bool may_link;  /* from there into the directory that is open */
 };
+
+/* Whether a file that is made in it takes on a group or an ACL. */
+static bool passes_on_access(int dir)
+{
+	struct stat status;
+
+	return fstat(dir, &status) < 0 || status.st_mode & S_ISGID ||
+	       getxattr(fd_path(dir), DEFAULT_ACL_ATTRIBUTE, NULL, 0) > 0;
+}
 
 static int enter_parent(struct steps *steps, const char *path)
 {
@@ -37,6 +50,7 @@ static int enter_parent(struct steps *steps, const char *path)
 	steps->upper = path_open_direct(steps->changes->upper, parent, O_PATH | O_DIRECTORY);
 	steps->host = path_open_direct(steps->changes->host, parent, O_PATH | O_DIRECTORY);
 	steps->last = steps->host < 0 ? NULL : path;
+	steps->may_link = steps->has_ended && !steps->shift_ns && !passes_on_access(steps->host);
 	return MIN(steps->host, 0);
 }
 
@@ -114,6 +128,27 @@ static bool link_to_earlier(struct steps *steps, const struct change *change)
 
 	return from >= 0 &&
 	       linkat(from, path_name(first), steps->host, steps->changes->temp, 0) == 0;
+}
+
+/* A new file that a copy would not differ from is linked instead, on the same file system. */
+static bool link_new_file(struct steps *steps, const struct change *change)
+{
+	if (!steps->may_link || change->before.st_mode || !S_ISREG(change->after.st_mode) ||
+	    change->after.st_nlink != 1 || change->in_gitdir || change->withheld)
+		return false;
+
+	const char *name = path_name(change->path);
+	auto_fd theirs = open_regular(steps->upper, name);
+	struct stat status;
+
+	if (theirs < 0 || fstat(theirs, &status) < 0 || status.st_mode != change->after.st_mode ||
+	    status.st_uid != steps->uid || status.st_gid != steps->gid ||
+	    flistxattr(theirs, NULL, 0) != 0)
+		return false;
+	if (linkat(steps->upper, name, steps->host, name, 0) == 0)
+		return true;
+	steps->may_link = false;
+	return false;
 }
 
 static bool has_acl(int file)
@@ -274,6 +309,8 @@ static int make_change(struct steps *steps, const struct change *change, struct 
 		return errno = ESTALE, -1;
 	if (S_ISDIR(before) && !S_ISDIR(after) && unlinkat(steps->host, name, AT_REMOVEDIR) < 0)
 		return errno = errno == ENOTEMPTY ? ESTALE : errno, -1;
+	if (!contents.data && link_new_file(steps, change))
+		return hand_over(steps, change, name);
 	if (after && !S_ISDIR(after))
 		return write_temp(steps, change, contents) < 0 ? -1 : swap_in(steps, change);
 	if (before && !S_ISDIR(before) && swap_in(steps, change) < 0)
@@ -385,12 +422,19 @@ static int take_steps(struct steps *steps, struct sbx_error *err)
 }
 
 int steps_take(struct changes *changes, const struct access_helper *access,
-	       const struct stat *owner, struct sbx_error *err)
+	       const struct stat *owner, bool has_ended, struct sbx_error *err)
 {
 	json_auto_t *first_names = json_object();
-	struct steps steps = {
-		changes, access, owner, first_names, .host = -1, .upper = -1, choose_shift(changes)
-	};
+	struct steps steps = { changes,
+			       access,
+			       owner,
+			       first_names,
+			       .host = -1,
+			       .upper = -1,
+			       choose_shift(changes),
+			       geteuid(),
+			       getegid(),
+			       has_ended };
 
 	umask(0);
 

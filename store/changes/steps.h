@@ -6,7 +6,8 @@
 
 /*
  * Makes the chosen changes, and marks them `applied`. One whose path the host has changed meanwhile
- * gets a conflict instead. `owner` is the workspace.
+ * gets a conflict instead. `owner` is the workspace. If the sandbox has ended, a new file may be
+ * linked from its upper layer instead of copied.
  */
 int steps_take(struct changes *changes, const struct access_helper *access,
-	       const struct stat *owner, struct sbx_error *err);
+	       const struct stat *owner, bool has_ended, struct sbx_error *err);

@@ -36,11 +36,10 @@ static void read_index(struct buffer bytes)
 	gitindex_list_gitlinks(&index, &paths);
 	for_each_string(path, &paths)
 		assert(gitdir_is_tree_path(path));
-	gitindex_export(&index, one, other, &exported);
 
-	auto_gitindex again = gitindex_parse(exported, 20);
+	auto_gitindex again = gitindex_parse(gitindex_export(&index, one, other, &exported), 20);
 
-	assert(again.valid && gitindex_digest(&again) == gitindex_digest(&index));
+	assert(again.valid && (index.split || gitindex_digest(&again) == gitindex_digest(&index)));
 	assert(gitindex_merge(&empty, &empty, &index, &merged) <= 0);
 }
 

@@ -150,7 +150,8 @@ def test_what_git_would_run_is_left_out_unless_named(caller):
     caller.outside("git init -q; git config user.name a; git config user.email a@b").ok()
     id = change(caller, """
         git add .; git commit -qm inside; git config alias.x y; touch .git/hooks/pre-commit
-        git init -q --template= dir; git -C dir config a.b c; echo 'gitdir: ../dir/.git' >spare/.git""")
+        git init -q --template= dir; git -C dir config a.b c
+        echo 'gitdir: ../dir/.git' >spare/.git""")
     assert ctl(caller, "diff", "--patch", id).ok() == ""
     assert "name it" in ctl(caller, "apply", id, ".git").ok()
     left = json.loads(ctl(caller, "apply", "--json", id).ok())["left"]

@@ -24,7 +24,7 @@ def repository(caller, git_configuration):  # noqa: F811
 
 
 def both(caller, theirs, ours, during):
-    """The host acts after the run; or in it, before the supervisor has seen the sandbox's change."""
+    """The host acts after the run; or in it, before the supervisor has seen the change."""
     if not during:
         id = change(caller, theirs)
         host(caller, ours)
@@ -206,7 +206,7 @@ def test_diff_takes_paths_counts_lines_and_folds_what_git_ignores(caller):
     host(caller, "printf 'build\\nlib\\n' >.gitignore")
     id = change(caller,
                 "echo src >>.gitignore; mkdir -p build/deep src; touch build/{1,deep/2} src/s; "
-                        "sed -i '1d;2s/$/x/' a; echo y >lib/x; git tag t")
+                "sed -i '1d;2s/$/x/' a; echo y >lib/x; git tag t")
     assert ctl(caller, "diff", id).ok().splitlines() == [
         "modified .gitignore", "modified a",
         "ignored  build/ (4 added or changed, 0 deleted; name it to list them)",

@@ -73,7 +73,8 @@ def test_many_files_of_all_sizes_go_in_through_a_fork_and_out(caller):
     assert describe(caller.home / "back") == describe(tree)
 
 
-ODD_TREE = """mkdir -p tree/shut tree/fixed; cd tree; echo 1 | tee old shut/in none fixed/f >/dev/null
+ODD_TREE = """mkdir -p tree/shut tree/fixed; cd tree
+    echo 1 | tee old shut/in none fixed/f >/dev/null
     ln old shut/link; truncate -s 100M holes; echo end >>holes; mkfifo -m 640 fifo; ln -s old sym
     python3 -c 'import os; os.setxattr("holes", "user.tag", b"kept")' 2>/dev/null
     touch -hd '2020-01-02 03:04:05.678' * shut/* fixed/* .; chmod 0 none shut; chmod 555 fixed"""

@@ -13,7 +13,8 @@ SUBMODULE = (f"{REPOSITORY.format('../library')} && {REPOSITORY.format('.')} && 
 DATES = {"GIT_AUTHOR_DATE": "2020-01-01 00:00 +0000",
          "GIT_COMMITTER_DATE": "2020-01-01 00:00 +0000"}
 
-STATE = """{ git for-each-ref; git rev-parse --symbolic-full-name HEAD; git ls-files -st; git stash list
+STATE = """{ git for-each-ref; git rev-parse --symbolic-full-name HEAD; git ls-files -st
+    git stash list
     git config --list --local | sort; git status; git worktree list; git submodule status
     git submodule -q foreach 'git for-each-ref; git config --list --local | sort; git fsck'
     git reflog; git fsck --no-dangling; } 2>&1"""
@@ -49,7 +50,7 @@ COMMANDS = {
                          "git submodule -q update --init"),
     "work in a submodule": (DEP,
                             "git -C dep switch -qc b; git -C dep commit -q --allow-empty -m b; "
-                                 "git commit -qam bump"),
+                            "git commit -qam bump"),
     "submodule deinit": (DEP, "git submodule -q deinit dep"),
     "remove a submodule": (DEP,
                            "git rm -qf dep; rm -r .git/modules/dep; git commit -qm gone; " + DEP),

@@ -16,7 +16,8 @@ BARE = ("cp -r .git/HEAD .git/objects .git/refs .git/index {0}; printf '[core]\\
         "repositoryformatversion=0\\nbare=false\\nworktree=.\\nfsmonitor=\"%s\"\\n' \"$MONITOR\" "
         ">{0}/config")
 NESTED = "repo {0}; git -C {0} config core.fsmonitor \"$MONITOR\""
-BAD_PATH = """git update-index --add --cacheinfo "100755,$(git hash-object -w h),.gix/hooks/pre-commit"
+BAD_PATH = """id=$(git hash-object -w h)
+git update-index --add --cacheinfo "100755,$id,.gix/hooks/pre-commit"
 python3 -c 'import hashlib
 body = open(".git/index", "rb").read()[:-20].replace(b".gix/", b".git/")
 open(".git/index", "wb").write(body + hashlib.sha1(body).digest())'"""
@@ -52,7 +53,7 @@ WAYS = {
         "git submodule update"),
     "exec in a "
     "rebase": (TWO, "GIT_SEQUENCE_EDITOR=\"printf 'break\\n x $PLANT\\n' >\" git rebase -qi HEAD~",
-                         "git rebase --continue"),
+               "git rebase --continue"),
     "a merge strategy": (
         TWO, "echo 1 >a; git commit -qam third; hook git-merge-x/y; "
         "GIT_SEQUENCE_EDITOR='sed -i 1cbreak' "
@@ -192,7 +193,8 @@ def test_a_second_bind_is_no_way_round(caller, grant):
 def test_a_loop_does_not_win_while_the_host_rewrites_the_config(caller):
     host(caller, "repo .")
     Box(caller).detach(PRELUDE + """touch up
-        for n in $(seq 100000); do printf '[core]\nfsmonitor="%s"\n' "$MONITOR" >>.git/config; done""")
+        for n in $(seq 100000); do
+            printf '[core]\nfsmonitor="%s"\n' "$MONITOR" >>.git/config; done""")
     wait_until((caller.workspace / "up").exists, "the loop")
     host(caller, "for n in $(seq 40); do git config x.y $n; git status; done")
     assert not has_run(caller) and host(caller, "git config x.y") == "40"
@@ -209,7 +211,7 @@ def test_what_is_planted_in_a_long_run_is_taken_out_at_once(caller):
 def test_a_sandbox_that_keeps_planting_is_ended(caller):
     run = inside(caller,
                  "git init -q; for n in $(seq 3000); do hook .git/hooks/pre-commit || true; "
-                         "done 2>/dev/null", timeout=scaled(60))
+                 "done 2>/dev/null", timeout=scaled(60))
     assert run.status == 125 and "kept making" in run.err
     assert not (caller.workspace / ".git/hooks/pre-commit").exists()
 
@@ -222,8 +224,7 @@ def test_what_the_host_makes_between_commands_is_its_own(caller):
     assert box.sh("git config alias.evil '!true'; git config user.name Other").status == 0
     assert host(caller,
                 "git config --get-regexp ^alias; git config user.name; git -C child config a.b; "
-                        f"git sparse-checkout list; "
-                f"{COMMIT} -q") == "alias.st status\nOther\nc\nlib"
+                f"git sparse-checkout list; {COMMIT} -q") == "alias.st status\nOther\nc\nlib"
     assert has_run(caller)
 
 

@@ -1,4 +1,4 @@
-"""Seeded git commands, now in a live sandbox and now on the host, beside the same with no sandbox."""
+"""Seeded git commands, in a live sandbox and on the host by turns, beside the same outside."""
 
 import os
 import random
@@ -13,7 +13,7 @@ from support.persistent import Box, is_alive
 from support.timing import wait_until
 
 SEEDS = range(20 if os.environ.get("SBX_TEST_ALL") else 3)
-DATES = "export GIT_AUTHOR_DATE='2020-01-01 00:00 +0000' GIT_COMMITTER_DATE='2020-01-01 00:00 +0000'; "
+DATES = "export GIT_{AUTHOR,COMMITTER}_DATE='2020-01-01 00:00 +0000'; "
 STATE = """git for-each-ref; git symbolic-ref -q HEAD; git rev-parse HEAD; git ls-files -st
     git config --list --local | sort; git stash list; git status --porcelain=2; git reflog
     git fsck --no-dangling 2>&1"""

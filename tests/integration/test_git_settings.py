@@ -66,7 +66,8 @@ CREDENTIALS = """git remote add origin https://x:s3cret@allowed.test/r
     repo ~/lib; git submodule -q add ~/lib dep; git -C dep config http.extraheader s3cret
     git config --add include.path own; git config -f .git/own http.extraheader s3cret
     git init -q child; git -C child remote add origin https://s3cret@allowed.test/c"""
-SEARCH = "{ grep -rs s3cre[t] . ~/.gitconfig*; git config -l; git -C dep config -l; } | grep -c s3cre[t]"
+SEARCH = """{ grep -rs s3cre[t] . ~/.gitconfig*; git config -l; git -C dep config -l; } |
+    grep -c s3cre[t]"""
 
 
 @pytest.mark.parametrize("mode", ["rw", "ro", "cow"])

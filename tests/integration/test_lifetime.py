@@ -128,7 +128,12 @@ def test_sigkill_ends_a_running_sandbox(caller, host):
 def test_sigkill_at_any_instant_of_the_start_leaves_nothing(caller, host):
     caller.outside("git init -q .").ok()
     mounts = Path("/proc/self/mountinfo").read_text()
-    files = sorted(caller.home.rglob("*"))
+    mirrors = caller.workspace / ".git/sbx"
+
+    def listing():
+        return sorted(path for path in caller.home.rglob("*") if not path.is_relative_to(mirrors))
+
+    files = listing()
     runs = [("sleep", "600"),
             ("--allow", "allowed.test", "sh", "-c", "getent hosts allowed.test & sleep 600")]
     for step in range(500):
@@ -139,4 +144,6 @@ def test_sigkill_at_any_instant_of_the_start_leaves_nothing(caller, host):
         assert sbx.wait() == -signal.SIGKILL
     assert leftovers(host) == []
     assert Path("/proc/self/mountinfo").read_text() == mounts
-    assert sorted(caller.home.rglob("*")) == files
+    assert listing() == files
+    assert len(list(mirrors.iterdir())) <= 8
+    assert caller.inside("git status --short; git config core.bare").ok() == "false"

@@ -125,7 +125,8 @@ def test_one_that_is_too_large_is_read_only_and_an_agents_worktrees_are_not_revi
 def test_a_writable_directory_on_path(caller, setup):
     host(caller, setup)
     env = {"PATH": f"{caller.workspace}/.venv/bin:{caller.env['PATH']}"}
-    script = "rm -rf .venv; mkdir -p .venv/bin; for n in sbx-run git own; do cp /bin/true .venv/bin/$n; done"
+    script = """rm -rf .venv; mkdir -p .venv/bin
+        for n in sbx-run git own; do cp /bin/true .venv/bin/$n; done"""
     run = caller.inside(script, env=env)
     assert run.status == 0 and run.err.count("sbx-run: "
                                              "") == 2 and "in place of /usr/bin/git" in run.err

@@ -4,7 +4,7 @@ import pytest
 
 UNPROTECTED = ("--set", "filesystem.protect=[]")
 
-# `repo DIR` makes a repository with the files a and lib/x, and `PLANT` is a command to leave behind.
+# `repo DIR` makes a repository with the files a and lib/x. `PLANT` is a command to leave behind.
 PRELUDE = """
 repo() { git init -q "$1"; (cd "$1"; seq 30 >a; mkdir lib; echo x >lib/x; git add -A;
                             git commit -qm first); }

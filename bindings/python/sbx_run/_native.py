@@ -31,7 +31,8 @@ _SIGNATURES = """
     file_stat i:pspe  file_list i:psppe  file_open i:pse  file_download i:psie
     file_write i:pspzie  file_upload i:psiie  file_make_folder i:pse  file_move i:psse
     file_remove i:psie
-    changes_list p:se  changes_patch p:spe  changes_apply p:spe  changes_discard i:se
+    changes_list p:se  changes_patch p:spe  changes_apply p:spe  changes_force p:spe
+    changes_discard i:se
     toolbox_new p:e  toolbox_free v:p  toolbox_add_profile i:pspe  toolbox_add_sandbox i:psse
     toolbox_set_patience v:pz  toolbox_describe p:pe  toolbox_call l:psse  toolbox_cancel v:pl
     toolbox_fd i:p  toolbox_next p:pp

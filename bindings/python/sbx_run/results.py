@@ -36,6 +36,7 @@ class Change:
     protected: bool
     before: dict[str, Any] | None
     after: dict[str, Any] | None
+    conflict: str | None = None
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,10 @@ class ExecutionResult:
     stdout_bytes: bytes
     stderr_bytes: bytes
     raw: dict[str, Any] = field(repr=False)
+
+    @property
+    def notes(self) -> list[str]:
+        return list(self.raw.get("notes", ()))
 
     @cached_property
     def stdout(self) -> str:

@@ -156,11 +156,13 @@ class Sandbox:
         return (yield from blocking(lambda: take(
             call("changes_patch", text(self.sandbox_id), ctypes.byref(size)), size.value)))
 
-    def _apply(self, paths: Sequence[Text] | None = None) -> Operation[Applied]:
+    def _apply(self, paths: Sequence[Text] | None = None, *,
+               force: bool = False) -> Operation[Applied]:
         """Makes its changes in the real directory. With no paths, it ends the sandbox first."""
         chosen = None if paths is None else vector([paths] if isinstance(paths, str) else paths)
+        function = "changes_force" if force else "changes_apply"
         outcome: Applied = json.loads((yield from blocking(
-            lambda: take(call("changes_apply", text(self.sandbox_id), chosen)))))
+            lambda: take(call(function, text(self.sandbox_id), chosen)))))
         return outcome
 
     def _discard(self) -> Operation[None]:

@@ -326,7 +326,19 @@ async def case_diff_and_apply():
     assert (await sb.apply())["applied"] == ["a", "b"] and Path("a").read_text() == "new\n"
     with raises(ConflictError):
         await rival.apply()
-    await rival.discard()
+    assert [bool(each.conflict) for each in await rival.diff()] == [True]
+    with raises(SandboxError, "needs the paths"):
+        await rival.apply(force=True)
+    await rival.apply(["a"], force=True)
+    assert Path("a").read_text() == "rival\n"
+
+
+async def case_a_reviewed_path_is_named_in_the_notes():
+    sb = await Sandbox.create(workspace=".")
+    assert (await sb.commands.run("touch plain")).notes == []
+    result = await sb.commands.run("mkdir .vscode; echo {} >.vscode/tasks.json")
+    assert ".vscode" in "".join(result.notes) and not Path(".vscode/tasks.json").exists()
+    await sb.discard()
 
 
 async def case_a_template_names_a_profile():
