@@ -46,7 +46,7 @@ int copy_read_attributes(int file, struct buffer *attributes);
  * files are replaced atomically. Messages call the tree `shown`.
  */
 struct copy_sink *copy_writer_new(int parent, const char *name, const char *shown, unsigned flags);
-void copy_writer_free(struct copy_sink *writer);
+void copy_writer_free(struct copy_sink *sink);
 
 DEFINE_CLEANUP(struct copy_sink, copy_writer_free)
 #define auto_copy_writer CLEANUP(copy_writer_free_at) struct copy_sink *

@@ -31,7 +31,7 @@ static bool has_failed(int fd)
 
 static void side_ready(UNUSED int fd, short what, void *argument)
 {
-	struct side *side = argument;
+	struct endpoint *side = argument;
 	struct connection *connection = side->connection;
 
 	side->readable |= (what & EV_READ) != 0;
@@ -49,7 +49,7 @@ static void side_ready(UNUSED int fd, short what, void *argument)
 	}
 }
 
-static bool attach(struct connection *connection, struct side *side, int fd)
+static bool attach(struct connection *connection, struct endpoint *side, int fd)
 {
 	side->fd = fd;
 	side->writable = true;
@@ -60,7 +60,7 @@ static bool attach(struct connection *connection, struct side *side, int fd)
 
 static void finish_dial(struct connection *connection, int fd, enum refusal why, const char *detail)
 {
-	struct side *sides = connection->sides;
+	struct endpoint *sides = connection->sides;
 
 	dial_cancel(connection);
 	if (fd < 0 && why == DIAL_NOT_REFUSED)
@@ -134,7 +134,7 @@ bool admit_next(struct listener *listener)
 	if (!connection)
 		return false;
 
-	struct side unset = { connection, .fd = -1, .pipe = { -1, -1 } };
+	struct endpoint unset = { connection, .fd = -1, .pipe = { -1, -1 } };
 	bool published = listener->what.kind == LISTEN_PUBLISHED;
 
 	*connection = (struct connection){ .gateway = gateway,

@@ -8,7 +8,7 @@
 
 enum { HOLD_US = 20000 };
 
-void side_release_pipe(struct side *side)
+void side_release_pipe(struct endpoint *side)
 {
 	struct gateway *gateway = side->connection->gateway;
 

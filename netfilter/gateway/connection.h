@@ -4,7 +4,7 @@
 #include "netfilter/gateway/gateway.h"
 
 /* One socket of a connection, and the flow of bytes that comes from it. */
-struct side {
+struct endpoint {
 	struct connection *connection;
 	struct event event;
 	int fd;
@@ -21,7 +21,7 @@ struct connection {
 	LIST_ENTRY(connection) siblings;
 	struct gateway *gateway;
 	struct gateway_listener origin;
-	struct side sides[2];
+	struct endpoint sides[2];
 	struct name *name;      /* if it came to a placeholder */
 	struct address address; /* that it came to */
 	uint16_t port;
@@ -42,7 +42,7 @@ void connection_close(struct connection *connection);
 void connection_count(struct connection *connection);
 bool connection_is_allowed(const struct connection *connection);
 bool connection_judge(struct connection *connection); /* its first bytes; false if it closed */
-void side_release_pipe(struct side *side);
+void side_release_pipe(struct endpoint *side);
 
 /* Its name, or without one the address that it came to. */
 static inline struct host connection_host(const struct connection *connection)

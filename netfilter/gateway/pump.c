@@ -20,7 +20,7 @@ enum {
 
 enum step { STEP_MOVED, STEP_BLOCKED, STEP_CLOSED };
 
-static bool borrow_pipe(struct gateway *gateway, struct side *side)
+static bool borrow_pipe(struct gateway *gateway, struct endpoint *side)
 {
 	if (gateway->idle_pipes) {
 		memcpy(side->pipe, gateway->pipes[--gateway->idle_pipes], sizeof(side->pipe));
@@ -33,13 +33,13 @@ static bool borrow_pipe(struct gateway *gateway, struct side *side)
 	return true;
 }
 
-void pump_end_cleanly(const struct side *side)
+void pump_end_cleanly(const struct endpoint *side)
 {
 	setsockopt(side->fd, SOL_SOCKET, SO_LINGER, &(struct linger){ 0 }, sizeof(struct linger));
 }
 
 /* Counts what was written. A side that fails stays open, since it may have data left to read. */
-static size_t note_write(struct side *to, ssize_t sent)
+static size_t note_write(struct endpoint *to, ssize_t sent)
 {
 	struct connection *connection = to->connection;
 
@@ -55,7 +55,7 @@ static size_t note_write(struct side *to, ssize_t sent)
 }
 
 /* Acts on a read that gave nothing. */
-static enum step note_end(struct side *from, struct side *to, ssize_t got)
+static enum step note_end(struct endpoint *from, struct endpoint *to, ssize_t got)
 {
 	if (got < 0 && errno == EAGAIN) {
 		from->readable = false;
@@ -71,7 +71,7 @@ static enum step note_end(struct side *from, struct side *to, ssize_t got)
 	return STEP_BLOCKED;
 }
 
-static enum step move_small(struct gateway *gateway, struct side *from, struct side *to)
+static enum step move_small(struct gateway *gateway, struct endpoint *from, struct endpoint *to)
 {
 	ssize_t got = recv(from->fd, gateway->scratch, BULK_BYTES, MSG_PEEK);
 
@@ -86,7 +86,7 @@ static enum step move_small(struct gateway *gateway, struct side *from, struct s
 	return STEP_MOVED;
 }
 
-static enum step move_bulk(struct side *from, struct side *to)
+static enum step move_bulk(struct endpoint *from, struct endpoint *to)
 {
 	if (!from->piped) {
 		ssize_t got =
@@ -111,7 +111,8 @@ static enum step move_bulk(struct side *from, struct side *to)
 }
 
 /* The client's first bytes are consumed and buffered, since judging them may take many reads. */
-static enum step read_first(struct connection *connection, struct side *from, struct side *to)
+static enum step read_first(struct connection *connection, struct endpoint *from,
+			    struct endpoint *to)
 {
 	struct gateway *gateway = connection->gateway;
 	struct buffer *first = &connection->first;
@@ -145,7 +146,8 @@ static enum step read_first(struct connection *connection, struct side *from, st
 	return STEP_MOVED;
 }
 
-static enum step move_first(struct connection *connection, struct side *from, struct side *to)
+static enum step move_first(struct connection *connection, struct endpoint *from,
+			    struct endpoint *to)
 {
 	struct buffer *first = &connection->first;
 	size_t ready = connection->first_cleared - connection->first_sent;
@@ -163,7 +165,7 @@ static enum step move_first(struct connection *connection, struct side *from, st
 	return STEP_MOVED;
 }
 
-static enum step move(struct connection *connection, struct side *from, struct side *to)
+static enum step move(struct connection *connection, struct endpoint *from, struct endpoint *to)
 {
 	struct gateway *gateway = connection->gateway;
 
@@ -187,7 +189,7 @@ static bool has_queued(int fd, unsigned long which)
 }
 
 /* A reset discards unsent data, so that gets a little time to leave first. */
-static void pass_reset(struct connection *connection, const struct side *to)
+static void pass_reset(struct connection *connection, const struct endpoint *to)
 {
 	if (!to->broken && has_queued(to->fd, SIOCOUTQNSD) &&
 	    connection->reset_waits++ < MAX_RESET_WAITS)
@@ -198,7 +200,8 @@ static void pass_reset(struct connection *connection, const struct side *to)
 
 void pump(struct connection *connection)
 {
-	struct side *inside = &connection->sides[INSIDE], *outside = &connection->sides[OUTSIDE];
+	struct endpoint *inside = &connection->sides[INSIDE],
+			*outside = &connection->sides[OUTSIDE];
 	enum step out = STEP_MOVED, in = STEP_MOVED;
 
 	if (inside->fd < 0 || outside->fd < 0)
@@ -222,8 +225,8 @@ void pump(struct connection *connection)
 
 bool pump_is_uploading(const struct connection *connection)
 {
-	const struct side *inside = &connection->sides[INSIDE],
-			  *outside = &connection->sides[OUTSIDE];
+	const struct endpoint *inside = &connection->sides[INSIDE],
+			      *outside = &connection->sides[OUTSIDE];
 
 	if (connection->serves_dns || inside->fd < 0)
 		return false;

@@ -4,5 +4,5 @@
 #include "netfilter/gateway/connection.h"
 
 void pump(struct connection *connection);
-void pump_end_cleanly(const struct side *side); /* closing it will no longer reset it */
+void pump_end_cleanly(const struct endpoint *side); /* closing it will no longer reset it */
 bool pump_is_uploading(const struct connection *connection);

@@ -10,7 +10,8 @@ enum { MAX_LOOKED_AT = 20000, MAX_DEPTH = 32 };
 static bool find_shadowed(const struct guard *guard, const char *dir, const char *name,
 			  char found[PATH_MAX])
 {
-	auto_free char *entries = strdup(getenv("PATH") ? getenv("PATH") : "");
+	const char *path = getenv("PATH");
+	auto_free char *entries = strdup(path ? path : "");
 	bool after = false;
 
 	for (char *rest = entries, *entry; (entry = strsep(&rest, ":"));) {

@@ -174,12 +174,10 @@ static void survey_file(struct survey *survey, const char *path, struct git_path
 	auto_buffer text = file_load(survey->top, path, GITCONFIG_MAX_BYTES), checked = { 0 };
 
 	buffer_append(&checked, text);
-	if (!text.data || rule->part == PART_PROGRAM)
-		suspect(survey, path, text);
-	else if (rule->part == PART_CONFIG)
+	if (text.data && rule->part == PART_CONFIG)
 		survey_config(survey, path, where, text);
 	/* git makes some of these empty, and fills them a moment later. */
-	else if (text.size && !rule->check(&checked))
+	else if (!text.data || rule->part == PART_PROGRAM || (text.size && !rule->check(&checked)))
 		suspect(survey, path, text);
 	else if (checked.size < text.size && suspect(survey, path, text))
 		tree_put_back(whole_path(survey, path), checked);

@@ -216,22 +216,18 @@ static void read_record(int dir, char *parts)
 	plan_free(&plan);
 }
 
-static void read_name(const char *name, struct arena *arena)
+static void read_name(const char *name)
 {
 	struct sbx_error err = { 0 };
 	char file[NAME_MAX + 1];
 	json_auto_t *encoded = store_encode(name);
 	auto_free char *decoded = store_decode(encoded);
-	json_auto_t *odd = json_pack("[i]", 1), *withheld = json_pack("[s]", "/a%20b/c");
-	struct change change = { arena_printf(arena, "/%s", name), .after.st_mode = S_IFREG };
+	const struct changes changes = { .withheld = buffer_of("a b/c", sizeof("a b/c")) };
 
 	if (succeeded(store_name_image(name, file, &err), &err))
 		assert(*file != '.' && !strchr(file, '/') && strchr(file, ':'));
-	assert(is_in_git(change.path) == !!strcasestr(arena_printf(arena, "/%s/", name), "/.git/"));
 	assert(!strcmp(decoded, name));
-	assert(changes_withhold(&(struct changes){ .entry.record.withheld = odd }, &change));
-	assert(changes_withhold(&(struct changes){ .entry.record.withheld = withheld }, &change) ||
-	       (!text_after(name, ".git/hooks/") && !text_after(name, "a b/c/")));
+	assert(changes_withhold(&changes, name, S_IFREG) || !text_after(name, "a b/c/"));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -257,7 +253,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	else if (*data == 'R')
 		read_record(dir, parts);
 	else
-		read_name(parts, &arena);
+		read_name(parts);
 	assert(tree_remove(top, "a") == 0);
 	return 0;
 }

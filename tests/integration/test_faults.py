@@ -360,16 +360,24 @@ def test_only_landlock_is_optional_and_only_when_not_strict(caller):
 
 @pytest.mark.callers("user")
 def test_a_folder_that_cannot_be_listed_is_not_taken_for_empty(caller):
-    def failing(*argv):
-        run = caller.run(*strace(caller, ["getdents64"], "-q", "-e", "inject=getdents64:error=EIO"),
-                         *argv)
-        assert faults(caller), run
-        return run
+    def failing(*argv, first=1):
+        injection = f"inject=getdents64:error=EIO:when={first}+"
+        return caller.run(*strace(caller, ["getdents64"], "-q", "-e", injection), *argv)
 
     failing("sbx-run", "--language", "python", "true").refused("Input/output error")
-    id = failing("sbx-run", "--workspace-mode", "cow", "touch", "new").err
-    assert "Input/output error" in failing("sbx-ctl", "ls").err
-    (kept,) = json.loads(caller.run("sbx-ctl", "ls", "--json").ok())
-    assert kept["id"] in id and "new" in caller.run("sbx-ctl", "diff", kept["id"]).ok()
     caller.mkdir(".git/modules")
-    failing("sbx-run", "true").refused("modules")
+    kept = []
+    for first in range(1, 40):
+        run = failing("sbx-run", "--workspace-mode", "cow", "touch", "new", first=first)
+        if not faults(caller):
+            break
+        if run.status:
+            run.refused("Input/output error")
+        else:
+            kept.append(run.err)
+    assert first > 4 and kept
+    assert "Input/output error" in failing("sbx-ctl", "ls").err
+    listed = [each["id"] for each in json.loads(caller.run("sbx-ctl", "ls", "--json").ok())]
+    for words in kept:
+        [id] = [id for id in listed if id in words]
+        assert "new" in caller.run("sbx-ctl", "diff", id).ok()

@@ -7,7 +7,7 @@ import pytest
 from support.changes import ctl, diff, snapshot
 from support.git import git_configuration, host  # noqa: F401
 from support.persistent import Box, listed
-from support.timing import wait_until
+from support.timing import scaled, wait_until
 
 DEFAULTS = [".vscode/a", ".idea/a", ".claude/a", ".codex/a", ".gemini/a", ".cursor/a", ".mcp.json"]
 
@@ -88,12 +88,13 @@ def test_one_that_the_host_makes_between_commands_is_its_own(caller):
 
 def test_one_that_appears_in_a_long_run_is_moved_aside_at_once_and_goes_on_working(caller):
     sbx = caller.start("sbx-run", "bash", "-c", "mkdir .claude; exec 3<.claude; echo 1 >.claude/a; "
-                       "until [ -e go ]; do sleep .01; done; echo 2 >/dev/fd/3/b; sleep .4; "
-                       "cat .claude/*")
+                       "until [ -e go ]; do sleep .01; done; echo 2 >/dev/fd/3/b; "
+                       "until [ -s .claude/b ]; do sleep .01; done; cat .claude/*")
     assert ".claude appeared" in sbx.stderr.readline()
     assert os.listdir(caller.workspace / ".claude") == []
     caller.write("go")
-    assert sbx.communicate()[0] == "1\n2\n" and os.listdir(caller.workspace) == ["go"]
+    assert sbx.communicate(timeout=scaled(10))[0] == "1\n2\n"
+    assert os.listdir(caller.workspace) == ["go"]
 
 
 def test_a_file_request_is_reviewed_too(caller):

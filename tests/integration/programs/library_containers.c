@@ -58,12 +58,12 @@ CASE(a_missing_program_or_image_is_refused_at_once)
 	struct sbx_policy *policy = policy_with(NULL);
 	struct sbx_request *request = MADE(sbx_request_new(LIST("no-such-program"), &error));
 
-	FAILS(!sbx_container_create(policy, SBX_HOST_IMAGE, "a", NULL, request, SBX_CHECK_COMMAND,
-				    &error),
+	FAILS(!sbx_container_create(policy, SBX_HOST_IMAGE, "named", NULL, request,
+				    SBX_CHECK_COMMAND, &error),
 	      ENOEXEC);
-	FAILS(!sbx_container_create(policy, "absent", "a", NULL, request, 0, &error), ENOENT);
+	FAILS(!sbx_container_create(policy, "absent", "named", NULL, request, 0, &error), ENOENT);
 	FAILS(!sbx_image_inspect("absent", &error), ENOENT);
-	CHECK(!exists("a"));
+	CHECK(!exists("named"));
 	sbx_request_free(request);
 	sbx_policy_free(policy);
 }
