@@ -15,7 +15,7 @@
 
 /* Walks a number of items, and a whole array. */
 #define for_each_of(item, items, count) \
-	for (__typeof__(&*(items)) item = (items); (item) < (items) + (count); (item)++)
+	for (__typeof__(&*(items)) item = (items); (item) && (item) < (items) + (count); (item)++)
 #define for_each_row(row, table) for_each_of(row, table, COUNT(table))
 
 /* Walk a LIST and a TAILQ whose links are called `siblings`. The current item may be freed. */

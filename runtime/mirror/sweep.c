@@ -112,7 +112,7 @@ static void prepare(struct sweep *sweep)
 
 		if (!entry->due || !mirror->is_git)
 			continue;
-		if (entry->facts.part == PART_PACKED_REFS && make_job(sweep, entry, &job) &&
+		if (text_matches("*/packed-refs", entry->path) && make_job(sweep, entry, &job) &&
 		    job.rule->part == PART_PACKED_REFS)
 			finish(&job, files_look(&job) < 0 ? -1 : refs_compare_packed(&job));
 		if (!names_dir(entry->path) || !strstr(entry->path, "/worktrees/"))

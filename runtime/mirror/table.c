@@ -117,9 +117,12 @@ static void take_name(struct scan *scan, enum side side, DIR *dir, const struct 
 		      const char *path, json_t *taken)
 {
 	struct mirror *mirror = scan->mirror;
+	struct mirrored *known = table_find(mirror, path);
 
-	if (table_find(mirror, path) || json_object_get(taken, path) ||
-	    table_is_within(&mirror->terms.skipped, path))
+	/* An entry can outlast that of its directory, which is then no guide to it. */
+	if (known && !names_dir(path) && known->facts.stamp[side] == STAMP_ABSENT)
+		known->due = true;
+	if (known || json_object_get(taken, path) || table_is_within(&mirror->terms.skipped, path))
 		return;
 
 	struct git_path where = table_classify(mirror, path);

@@ -5,7 +5,9 @@
 
 #include "runtime/server/manage.h"
 #include "runtime/server/requests.h"
+#include "runtime/supervisor/guarding.h"
 #include "runtime/supervisor/init_channel.h"
+#include "runtime/supervisor/storage.h"
 #include "tests/fuzz/directory.h"
 #include "tests/fuzz/packets.h"
 
@@ -65,6 +67,7 @@ static inline int open_server(struct server *server)
 				       .purpose.persistent = true,
 				       .entry = &sandbox->entry,
 				       .egress = EGRESS_DENY,
+				       .start_dir = "/",
 				       .cwd = "/" },
 			     .loop = loop,
 			     .layers_lock = -1,
@@ -81,6 +84,8 @@ static inline int open_server(struct server *server)
 		.clients = TAILQ_HEAD_INITIALIZER(server->clients),
 	};
 	init_channel_open(sandbox);
+	guarding_prepare(sandbox);
+	storage_prepare(sandbox);
 	make_pair(SOCK_SEQPACKET, &init, &sandbox->channel.fd);
 	/* A pause waits for this, so one is always on its way. */
 	channel_post(init, INIT_DONE);
@@ -105,6 +110,8 @@ static inline void close_server(struct server *server)
 {
 	sandbox_lose(&server->sandbox, &(struct sbx_error){ ECANCELED, "the input has ended" });
 	egress_stop(&server->sandbox);
+	guard_close(&server->sandbox.guard);
+	storage_close(&server->sandbox);
 	init_channel_close(&server->sandbox);
 	requests_close(server);
 	contexts_close(&server->contexts);
