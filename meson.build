@@ -69,47 +69,49 @@ generated = {
 layers = {
   'base': ['',
     'arena buffer channel copy_channel copy_read copy_write error fd hash json loop path ' +
-    'process relay text tree user'],
+    'process redact relay text tree user'],
   'ns': ['', 'ns ranges'],
   'cgroups': ['', 'groups probe scope'],
   'seccomp': ['', 'compile load tables'],
-  'rootfs': ['', 'landlock loader mounts overlay'],
+  'rootfs': ['', 'landlock loader mounts overlay renew targets'],
   'netfilter': ['', 'address link proxy rules'],
   'netfilter/gateway': ['netfilter',
-    'admit answer connection control dial dns gateway inspect names pump tunnel'],
+    'admit answer connection control dial dns gateway inspect names plain pump tunnel'],
   'git': ['', 'config credentials index layout refs settings url'],
-  'store': ['ns cgroups', 'layer record registry registry_entry rundir store'],
+  'store': ['ns cgroups', 'lasting layer record registry registry_entry rundir store'],
   'store/images': ['store ns seccomp', 'images import source unpack'],
   'store/changes': ['store git ns',
     'access apply bases changes conflicts find gitdirs history patch refs start steps'],
   'runtime/protocol': ['store netfilter gateway', 'report result spec'],
   'runtime/policy': ['netfilter seccomp',
-    'describe document keys languages load packages policy trust'],
-  'runtime/init': ['protocol ns seccomp rootfs netfilter gateway', 'confine files plan reap spawn'],
+    'describe document keys languages load packages paths policy presets trust'],
+  'runtime/init': ['protocol ns seccomp rootfs netfilter gateway', 'confine files listeners plan reap spawn'],
   'runtime/mirror': ['git rootfs', 'files merge objects refs sides slot sweep table unit'],
   'runtime/plan': ['git init policy protocol store ns cgroups seccomp rootfs netfilter',
-    'account describe git gitconfig gitgrant gitnamed gituser grants image layout limits ' +
-    'order overmount plan programs review system view'],
+    'account certificates describe environment git gitconfig gitgrant gitnamed gituser grants ' +
+    'home image layout limits order overmount patterns plan programs review settings system ' +
+    'toolchains view'],
   'runtime/guard': ['mirror plan policy protocol store git rootfs',
     'entrances guard hardlinks kept notes repositories survey tree watched'],
-  'runtime/supervisor': ['guard git changes plan init policy protocol store ns cgroups rootfs netfilter gateway',
-    'audit command egress ending guarding init_channel overmounts paused ports prepare ' +
-    'removals renames sandbox start storage'],
+  'runtime/supervisor': ['guard git changes plan init policy protocol store ns cgroups rootfs netfilter gateway seccomp',
+    'audit command egress ending errand following guarding init_channel layers nested ' +
+    'overmounts paused ports prepare questions refusals registries removals renames sandbox ' +
+    'start status storage trace trees widen'],
   'runtime/packages': ['supervisor plan policy protocol store netfilter', 'indexes install'],
   'runtime/code': ['supervisor policy protocol', 'contexts outputs'],
   'runtime/server': ['guard code packages supervisor plan policy protocol store',
-    'manage probe requests tasks'],
+    'manage probe requests server tasks watchers'],
   'runtime/gateway': ['ns seccomp rootfs gateway', ''],
   'libsbx': ['policy protocol store',
     'command connection container copy file_changes files fork policy request result sandbox ' +
-    'stored streams suggest task'],
+    'stored streams suggest task watch'],
   'libsbx/toolbox': ['libsbx policy protocol store', 'calls definitions mcp sessions tools'],
-  'tools/common': ['', 'console options print terminal verbs'],
-  'tools/sbx-ctl': ['common', 'commands host sandboxes'],
+  'tools/common': ['', 'console escapes options print terminal verbs'],
+  'tools/sbx-ctl': ['common', 'commands host sandboxes watch'],
   'tools/sbx-docker': ['common', 'containers describe flags run'],
   'tools/sbx-mcp': ['common', ''],
-  'tools/sbx-store': ['common protocol store changes images ns', 'changes images'],
-  'tools/sbx-run': ['common libsbx supervisor policy', ''],
+  'tools/sbx-store': ['common policy protocol store changes images ns', 'changes images lasting'],
+  'tools/sbx-run': ['common libsbx server supervisor policy', ''],
 }
 built = {}
 all = []
@@ -136,7 +138,13 @@ shared_library('sbx', 'libsbx/locate_library.c',
 
 drivers = files('runtime/code/context.js', 'runtime/code/context.py', 'runtime/packages/install.py')
 install_data(drivers, install_dir: helper_dir, install_mode: 'rw-r--r--')
-installed = {'bin': [], 'libexec/sbx': drivers}
+presets = []
+foreach name : ('apt cargo claude codex conda gemini github go gpg-agent maven npm opencode pypi ' +
+                'ssh-agent').split()
+  presets += files('runtime/policy/presets' / name + '.yaml')
+endforeach
+install_data(presets, install_dir: helper_dir / 'presets', install_mode: 'rw-r--r--')
+installed = {'bin': [], 'libexec/sbx': drivers, 'libexec/sbx/presets': presets}
 start = {'dependencies': start_libraries, 'link_args': start_link_args}
 foreach program : [
   ['bin', 'sbx-run', 'tools/sbx-run', start],

@@ -85,6 +85,8 @@ static ssize_t read_some(struct relay *relay, size_t max)
 
 	if (!room)
 		relay->error = errno = ENOMEM;
+	if (got > 0 && relay->edit)
+		relay->edit(relay, room, (size_t)got);
 	if (got > 0 && (keep || relay->to.fd >= 0))
 		buffer_grow(into, (size_t)got);
 	else if (got > 0)

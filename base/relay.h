@@ -16,6 +16,8 @@ struct relay {
 	size_t socket_share; /* what a socket that can be spliced surely has room for */
 	bool from_socket, to_socket, splices, widened;
 	bool keeps_source; /* leave `from` open when drained, for the owner to take */
+	/* May change what has just been read. For its owner to set, unless an end is a pipe. */
+	void (*edit)(struct relay *relay, char *bytes, size_t size);
 	bool done;
 	int error; /* why writing failed */
 };

@@ -39,6 +39,9 @@ struct cgroup_usage {
 int cgroup_probe(struct cgroup_plan *plan, const char *wanted, struct arena *arena,
 		 struct sbx_error *err);
 
+/* Whether a command that mounted its own cgroup could lift its limits, or harm other processes. */
+bool cgroup_is_exposed(const struct cgroup_plan *plan, uid_t user, struct arena *arena);
+
 /* Moves this process, which must be one of sbx's own, into a new delegated scope. */
 bool cgroup_has_systemd(void);
 int cgroup_enter_scope(const char *id, struct arena *arena, struct sbx_error *err);

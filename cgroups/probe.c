@@ -2,6 +2,7 @@
 #include "cgroups/groups.h"
 
 #include <linux/magic.h>
+#include <sys/stat.h>
 #include <sys/vfs.h>
 
 #include "base/fd.h"
@@ -133,4 +134,41 @@ int cgroup_probe(struct cgroup_plan *plan, const char *wanted, struct arena *are
 	if (!own || text_after(own, "/.."))
 		return fail(err, ENOENT, "this process's cgroup is out of sight; " DELEGATE_V2);
 	return probe_v2(plan, own_dir(MOUNTS, own, arena), true, err);
+}
+
+/* With this option, the kernel guards the control files at the root of a cgroup namespace. */
+static bool delegates_namespaces(void)
+{
+	auto_free char *mounts = file_read(AT_FDCWD, "/proc/self/mounts", 16 << 20);
+	const char *line = mounts ? strstr(mounts, " " MOUNTS " cgroup2 ") : NULL;
+
+	return line && memmem(line, strcspn(line, "\n"), ",nsdelegate", strlen(",nsdelegate"));
+}
+
+bool cgroup_is_exposed(const struct cgroup_plan *plan, uid_t user, struct arena *arena)
+{
+	auto_free char *lines = file_read(AT_FDCWD, "/proc/self/cgroup", 1 << 16);
+	bool unified = is_filesystem(MOUNTS, CGROUP2_SUPER_MAGIC);
+	struct stat dir;
+
+	if (plan->version == 2)
+		return !delegates_namespaces();
+	for (char *rest = lines, *line; (line = strsep(&rest, "\n")) && *line;) {
+		strsep(&line, ":");
+
+		const char *name = strsep(&line, ":"),
+			   *named = line ? text_after(name, "name=") : NULL;
+
+		if (!line || stat(arena_printf(arena, MOUNTS "/%s%s",
+					       named              ? named
+					       : *name || unified ? name
+								  : "unified",
+					       line),
+				  &dir) < 0)
+			return true;
+		if ((dir.st_uid == user || dir.st_mode & (S_IWGRP | S_IWOTH)) &&
+		    (*name || dir.st_nlink > 2 || !delegates_namespaces()))
+			return true;
+	}
+	return !lines || (plan->version == 1 && user == geteuid());
 }

@@ -1,10 +1,8 @@
 /* Takes credentials out of git's settings on their way into a sandbox. */
 #include "git/settings.h"
 
-#include <ctype.h>
-
+#include "base/redact.h"
 #include "base/text.h"
-#include "git/url.h"
 
 /* A token can be given to any key, so the caller's own files show only these. */
 static const char known[] =
@@ -22,11 +20,6 @@ static const char secret[] =
 	"credential.* *.extraheader *.cookiefile *.sslkey *pass *password *passwd *passphrase *token "
 	"*secret *apikey *api-key *accesskey *privatekey *secretkey *.auth *.authorization *.oauth";
 
-static const char *const token_marks[] = { "authorization:", "bearer ",     "private-token",
-					   "password=",      "token=",      "ghp_",
-					   "gho_",           "ghs_",        "ghu_",
-					   "glpat-",         "github_pat_", "sshpass" };
-
 static const char programs[] =
 	"filter.*.clean filter.*.smudge filter.*.process diff.external diff.*.command diff.*.textconv "
 	"merge.*.driver core.fsmonitor core.editor core.pager core.askpass core.sshcommand "
@@ -40,23 +33,11 @@ bool settings_name_program(const char *key)
 	return text_matches(programs, key);
 }
 
-static bool has_token(const char *text)
-{
-	auto_free char *lower = strdup(text);
-
-	for (char *letter = lower; letter && *letter; letter++)
-		*letter = (char)tolower((unsigned char)*letter);
-	for_each_row(mark, token_marks)
-		if (!lower || strstr(lower, *mark))
-			return true;
-	return false;
-}
-
 static bool has_password(const char *text)
 {
 	auto_buffer bare = { 0 };
 
-	url_strip_credentials(text, &bare);
+	redact_urls(text, &bare);
 	return bare.size != strlen(text);
 }
 
@@ -66,7 +47,7 @@ static bool is_secret(const char *key, const char *value)
 	if (text_matches("branch.*.merge submodule.*.path", key))
 		return false;
 	return (text_matches(secret, key) && !text_after(key, "alias.")) || has_password(key) ||
-	       (value && has_token(value));
+	       (value && redact_has_token(value));
 }
 
 /* A rewrite from HTTPS to ssh would need the caller's key, where the original needs none. */
@@ -88,7 +69,7 @@ const char *settings_show_one(struct buffer *out, const char *previous, const ch
 	auto_buffer bare = { 0 };
 
 	if (value)
-		url_strip_credentials(value, &bare);
+		redact_urls(value, &bare);
 	if (is_left_out(key, filter) || is_secret(key, bare.data))
 		return previous;
 	out->failed |= bare.failed;
@@ -112,5 +93,5 @@ bool settings_hold_credentials(const struct gitconfig *config)
 		if (is_secret(setting->key, setting->value) ||
 		    (setting->value && has_password(setting->value)))
 			return true;
-	return has_token(config->text) || has_password(config->text);
+	return redact_has_token(config->text) || has_password(config->text);
 }

@@ -245,6 +245,23 @@ static void add_checksum(struct buffer *out, size_t id_size)
 	buffer_add(out, sum, id_size);
 }
 
+bool gitindex_holds_blob(struct buffer index, struct buffer content)
+{
+	static const size_t sizes[] = { SHA1_DIGEST_SIZE, SHA256_DIGEST_SIZE };
+
+	for_each_row(size, sizes) {
+		auto_buffer object = { 0 };
+
+		buffer_printf(&object, "blob %zu%c", content.size, 0);
+		buffer_append(&object, content);
+		add_checksum(&object, *size);
+		if (index.size && !object.failed &&
+		    memmem(index.data, index.size, object.data + object.size - *size, *size))
+			return true;
+	}
+	return false;
+}
+
 static bool is_left_out(const struct gitindex *index, size_t at)
 {
 	return text_lists("IEOT EOIE FSMN", text_of("%.4s", index->bytes.data + at).text, " ");

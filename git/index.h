@@ -46,6 +46,9 @@ void gitindex_list_gitlinks(const struct gitindex *index, struct buffer *paths);
 void gitindex_list_named(const struct gitindex *index, const char *patterns, const char *shared,
 			 struct buffer *paths);
 
+/* Whether the bytes of an index, of any version and either hash, name a blob with this content. */
+bool gitindex_holds_blob(struct buffer index, struct buffer content);
+
 /* What git saw of a file when it last found it to be as it is staged. */
 struct gitindex_stamp {
 	int64_t ctime_ns, mtime_ns;

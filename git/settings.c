@@ -2,6 +2,7 @@
 #include "git/settings.h"
 
 #include "base/path.h"
+#include "base/redact.h"
 #include "base/text.h"
 #include "git/layout.h"
 #include "git/url.h"
@@ -148,7 +149,7 @@ static json_t *list_whole_urls(const struct gitconfig *host)
 		auto_buffer bare = { 0 };
 
 		if (setting->value && text_matches(urls, setting->key))
-			url_strip_credentials(setting->value, &bare);
+			redact_urls(setting->value, &bare);
 		if (bare.data && bare.size != strlen(setting->value))
 			json_object_set_new_nocheck(whole, bare.data,
 						    json_string_nocheck(setting->value));

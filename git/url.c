@@ -3,26 +3,6 @@
 
 #include "base/text.h"
 
-void url_strip_credentials(const char *text, struct buffer *out)
-{
-	const char *start = text;
-
-	buffer_reserve(out, 1);
-	for (const char *host; (host = strstr(text, "://")); text = host) {
-		bool is_ssh = host - start >= 3 && !strncmp(host - 3, "ssh", 3);
-
-		host += 3;
-		buffer_add(out, text, (size_t)(host - text));
-
-		const char *at = memrchr(host, '@', strcspn(host, "/ \t\n"));
-
-		if (at && is_ssh)
-			buffer_printf(out, "%.*s@", (int)strcspn(host, ":@"), host);
-		host = at ? at + 1 : host;
-	}
-	buffer_add(out, text, strlen(text));
-}
-
 static bool has_controls(const char *text)
 {
 	while (*text && (unsigned char)*text >= ' ')

@@ -3,9 +3,6 @@
 
 #include "base/buffer.h"
 
-/* Appends a text, without the credentials of any URL in it. An ssh URL keeps its user's name. */
-void url_strip_credentials(const char *text, struct buffer *out);
-
 /* Whether it names a host, and git reaches that with one of its own transports. */
 bool url_is_remote(const char *url);
 

@@ -180,6 +180,17 @@ int sbx_sandbox_change(struct sbx_sandbox *sandbox,
 struct sbx_result *sbx_sandbox_exec(struct sbx_sandbox *sandbox, const struct sbx_request *request,
 				    struct sbx_error *err);
 
+/* Denials and questions as they happen: of one sandbox, or with NULL of all that this user has. */
+struct sbx_watch *sbx_watch_new(const char *id, struct sbx_error *err);
+void sbx_watch_free(struct sbx_watch *watch);
+/* When this is readable, call sbx_watch_next for each event, as JSON, until it gives NULL. */
+int sbx_watch_fd(const struct sbx_watch *watch);
+char *sbx_watch_next(struct sbx_watch *watch);
+/* Answers the question that `network.ask` has raised for a target. ENOENT if none is open. */
+enum sbx_answer { SBX_ANSWER_NO, SBX_ANSWER_ONCE, SBX_ANSWER_ALWAYS };
+int sbx_sandbox_answer(struct sbx_sandbox *sandbox, const char *target, enum sbx_answer answer,
+		       struct sbx_error *err);
+
 /* Commands under way. Freeing one that still runs cancels it. Free it before its sandbox. */
 struct sbx_command *sbx_command_start(struct sbx_sandbox *sandbox,
 				      const struct sbx_request *request, struct sbx_error *err);

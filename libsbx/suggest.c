@@ -12,6 +12,9 @@ static const struct remedy {
 } remedies[] = {
 	{ KEY_ALLOW, "network", "target" },
 	{ KEY_ALLOW_PRIVATE, "network", "detail" },
+	{ KEY_READ, "file", "target" },
+	{ KEY_WRITE, "file", "target" },
+	{ KEY_NESTING, "syscall", "detail" },
 	{ KEY_SYSCALLS_ALLOW, "syscall", "target" },
 	{ KEY_PROGRAMS_ALLOW, "program", "target" },
 	{ KEY_LANGUAGES, "operation", "target" },
@@ -54,6 +57,8 @@ static bool add_item(struct sbx_policy *policy, json_t *seen, enum key key, cons
 	print_into(label, "%d %s", key, safe);
 	if (strcmp(safe, value) != 0)
 		return false;
+	if (key == KEY_NESTING && !strcmp(policy_text(policy, key), "mounts"))
+		return true;
 	if (!json_object_get(seen, label) && policy_add(policy, key, value, NO_ERROR) < 0)
 		return false;
 	json_object_set_new(seen, label, json_true());
@@ -110,8 +115,8 @@ static void add_setting(const struct sbx_policy *policy, enum key key, const cha
 	const char *name = policy_keys[key].name, *dot = strchr(name, '.');
 	json_auto_t *items = json_array();
 
-	for_each_string(item, policy_list(policy, key))
-		json_array_append_new(items, json_of_text(item));
+	for_each_value(item, policy, key)
+		json_array_append_new(items, json_of_text(*item.fields));
 
 	auto_free char *value = json_dumps(items, 0);
 

@@ -28,7 +28,7 @@ static const struct range not_public[] = {
 	V4(192, 0, 2, 0, 24),                   /* documentation */
 	V4(192, 88, 99, 0, 24),                 /* 6to4 relays */
 	V4(192, 168, 0, 0, 16),                 /* private */
-	V4(198, 18, 0, 0, 15),                  /* benchmarks, and our placeholders */
+	V4(198, 18, 0, 0, 15),                  /* benchmarks, and our veth pair */
 	V4(198, 51, 100, 0, 24),                /* documentation */
 	V4(203, 0, 113, 0, 24),                 /* documentation */
 	V4(224, 0, 0, 0, 3),                    /* multicast, reserved, broadcast */
@@ -117,6 +117,21 @@ bool address_is_public(const struct address *address)
 
 	return (address_is_v4(&one.first) || range_holds(&global_v6, &one.first)) &&
 	       !range_is_private(&one);
+}
+
+bool address_is_link_local(const struct address *address)
+{
+	static const struct range ranges[] = { V4(169, 254, 0, 0, 16),
+					       V4(168, 63, 129, 16, 32),
+					       V4(100, 100, 100, 200, 32),
+					       { { { 0xfe, 0x80 } }, 10 },
+					       { { { 0xfd, 0x00, 0x0e, 0xc2 } }, 32 } };
+	struct address inner = address_unwrap(address);
+
+	for_each_row(range, ranges)
+		if (range_holds(range, &inner))
+			return true;
+	return false;
 }
 
 struct range range_around(const struct address *address, unsigned prefix)

@@ -35,6 +35,9 @@ struct address address_unwrap(const struct address *address);
 
 bool address_is_public(const struct address *address);
 
+/* Or one of the other addresses at which clouds serve their metadata. */
+bool address_is_link_local(const struct address *address);
+
 /* "ADDRESS" or "ADDRESS/BITS". */
 bool range_parse(const char *text, size_t size, struct range *range);
 struct range range_around(const struct address *address, unsigned prefix);

@@ -56,7 +56,8 @@ static int make_inner(struct link *link, gid_t ping_group, struct sbx_error *err
 {
 	if ((link->inner = open_namespace(err)) < 0)
 		return -1;
-	if ((link->egress && (link->namespace = ioctl(link->inner, SIOCGSKNS)) < 0) ||
+	if ((link->namespace = ioctl(link->inner, SIOCGSKNS)) < 0 ||
+	    sem_post(&link->inner_open) < 0 ||
 	    send_request(link->inner, &request_inner_loopback, -1) < 0 ||
 	    file_write(link->sysctls, "ipv4/ip_unprivileged_port_start", "0") < 0 ||
 	    file_write(link->sysctls, "ipv4/ping_group_range",
@@ -182,25 +183,46 @@ int link_begin(struct link *link, bool egress, struct sbx_error *err)
 	*link = (struct link){
 		egress, open("/proc/sys/net", O_PATH | O_CLOEXEC), -1, -1, -1, -1, -1
 	};
-	if (link->sysctls < 0 || sem_init(&link->inner_made, 0, 0) < 0)
+	if (link->sysctls < 0 || sem_init(&link->inner_made, 0, 0) < 0 ||
+	    sem_init(&link->inner_open, 0, 0) < 0)
 		return fail_errno(err, "open /proc/sys/net");
 	return egress ? worker_start(&link->outer_work, make_outer, err) : 0;
 }
 
+static int await_outer(struct link *link, struct sbx_error *err)
+{
+	sem_post(&link->inner_made);
+	if (!link->egress)
+		return 0;
+	skip_pacing(link);
+	return worker_finish(&link->outer_work, err);
+}
+
 int link_enter(struct link *link, gid_t ping_group, struct sbx_error *err)
 {
-	if (make_inner(link, ping_group, err) < 0)
-		return -1;
-	sem_post(&link->inner_made);
-	if (link->egress)
-		skip_pacing(link);
-	if (link->egress && worker_finish(&link->outer_work, err) < 0)
-		return -1;
+	return make_inner(link, ping_group, err) < 0 ? -1 : await_outer(link, err);
+}
+
+int link_join(struct link *link)
+{
+	TEMP_FAILURE_RETRY(sem_wait(&link->inner_open));
+	return setns(link->namespace, CLONE_NEWNET);
+}
+
+int link_attach(struct link *link, struct sbx_error *err)
+{
+	if ((link->inner = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE)) < 0 ||
+	    (link->namespace = ioctl(link->inner, SIOCGSKNS)) < 0)
+		return fail_errno(err, "open the sandbox's network namespace");
+	return await_outer(link, err);
+}
+
+void link_end(struct link *link)
+{
 	fd_close(&link->sysctls);
 	fd_close(&link->namespace);
 	fd_close(&link->inner);
 	fd_close(&link->outer);
-	return 0;
 }
 
 int link_listen_on_loopback(int family, uint16_t *port)

@@ -11,9 +11,11 @@
 /* From the range set aside for benchmarks, and a random unique-local prefix. */
 #define LINK_GATEWAY_V4 "198.18.0.1"
 #define LINK_SANDBOX_V4 "198.18.0.2"
-#define LINK_PLACEHOLDERS_V4 "198.19.0.0"
 #define LINK_SANDBOX_V6 "fd5b:c07e:91a3::2"
-#define LINK_PLACEHOLDERS_V6 "fd5b:c07e:91a3:1::"
+
+/* Clients refuse to fetch from a private address. These count as public, but are not in use. */
+#define LINK_PLACEHOLDERS_V4 "28.19.0.0"
+#define LINK_PLACEHOLDERS_V6 "3000:5bc0:7e91::"
 
 enum { LINK_PROXY_PORT = 1, LINK_DNS_PORT = 53 };
 
@@ -24,7 +26,7 @@ struct link {
 	int inner, outer; /* a netlink socket in each namespace */
 	int streams, dns; /* with egress: every TCP connection, and DNS over UDP */
 	struct worker outer_work;
-	sem_t inner_made;
+	sem_t inner_made, inner_open; /* posted for the outer thread, and for link_join */
 };
 
 /* Needs the host's /proc in view. With egress, starts on the outer namespace. */
@@ -32,6 +34,15 @@ int link_begin(struct link *link, bool egress, struct sbx_error *err);
 
 /* Moves this thread into a new namespace, and waits until that is connected. */
 int link_enter(struct link *link, gid_t ping_group, struct sbx_error *err);
+
+/* Moves another thread there, as soon as it exists. Sets errno. */
+int link_join(struct link *link);
+
+/* In place of link_enter, from within the namespace of a sandbox that began with no egress. */
+int link_attach(struct link *link, struct sbx_error *err);
+
+/* Closes all but the listeners. */
+void link_end(struct link *link);
 
 /*
  * Sets up a socket for the gateway, and those accepted from it: no delay, keepalives, and a reset

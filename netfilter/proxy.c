@@ -5,10 +5,11 @@ int proxy_parse(const char *text, struct proxy *proxy, struct sbx_error *err)
 {
 	struct url url;
 	bool valid = url_parse(text, false, &url);
+	bool is_socks = !strncasecmp(text, "socks5://", 9) || !strncasecmp(text, "socks5h://", 10);
 
-	*proxy = (struct proxy){ url.host, valid ? url.port : 0 };
-	if (url.scheme > URL_HTTP)
-		return fail(err, EINVAL, "only http:// proxies are supported");
+	*proxy = (struct proxy){ url.host, valid ? url.port : 0, is_socks };
+	if (url.scheme > URL_HTTP && !is_socks)
+		return fail(err, EINVAL, "only http:// and socks5:// proxies are supported");
 	if (url.userinfo &&
 	    (url.userinfo_size >= PROXY_MAX_CREDENTIALS ||
 	     !text_decode_percents(url.userinfo, url.userinfo_size, proxy->credentials)))

@@ -64,13 +64,32 @@ bool url_parse(const char *text, bool has_path, struct url *url)
 			     at ? (size_t)(at - start) : 0 };
 	if (!strncasecmp(text, "http://", 7) || !strncasecmp(text, "https://", 8))
 		url->scheme = text[4] == ':' ? URL_HTTP : URL_HTTPS;
-	url->port = url->scheme == URL_HTTPS ? 443 : 80;
+	url->port = url->scheme == URL_HTTPS                ? 443
+		    : !strncasecmp(text, "socks", 5) && gap ? 1080
+							    : 80;
 	return host_parse(host, strcspn(host, "/?#"), &url->host, &url->port) && url->port;
 }
 
 struct short_text host_format(const struct host *host)
 {
 	return *host->name ? text_of("%s", host->name) : address_format(&host->address);
+}
+
+void rules_list_urls(const char *text, struct buffer *list)
+{
+	for (; (text = strstr(text, "http")); text++) {
+		auto_free char *word = strndup(text, strcspn(text, " \t\r\n\"'<>,|]"));
+		struct url url;
+
+		if (!word || !url_parse(word, true, &url) ||
+		    (url.scheme != URL_HTTP && url.scheme != URL_HTTPS))
+			continue;
+
+		struct short_text entry = text_of("%s:%u", host_format(&url.host).text, url.port);
+
+		if (!strings_hold(list, entry.text))
+			strings_add(list, entry.text);
+	}
 }
 
 static bool ports_parse(const char *text, size_t size, struct rule *rule)

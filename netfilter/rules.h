@@ -29,6 +29,9 @@ struct url {
  */
 bool url_parse(const char *text, bool has_path, struct url *url);
 
+/* Adds HOST:PORT to a list for each http:// or https:// URL in a text, once. */
+void rules_list_urls(const char *text, struct buffer *list);
+
 /* A name; an address; IPv6 in brackets. */
 struct short_text host_format(const struct host *host);
 

@@ -23,6 +23,10 @@ int ns_probe(struct ns_plan *plan, struct sbx_error *err)
 		return fail(
 			err, EPERM,
 			"commands must not run in the host's group 0; start sbx under another group, with `sg GROUP`");
+	if (plan->uid != 0 && group_member(0) && !(plan->drops_groups = ns_find_subordinates(plan)))
+		return fail(
+			err, EPERM,
+			"commands must not have the host's group 0, and only with subordinate ids can sbx drop it; install uidmap and give this user a range in /etc/subgid, or take the user out of that group");
 	if (plan->uid != 0)
 		return 0;
 
@@ -166,6 +170,9 @@ int ns_map_ids(pid_t pid, const struct ns_plan *plan, struct sbx_error *err)
 	if (plan->ranged)
 		return plan->privileged ? write_range(pid, plan, err)
 					: ns_map_subordinates(pid, plan, err);
+	/* Only newgidmap leaves setgroups allowed, and only if it maps a subordinate id. */
+	if (plan->drops_groups)
+		return ns_map_subordinates(pid, plan, err);
 	if (write_process_file(pid, "setgroups", "deny", err) < 0 ||
 	    write_map(pid, "uid_map", plan->uid, plan->host_uid, false, err) < 0)
 		return -1;

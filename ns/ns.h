@@ -17,7 +17,8 @@ struct ns_plan {
 	bool every_id;   /* the caller's own namespace maps the whole range of ids */
 	gid_t *groups;   /* the supplementary groups that a privileged caller hands over */
 	size_t group_count;
-	bool ranged;                   /* it has every id below NS_RANGE */
+	bool drops_groups; /* the caller has group 0, so init leaves all its supplementary groups */
+	bool ranged;       /* it has every id below NS_RANGE */
 	uint32_t first_uid, first_gid; /* on the host: of 0 if privileged, and otherwise of 1 */
 	const char *hostname;
 };
@@ -41,7 +42,7 @@ int ns_run_as_owner(helper_work *work, void *context, struct sbx_error *err);
 /* Whether the supervisor writes init's id maps. Otherwise init does. */
 static inline bool ns_is_mapped_by_parent(const struct ns_plan *plan)
 {
-	return plan->privileged || plan->ranged;
+	return plan->privileged || plan->ranged || plan->drops_groups;
 }
 
 /*

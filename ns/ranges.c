@@ -44,17 +44,22 @@ int ns_map_subordinates(pid_t pid, const struct ns_plan *plan, struct sbx_error 
 {
 	pid_t running[2] = { -1, -1 };
 	int status = 0;
+	bool whole = plan->ranged || !plan->drops_groups;
 
-	for (int i = 0; i < 2; i++)
+	for (int i = 0; i < 2; i++) {
+		uint32_t own = whole ? 0 : i ? plan->gid : plan->uid;
+
 		if (posix_spawn(&running[i], mappers[i], NULL, NULL,
 				(char **)WORDS(
-					mappers[i], text_of("%d", pid).text, "0",
+					mappers[i], text_of("%d", pid).text,
+					text_of("%u", own).text,
 					text_of("%u", i ? plan->host_gid : plan->host_uid).text,
-					"1", "1",
+					"1", text_of("%u", own + 1).text,
 					text_of("%u", i ? plan->first_gid : plan->first_uid).text,
-					text_of("%u", NS_RANGE - 1).text),
+					text_of("%u", whole ? NS_RANGE - 1 : 1).text),
 				(char *[]){ NULL }) != 0)
 			running[i] = -1;
+	}
 	for (int i = 0; i < 2; i++)
 		if (running[i] < 0 || process_reap(running[i]) != 0)
 			status = fail(

@@ -126,6 +126,17 @@ static int grant_mount(int ruleset, const struct rootfs_plan *plan, const struct
 {
 	uint64_t rights = granted_rights(op) & handled;
 
+	/* An image's root has these rights already, and need not have the paths. */
+	if (!plan->image &&
+	    (op->kind == MOUNT_INTERFACES || (op->kind == MOUNT_FILE && op->in_root)))
+		rights = READ_FILE;
+	/* A rule is for an inode, so it would not hold for the file that replaces this one. */
+	if (op->follows && op->in_root && !plan->lists_programs && strchr(op->target + 1, '/')) {
+		char parent[PATH_MAX];
+
+		print_into(parent, "%.*s", (int)(path_name(op->target) - op->target), op->target);
+		return grant(ruleset, parent, rights, err);
+	}
 	if (!plan->lists_programs || op->kind == MOUNT_LOADER)
 		return grant(ruleset, op->target, rights, err);
 	if (op->kind == MOUNT_BIND && !op->writable && rights)
@@ -136,17 +147,19 @@ static int grant_mount(int ruleset, const struct rootfs_plan *plan, const struct
 int landlock_prepare(const struct rootfs_plan *plan, int *prepared, struct sbx_error *err)
 {
 	*prepared = -1;
-	if (!plan->landlock_abi)
+	if (!plan->landlock_abi || (plan->mountable && plan->landlock_abi < 6))
 		return 0;
 
 	struct ruleset rules = {
-		.handled_fs = handled_rights(plan->landlock_abi),
+		.handled_fs = plan->mountable ? 0 : handled_rights(plan->landlock_abi),
 		.scoped = plan->landlock_abi >= 6 ? SCOPE_ABSTRACT_SOCKETS | SCOPE_SIGNALS : 0,
 	};
 	auto_fd ruleset = (int)syscall(SYS_landlock_create_ruleset, &rules, sizeof(rules), 0);
 
 	if (ruleset < 0)
 		return fail_errno(err, "make a Landlock ruleset");
+	if (plan->mountable)
+		return *prepared = fd_take(&ruleset), 0;
 	if (grant(ruleset, "/",
 		  plan->image ? granted_rights(plan->image) & rules.handled_fs : READ_DIR, err) < 0)
 		return -1;

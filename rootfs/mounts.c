@@ -6,7 +6,7 @@
  * procfs is mounted over that, so they show only where they are bound. With an image as the root,
  * the tmpfs holds only the backing directory.
  */
-#include "rootfs/rootfs.h"
+#include "rootfs/mounts.h"
 
 #include <inttypes.h>
 #include <sys/mount.h>
@@ -91,61 +91,14 @@ int rootfs_open_tree(const struct mount_op *op, int idmap, struct sbx_error *err
 	return tree;
 }
 
-static int make_entry(int root, const char *path, const struct mount_op *op)
-{
-	if (op->kind == MOUNT_SYMLINK)
-		return symlinkat(op->source, root, path);
-	if (op->kind == MOUNT_FILE || op->kind == MOUNT_TEXT)
-		return file_create(root, path, op->source, 0644);
-	if (op->kind == MOUNT_DEVICE || (op->kind == MOUNT_BIND && !S_ISDIR(op->mode)))
-		return mknodat(root, path, S_IFREG | 0644, 0);
-	return mkdirat(root, path, 0755);
-}
-
-/* An image is hostile, so even here no symlink is followed. Cuts the path at its last slash. */
-static int open_parent(int root, char *path)
-{
-	char *slash = strrchr(path, '/');
-
-	if (!slash)
-		return fd_dup(root);
-	*slash = '\0';
-
-	int parent = path_open_direct(root, path, O_PATH | O_DIRECTORY);
-
-	if (parent >= 0 || errno != ENOENT)
-		return parent;
-	slash = strrchr(path, '/');
-
-	const char *name = slash ? slash + 1 : path;
-	auto_fd above = open_parent(root, path);
-
-	return above < 0 || mkdirat(above, name, 0755) < 0
-		       ? -1
-		       : path_open_direct(above, name, O_PATH | O_DIRECTORY);
-}
-
-static int make_target(int root, const struct mount_op *op)
-{
-	char path[PATH_MAX];
-
-	print_into(path, "%s", op->target + 1);
-
-	auto_fd parent = strchr(path, '/') ? open_parent(root, path) : -1;
-
-	if (parent < 0 && strchr(op->target + 1, '/'))
-		return -1;
-	if (make_entry(parent < 0 ? root : parent, path_name(op->target), op) == 0)
-		return 0;
-	return errno == EEXIST ? 0 : -1;
-}
-
 /* Makes a mount's contents in the backing directory, even if its target does not exist yet. */
 static int fill_backing(int backing, const char *name, const struct mount_op *op)
 {
 	switch (op->kind) {
 	case MOUNT_PRIVATE:
 		return mkdirat(backing, name, op->mode);
+	case MOUNT_STATUS:
+		return mkdirat(backing, ROOTFS_STATUS, 0755);
 	case MOUNT_TEXT:
 		return file_create(backing, name, op->source, 0644);
 	case MOUNT_LOADER:
@@ -197,6 +150,8 @@ static int make_tree(int backing, const char *name, const struct mount_op *op, i
 	case MOUNT_TEXT:
 	case MOUNT_LOADER:
 		return clone_tree(backing, name, INERT | MOUNT_ATTR_RDONLY, -1);
+	case MOUNT_STATUS:
+		return clone_tree(backing, ROOTFS_STATUS, INERT | MOUNT_ATTR_RDONLY, -1);
 	case MOUNT_MIRROR:
 		return clone_below(target, op->source, INERT);
 	case MOUNT_REVIEW:
@@ -217,7 +172,7 @@ static int make_tree(int backing, const char *name, const struct mount_op *op, i
 	}
 }
 
-static int attach(int tree, int target)
+int mounts_attach(int tree, int target)
 {
 	return move_mount(tree, "", target, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);
 }
@@ -236,7 +191,7 @@ static int show_through(const struct mount_op *op, int target, int tree, const s
 
 		auto_fd point = below < 0 ? -1 : path_open_direct(tree, path, O_PATH | O_DIRECTORY);
 
-		if (point < 0 || attach(below, point) < 0)
+		if (point < 0 || mounts_attach(below, point) < 0)
 			return -1;
 	}
 	return 0;
@@ -244,21 +199,22 @@ static int show_through(const struct mount_op *op, int target, int tree, const s
 
 static int attach_all(const struct mount_op *op, int tree, int target)
 {
-	return attach(tree, target) < 0 || show_through(op, target, tree, &op->shared, INERT) < 0
+	return mounts_attach(tree, target) < 0 ||
+			       show_through(op, target, tree, &op->shared, INERT) < 0
 		       ? -1
 		       : show_through(op, target, tree, &op->shown, INERT | MOUNT_ATTR_RDONLY);
 }
 
 /* The target may itself be a symlink, which the mount then replaces. */
-static int open_target(const struct rootfs *built, const struct mount_op *op)
+int mounts_open_target(const struct rootfs *built, const struct mount_op *op)
 {
 	return path_open_direct(built->root, op->target + 1, O_PATH | O_NOFOLLOW);
 }
 
-static int mount_one(const struct rootfs_plan *plan, const struct rootfs *built,
-		     const struct mount_op *op, struct sbx_error *err)
+int mounts_make(const struct rootfs_plan *plan, const struct rootfs *built,
+		const struct mount_op *op, struct sbx_error *err)
 {
-	auto_fd target = open_target(built, op);
+	auto_fd target = mounts_open_target(built, op);
 	auto_fd tree = op->overlay ? -1 : op->tree;
 
 	if (target < 0 && op->optional && (errno == ENOENT || errno == ENOTDIR))
@@ -282,23 +238,27 @@ static int mount_one(const struct rootfs_plan *plan, const struct rootfs *built,
 	return -1;
 }
 
-static int apply(const struct rootfs_plan *plan, const struct rootfs *built,
+int mounts_apply(const struct rootfs_plan *plan, const struct rootfs *built,
 		 const struct mount_op *op, struct sbx_error *err)
 {
-	bool nicety = plan->image && (op->kind == MOUNT_DIR || op->kind == MOUNT_FILE);
+	bool nicety = plan->image && (op->kind == MOUNT_DIR || op->kind == MOUNT_FILE ||
+				      op->kind == MOUNT_STATUS || op->kind == MOUNT_INTERFACES);
 
-	if (op->make_target && make_target(built->root, op) < 0 && !nicety) {
+	if (op->make_target && targets_make(built->root, op) < 0) {
+		if (nicety)
+			return 0;
 		error_set_errno(err, "make %s", op->target);
 		if (err->code == ELOOP)
 			error_advise(err,
 				     "the image has a symlink on the way; choose another `at`");
 		return -1;
 	}
-	if (op->kind == MOUNT_SYMLINK || op->kind == MOUNT_FILE || op->kind == MOUNT_DIR)
+	if (op->kind == MOUNT_SYMLINK || op->kind == MOUNT_FILE || op->kind == MOUNT_DIR ||
+	    op->kind == MOUNT_INTERFACES)
 		return 0;
 	if (fill_backing(built->backing, backing_name(plan, op), op) < 0)
 		return fail_errno(err, "make the contents of %s", op->target);
-	return op->dormant ? 0 : mount_one(plan, built, op, err);
+	return op->dormant ? 0 : mounts_make(plan, built, op, err);
 }
 
 /*
@@ -311,18 +271,31 @@ static int make_skeleton(const struct rootfs_plan *plan)
 
 	for (size_t i = 0; skeleton >= 0 && i < plan->count; i++)
 		if (plan->ops[i].make_target && plan->ops[i].kind != MOUNT_SYMLINK &&
-		    !path_below(plan->ops[i].target, "/proc/sys") &&
+		    !plan->ops[i].lasting_length && !path_below(plan->ops[i].target, "/proc/sys") &&
 		    strncmp(plan->ops[i].target, "/dev/", 5) != 0)
-			make_target(skeleton, &plan->ops[i]);
+			targets_make(skeleton, &plan->ops[i]);
 	return skeleton;
 }
 
-static bool has_private_copies(const struct rootfs_plan *plan)
+static bool is_backing_written(const struct rootfs_plan *plan)
 {
 	for_each_op(op, plan)
-		if (op->kind == MOUNT_REVIEW)
+		if (op->kind == MOUNT_REVIEW || op->kind == MOUNT_STATUS)
 			return true;
 	return false;
+}
+
+/* Our own files do not count against the limit. */
+static uint64_t count_own_bytes(const struct rootfs_plan *plan)
+{
+	uint64_t bytes = 0, page = (uint64_t)getpagesize();
+
+	for_each_op(op, plan)
+		if (op->kind == MOUNT_STATUS)
+			bytes += page;
+		else if ((op->kind == MOUNT_TEXT || op->kind == MOUNT_FILE) && op->source)
+			bytes += roundup(strlen(op->source), page);
+	return bytes;
 }
 
 /* The new root goes on top of the old. Paths still start from the old one, beneath it. */
@@ -330,11 +303,12 @@ static int make_root(const struct rootfs_plan *plan, struct rootfs *built, struc
 {
 	/* An inode takes about 1 KiB of the kernel's memory, which the size does not count. */
 	uint64_t inodes = plan->disk_bytes / 2048 + 4 * plan->count + 256;
-	auto_fd tmpfs = new_filesystem("tmpfs",
-				       WORDS("mode", "0755", "size",
-					     text_of("%" PRIu64, plan->disk_bytes).text,
-					     "nr_inodes", text_of("%" PRIu64, inodes).text),
-				       INERT);
+	uint64_t bytes = plan->disk_bytes + count_own_bytes(plan);
+	auto_fd tmpfs =
+		new_filesystem("tmpfs",
+			       WORDS("mode", "0755", "size", text_of("%" PRIu64, bytes).text,
+				     "nr_inodes", text_of("%" PRIu64, inodes).text),
+			       INERT);
 
 	if (tmpfs < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
 		return fail_errno(err, "mount a tmpfs for the root");
@@ -348,14 +322,14 @@ static int make_root(const struct rootfs_plan *plan, struct rootfs *built, struc
 
 	auto_fd point = path_open_direct(built->root, BACKING, O_PATH | O_DIRECTORY);
 
-	if (point >= 0 && !plan->image && !has_private_copies(plan))
+	if (point >= 0 && !plan->image && !is_backing_written(plan))
 		return built->backing = fd_take(&point), 0;
 	/* A mount of its own, which stays writable for the supervisor when the root does not. */
 	built->backing =
 		plan->image
 			? fd_take(&tmpfs)
 			: open_tree(point, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH);
-	return built->backing < 0 || attach(built->backing, point) < 0
+	return built->backing < 0 || mounts_attach(built->backing, point) < 0
 		       ? fail_errno(err, "mount the root")
 		       : 0;
 }
@@ -376,9 +350,19 @@ int rootfs_build(const struct rootfs_plan *plan, struct rootfs *built, struct sb
 
 	if (make_root(plan, built, err) < 0)
 		return -1;
-	for_each_op(op, plan)
-		if (apply(plan, built, op, err) < 0)
+
+	bool writable = false;
+	auto_fd tools =
+		plan->tools ? overlay_mount_tools(plan->tools, built->backing, &writable) : -1;
+
+	for_each_op(op, plan) {
+		if (op->is_tool && tools >= 0 &&
+		    (op->tree = clone_below(tools, path_below(op->source, plan->tools->source) + 1,
+					    INERT | (writable ? 0 : MOUNT_ATTR_RDONLY))) >= 0)
+			op->writable = writable;
+		if (mounts_apply(plan, built, op, err) < 0)
 			return -1;
+	}
 	umask(mask);
 	for_each_op(op, plan)
 		if (op->frozen && freeze(built->root, op->target, err) < 0)
@@ -386,39 +370,35 @@ int rootfs_build(const struct rootfs_plan *plan, struct rootfs *built, struct sb
 	return plan->image && plan->image->writable ? 0 : freeze(built->root, "/", err);
 }
 
-int rootfs_enter(const struct rootfs *built, struct sbx_error *err)
+void rootfs_show_interfaces(const struct rootfs_plan *plan, const struct rootfs *built)
+{
+	auto_fd sysfs =
+		new_filesystem("sysfs", NULL, INERT | MOUNT_ATTR_NOEXEC | MOUNT_ATTR_RDONLY);
+
+	/* Older kernels copy only from a mount that is attached. It goes with the host's tree. */
+	if (sysfs < 0 || move_mount(sysfs, "", AT_FDCWD, "/sys", MOVE_MOUNT_F_EMPTY_PATH) < 0)
+		return;
+	for_each_op(op, plan) {
+		if (op->kind != MOUNT_INTERFACES)
+			continue;
+
+		auto_fd target = mounts_open_target(built, op);
+		auto_fd tree = target < 0 ? -1
+					  : open_tree(sysfs, op->target + strlen("/sys/"),
+						      OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+
+		mounts_attach(tree, target);
+	}
+}
+
+int rootfs_enter(const struct rootfs_plan *plan, const struct rootfs *built, struct sbx_error *err)
 {
 	/* pivot_root(2) describes this form, which needs no directory to put the old root in. */
 	if (fchdir(built->root) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 ||
 	    umount2(".", MNT_DETACH) < 0 || chdir("/") < 0)
 		return fail_errno(err, "switch to the new root");
-	return 0;
-}
-
-/* A target that cannot be looked at counts as exposed: mounting on it then fails, or does no harm.
- */
-bool rootfs_is_exposed(const struct rootfs *built, const struct mount_op *overmount)
-{
-	if (overmount->dormant)
-		return false;
-
-	auto_fd target = open_target(built, overmount);
-	struct statx status;
-
-	if (target < 0 || statx(target, "", AT_EMPTY_PATH, 0, &status) < 0)
-		return errno != ENOENT && errno != ENOTDIR && errno != ELOOP && errno != EACCES;
-	return !(status.stx_attributes & STATX_ATTR_MOUNT_ROOT);
-}
-
-int rootfs_restore_overmounts(const struct rootfs_plan *plan, const struct rootfs *built,
-			      struct sbx_error *err)
-{
-	for_each_op(op, plan) {
-		if (!mount_is_overmount(op) || op->make_target || !rootfs_is_exposed(built, op))
-			continue;
-		/* Replaced once more while we were at it: that brings another notice. */
-		if (mount_one(plan, built, op, err) < 0 && err->code != ENOENT)
-			return -1;
-	}
+	/* So that a mount which is made later reaches the namespaces within this one. */
+	if (plan->nested && mount(NULL, "/", NULL, MS_REC | MS_SHARED, NULL) < 0)
+		return fail_errno(err, "share the root's mounts");
 	return 0;
 }

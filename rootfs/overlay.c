@@ -30,8 +30,8 @@ static int describe(const struct overlay *overlay, int lower, int dir, struct bu
 {
 	buffer_printf(
 		options,
-		"userxattr,%supperdir=/proc/self/fd/%d/%s,workdir=/proc/self/fd/%d/%s.work,lowerdir=",
-		overlay->disposable ? "volatile," : "", dir, overlay->upper, dir, overlay->upper);
+		"userxattr,index=off,%supperdir=/proc/self/fd/%d/%s,workdir=/proc/self/fd/%d/%s,lowerdir=",
+		overlay->disposable ? "volatile," : "", dir, overlay->upper, dir, overlay->work);
 	if (!overlay->layers.size)
 		buffer_printf(options, "/proc/self/fd/%d", lower);
 	for_each_string(name, &overlay->layers) {
@@ -46,26 +46,52 @@ static int describe(const struct overlay *overlay, int lower, int dir, struct bu
 	return options->failed ? -1 : 0;
 }
 
+/* Returns the mount. Sets errno. */
+static int mount_layers(const struct mount_op *op, int lower, int dir, int lowest)
+{
+	CLEANUP(fd_close_all) struct buffer opened = { 0 };
+	auto_buffer options = { 0 };
+
+	if (describe(op->overlay, lower, dir, &options, &opened) < 0)
+		return -1;
+	if (lowest >= 0)
+		buffer_printf(&options, ":/proc/self/fd/%d", lowest);
+	/* The newer mount API takes only 256 bytes of options, which is a dozen layers. */
+	return mount("overlay", STAGING, "overlay",
+		     MS_NOSUID | MS_NODEV | (op->no_code ? MS_NOEXEC : 0), options.data) < 0
+		       ? -1
+		       : open(STAGING, O_PATH | O_CLOEXEC);
+}
+
+/* It fails if something is mounted beneath the home directory, for one. */
+int overlay_mount_tools(const struct mount_op *tools, int backing, bool *writable)
+{
+	const struct overlay *overlay = tools->overlay;
+	auto_fd lower = open_layer(tools->source, tools->tree);
+	auto_fd stored = overlay->dir ? open_layer(overlay->dir, overlay->tree) : -1;
+	bool has_upper = overlay->dir ? stored >= 0
+				      : mkdirat(backing, overlay->upper, 0700) == 0 &&
+						mkdirat(backing, overlay->work, 0700) == 0;
+	int mounted = lower >= 0 && has_upper
+			      ? mount_layers(tools, lower, overlay->dir ? stored : backing, -1)
+			      : -1;
+
+	return (*writable = mounted >= 0) ? mounted : fd_take(&lower);
+}
+
 int overlay_mount(const struct mount_op *op, int bottom, struct sbx_error *err)
 {
 	auto_fd lower = open_layer(op->source, op->tree);
 	auto_fd lowest = bottom < 0 ? -1 : open_layer(NULL, bottom);
 	auto_fd dir = lower < 0 ? -1 : open_layer(op->overlay->dir, op->overlay->tree);
-	CLEANUP(fd_close_all) struct buffer opened = { 0 };
-	auto_buffer options = { 0 };
 
-	if (dir < 0 || describe(op->overlay, lower, dir, &options, &opened) < 0)
+	if (dir < 0)
 		return fail_errno(err, "open the layers of %s", op->target);
-	if (lowest >= 0)
-		buffer_printf(&options, ":/proc/self/fd/%d", lowest);
-	/* The newer mount API takes only 256 bytes of options, which is a dozen layers. */
-	if (mount("overlay", STAGING, "overlay",
-		  MS_NOSUID | MS_NODEV | (op->no_code ? MS_NOEXEC : 0), options.data) == 0) {
-		int mounted = open(STAGING, O_PATH | O_CLOEXEC);
 
-		return mounted < 0 ? fail_errno(err, "open the overlay of %s", op->target)
-				   : mounted;
-	}
+	int mounted = mount_layers(op, lower, dir, lowest);
+
+	if (mounted >= 0)
+		return mounted;
 	error_set_errno(err, "mount an overlay on %s", op->target);
 	if (err->code == ENODEV || err->code == EPERM)
 		return fail_advise(err,

@@ -158,11 +158,26 @@ static void compiler_close(struct compiler *compiler)
 
 static bool guard_applies(const struct guard *guard, const struct filter_plan *plan)
 {
-	if (guard->when == GUARD_STOCK)
-		return !strings_hold(&plan->allow, guard->name) ||
-		       strings_hold(&plan->deny, guard->name);
-	return guard->when == GUARD_ALWAYS ||
-	       (guard->when == GUARD_SETID ? plan->refuse_setid : plan->refuse_memory_files);
+	bool is_stock =
+		!strings_hold(&plan->allow, guard->name) || strings_hold(&plan->deny, guard->name);
+	const bool applies[] = {
+		[GUARD_STOCK] = is_stock,
+		[GUARD_ALWAYS] = true,
+		[GUARD_SETID] = plan->refuse_setid,
+		[GUARD_PROGRAMS] = plan->refuse_memory_files,
+		[GUARD_CGROUPS] = plan->refuse_cgroups,
+		[GUARD_NESTED] = plan->nesting != NESTING_NONE,
+		[GUARD_MOUNTS] = plan->nesting == NESTING_MOUNTS,
+		[GUARD_FLAT] = is_stock && plan->nesting == NESTING_NONE,
+	};
+
+	return applies[guard->when];
+}
+
+bool filter_nesting_allows(enum nesting nesting, const char *name)
+{
+	return (nesting >= NESTING_NAMESPACES && text_lists(filter_for_namespaces, name, " ")) ||
+	       (nesting >= NESTING_MOUNTS && text_lists(filter_for_mounts, name, " "));
 }
 
 int filter_compile(const struct filter_plan *plan, struct filter *filter, struct sbx_error *err)
@@ -172,6 +187,10 @@ int filter_compile(const struct filter_plan *plan, struct filter *filter, struct
 	compiler_open(&compiler, UNKNOWN);
 	set_verdicts(&compiler, filter_allowed, SECCOMP_RET_ALLOW);
 	set_verdicts(&compiler, filter_refused, REFUSED);
+	if (plan->nesting >= NESTING_NAMESPACES)
+		set_verdicts(&compiler, filter_for_namespaces, SECCOMP_RET_ALLOW);
+	if (plan->nesting >= NESTING_MOUNTS)
+		set_verdicts(&compiler, filter_for_mounts, SECCOMP_RET_ALLOW);
 	if (plan->refuse_groups)
 		set_verdict(&compiler, "setgroups", REFUSED);
 	for_each_string(name, &plan->allow)

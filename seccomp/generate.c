@@ -20,7 +20,9 @@ int main(void)
 	for (size_t i = 0; i <= COUNT(filter_stock); i++) {
 		struct filter_plan plan = { .refuse_setid = i & 1,
 					    .refuse_memory_files = i & 2,
-					    .refuse_groups = i & 4 };
+					    .refuse_groups = i & 4,
+					    .nesting = (enum nesting)MIN(i / 8, NESTING_MOUNTS),
+					    .refuse_cgroups = i / 8 > NESTING_MOUNTS };
 		bool stock = i < COUNT(filter_stock);
 
 		if ((stock ? filter_compile(&plan, &filter, &err)

@@ -11,14 +11,19 @@
 
 #include "seccomp/tables.h"
 
-enum { OPENING_LENGTH = 4, PAUSES_ROOM = 17 };
+enum { FOREIGN_VERDICT = 2, OPENING_LENGTH = 4, PAUSES_ROOM = 64 };
+
+/* From linux/seccomp.h, which is older than the kernel on many hosts. */
+#define SET_FLAGS SECCOMP_IOW(4, __u64)
+#define SYNC_WAKE_UP 1UL
 
 int filter_choose(const struct filter_plan *plan, struct filter *filter, struct sbx_error *err)
 {
 	if (plan->allow.size || plan->deny.size)
 		return filter_compile(plan, filter, err);
 	*filter = filter_stock[plan->refuse_setid + 2 * plan->refuse_memory_files +
-			       4 * plan->refuse_groups];
+			       4 * plan->refuse_groups +
+			       8 * ((int)plan->nesting + plan->refuse_cgroups)];
 	return 0;
 }
 
@@ -29,17 +34,20 @@ static bool is_refusal(const struct sock_filter *op)
 						 op->k == (SECCOMP_RET_ERRNO | EAFNOSUPPORT));
 }
 
-/* A filter's first instructions check the ABI and load the number. Its jumps are all relative. */
-static size_t insert_pauses(struct sock_filter *code, size_t length, unsigned pauses)
+#define IF_NUMBER(number) (struct sock_filter) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1)
+#define NOTIFY (struct sock_filter) BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF)
+
+/* Each of these gives the place after what it has added. */
+static struct sock_filter *add_pauses(struct sock_filter *next, unsigned pauses)
 {
 	static const struct {
 		unsigned pause, number;
 	} calls[] = {
 		{ PAUSE_RENAMES, SYS_renameat }, { PAUSE_RENAMES, SYS_renameat2 },
-		{ PAUSE_LINKS, SYS_linkat },
+		{ PAUSE_LINKS, SYS_linkat },     { PAUSE_REMOVALS, SYS_unlinkat },
 #ifdef SYS_rename
 		{ PAUSE_RENAMES, SYS_rename },   { PAUSE_LINKS, SYS_link },
-		{ PAUSE_RMDIRS, SYS_rmdir },
+		{ PAUSE_RMDIRS, SYS_rmdir },     { PAUSE_REMOVALS, SYS_unlink },
 #endif
 	};
 	/* unlinkat waits only if it removes a directory. Both architectures are little-endian. */
@@ -50,58 +58,101 @@ static size_t insert_pauses(struct sock_filter *code, size_t length, unsigned pa
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF),
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
 	};
-	struct sock_filter added[PAUSES_ROOM], *next = added;
 
 	for_each_row(call, calls)
 		if (pauses & call->pause) {
-			*next++ = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K,
-							       call->number, 0, 1);
-			*next++ = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K,
-							       SECCOMP_RET_USER_NOTIF);
+			*next++ = IF_NUMBER(call->number);
+			*next++ = NOTIFY;
 		}
-	if (pauses & PAUSE_RMDIRS)
-		next = mempcpy(next, removal, sizeof(removal));
-
-	size_t count = (size_t)(next - added);
-
-	memmove(code + OPENING_LENGTH + count, code + OPENING_LENGTH,
-		(length - OPENING_LENGTH) * sizeof(*code));
-	memcpy(code + OPENING_LENGTH, added, count * sizeof(*code));
-	return length + count;
+	return pauses & PAUSE_RMDIRS ? mempcpy(next, removal, sizeof(removal)) : next;
 }
 
-static long install(const struct filter *filter, uint64_t cookie, bool listening)
+/* Traced system calls have guards too, so they jump over `length` to a copy of the rules. */
+static struct sock_filter *add_traced(struct sock_filter *next, size_t length)
 {
-	auto_free struct sock_filter *code = calloc(filter->length + PAUSES_ROOM, sizeof(*code));
-	struct sock_fprog program = { (unsigned short)filter->length, code };
-	/* Once the supervisor has taken such a system call, no signal makes it fail with EINTR. */
-	unsigned long flags = !listening       ? 0
-			      : filter->pauses ? SECCOMP_FILTER_FLAG_NEW_LISTENER |
-							 SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
-					       : SECCOMP_FILTER_FLAG_NEW_LISTENER;
+	struct sock_filter *first = next;
+	char names[] = FILTER_TRACED;
 
-	for (size_t at = 0; code && at < filter->length; at++) {
-		code[at] = filter->code[at];
-		if (code[at].k == (uint32_t)FILTER_COOKIE_MARK)
-			code[at].k = (uint32_t)cookie;
-		else if (code[at].k == (uint32_t)(FILTER_COOKIE_MARK >> 32))
-			code[at].k = (uint32_t)(cookie >> 32);
-		else if (listening && is_refusal(&code[at]))
-			code[at].k = SECCOMP_RET_USER_NOTIF;
+	for (char *rest = names, *name; (name = strsep(&rest, " "));)
+		if (filter_number(name) >= 0) {
+			*next++ = IF_NUMBER((unsigned)filter_number(name));
+			*next++ = (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA, 0);
+		}
+	for (struct sock_filter *jump = first + 1; jump < next; jump += 2)
+		jump->k = (uint32_t)((size_t)(next - jump - 1) + length);
+	return next;
+}
+
+static bool is_allowance(const struct sock_filter *op)
+{
+	return op->code == (BPF_RET | BPF_K) && op->k == SECCOMP_RET_ALLOW;
+}
+
+static struct sock_filter *add_rules(struct sock_filter *next, const struct filter *filter,
+				     uint64_t cookie, bool (*waits)(const struct sock_filter *))
+{
+	for_each_of(op, filter->code + OPENING_LENGTH, filter->length - OPENING_LENGTH) {
+		*next = *op;
+		if (op->k == (uint32_t)FILTER_COOKIE_MARK)
+			next->k = (uint32_t)cookie;
+		else if (op->k == (uint32_t)(FILTER_COOKIE_MARK >> 32))
+			next->k = (uint32_t)(cookie >> 32);
+		else if (waits && waits(op))
+			*next = NOTIFY;
+		next++;
 	}
-	if (code && listening && filter->pauses)
-		program.len = (unsigned short)insert_pauses(code, filter->length, filter->pauses);
+	return next;
+}
+
+/* A filter's first instructions check the ABI and load the number. Its jumps are all relative. */
+static long install(const struct filter *filter, uint64_t cookie, unsigned long flags)
+{
+	auto_free struct sock_filter *code =
+		calloc(2 * filter->length + PAUSES_ROOM, sizeof(*code));
+	unsigned pauses = flags ? filter->pauses : 0;
+
+	if (!code)
+		return -1;
+
+	struct sock_filter *next = mempcpy(code, filter->code, OPENING_LENGTH * sizeof(*code));
+
+	if (flags)
+		code[FOREIGN_VERDICT] = NOTIFY;
+	next = add_pauses(next, pauses);
+	if (pauses & PAUSE_PATHS)
+		next = add_traced(next, filter->length - OPENING_LENGTH);
+	next = add_rules(next, filter, cookie, flags ? is_refusal : NULL);
+	if (pauses & PAUSE_PATHS)
+		next = add_rules(next, filter, cookie, is_allowance);
 	/* Without SPEC_ALLOW, some kernels turn on slow speculation mitigations. */
-	return code ? syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
-			      SECCOMP_FILTER_FLAG_SPEC_ALLOW | flags, &program)
-		    : -1;
+	return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW | flags,
+		       &(struct sock_fprog){ (unsigned short)(next - code), code });
+}
+
+static int install_with_listener(const struct filter *filter, uint64_t cookie)
+{
+	/* From Linux 5.19: once the supervisor has taken a system call, no signal interrupts it. */
+	int listener = (int)install(filter, cookie,
+				    SECCOMP_FILTER_FLAG_NEW_LISTENER |
+					    SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
+
+	if (listener < 0 && errno == EINVAL)
+		return (int)install(filter, cookie, SECCOMP_FILTER_FLAG_NEW_LISTENER);
+	/* From 6.6: it does so at once, on the caller's core. */
+	if (listener >= 0)
+		ioctl(listener, SET_FLAGS, SYNC_WAKE_UP);
+	return listener;
 }
 
 int filter_load(const struct filter *filter, uint64_t cookie, int *listener, struct sbx_error *err)
 {
-	if (listener && (*listener = (int)install(filter, cookie, true)) >= 0)
+	if (listener && (*listener = install_with_listener(filter, cookie)) >= 0)
 		return 0;
-	if ((listener && errno != EBUSY) || install(filter, cookie, false) < 0)
+	if (listener && errno == EBUSY && filter->needs_listener)
+		return fail(
+			err, EBUSY,
+			"`nesting: mounts` and `trace` need a seccomp listener, and a sandbox around sbx holds the only one");
+	if ((listener && errno != EBUSY) || install(filter, cookie, 0) < 0)
 		return fail_errno(err, "load the seccomp filter");
 	return 0;
 }
@@ -125,7 +176,10 @@ bool filter_receive(int listener, struct seccomp_notif *call, char name[64])
 	if (poll(&waiting, 1, 0) <= 0 || !(waiting.revents & POLLIN) ||
 	    ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, call) < 0)
 		return false;
-	name_syscall(call->data.nr, name);
+	if (call->data.arch == seccomp_arch_native())
+		name_syscall(call->data.nr, name);
+	else
+		snprintf(name, 64, FILTER_FOREIGN);
 	return true;
 }
 
@@ -139,6 +193,8 @@ bool filter_refuse(int listener, const struct seccomp_notif *call, const char *n
 					   : -EAFNOSUPPORT
 	};
 
+	if (!strcmp(name, FILTER_FOREIGN))
+		refusal.error = -ENOSYS;
 	ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &refusal);
 	/* su, useradd and others open an audit socket at each start, and do without it. */
 	return strcmp(name, "socket") != 0 || call->data.args[0] != AF_NETLINK ||

@@ -7,6 +7,7 @@
 #include <netinet/in.h>
 #include <sched.h>
 #include <sys/ioctl.h>
+#include <sys/mount.h>
 #include <sys/resource.h>
 
 #include "seccomp/filter.h"
@@ -68,6 +69,12 @@ const char filter_refused[] =
 	"init_module finit_module delete_module kexec_load kexec_file_load quotactl quotactl_fd "
 	"migrate_pages move_pages process_madvise process_mrelease";
 
+const char filter_for_namespaces[] = "unshare chroot";
+
+const char filter_for_mounts[] =
+	"mount umount2 pivot_root open_tree open_tree_attr move_mount fsopen fsconfig fsmount fspick "
+	"mount_setattr sethostname setdomainname";
+
 const char filter_needed[] =
 	"read write close close_range openat newfstatat getdents64 dup2 dup3 fcntl ioctl chdir "
 	"epoll_ctl epoll_wait epoll_pwait sendmsg recvmsg pread64 brk mmap munmap mremap clone execve "
@@ -102,7 +109,9 @@ const struct recent_syscall filter_recent[] = {
 #define ABOVE(argument, value) { argument, SCMP_CMP_GT, value, 0 }
 #define NOT_INIT { 5, SCMP_CMP_NE, FILTER_COOKIE_MARK, 0 }
 
-#define NO_NAMESPACE(flag) { "clone", EPERM, 1, { HAS(0, flag) }, GUARD_STOCK }
+#define NO_NAMESPACE(flag) { "clone", EPERM, 1, { HAS(0, flag) }, GUARD_FLAT }
+#define NO_TABLES(name, level, test) { name, ENOPROTOOPT, 2, { INT_IS(1, level), test }, GUARD_NESTED }
+#define EITHER(argument, even) { argument, SCMP_CMP_MASKED_EQ, 0xfffffffe, even }
 #define NO_FAMILY(family) { "socket", EAFNOSUPPORT, 1, { INT_IS(0, family) }, GUARD_STOCK }
 #define SPARE_INIT(name) { name, EPERM, 1, { INT_IS(0, 1) }, GUARD_ALWAYS }
 #define SPARE_INIT_AS(name, process, group, user) \
@@ -126,6 +135,20 @@ const struct guard filter_guards[] = {
 	NO_NAMESPACE(CLONE_NEWUTS),
 	NO_NAMESPACE(CLONE_NEWCGROUP),
 	{ "clone3", ENOSYS, 1, { NOT_INIT }, GUARD_STOCK },
+	{ "clone", EPERM, 1, { HAS(0, CLONE_NEWCGROUP) }, GUARD_CGROUPS },
+	{ "unshare", EPERM, 1, { HAS(0, CLONE_NEWCGROUP) }, GUARD_CGROUPS },
+
+	/* In a network namespace of its own, a command has the right to use packet sockets, and the
+	 * socket options of iptables and its kin. For IPv4 those are all from 64 up. */
+	{ "socket", EAFNOSUPPORT, 1, { { 1, SCMP_CMP_MASKED_EQ, 0xf, SOCK_PACKET } }, GUARD_NESTED },
+	NO_TABLES("setsockopt", SOL_IP, ABOVE(2, 63)),
+	NO_TABLES("getsockopt", SOL_IP, ABOVE(2, 63)),
+	NO_TABLES("setsockopt", SOL_IPV6, EITHER(2, 64)),
+	NO_TABLES("getsockopt", SOL_IPV6, EITHER(2, 64)),
+	NO_TABLES("getsockopt", SOL_IPV6, EITHER(2, 68)),
+
+	/* Succeeds and does nothing, so that an overmount which is renewed still reaches it. */
+	{ "mount", 0, 1, { { 3, SCMP_CMP_MASKED_EQ, ~(uint32_t)(MS_REC | MS_SILENT), MS_PRIVATE } }, GUARD_MOUNTS },
 
 	/* No typing into a terminal, and no line disciplines, which load kernel modules. */
 	{ "ioctl", EPERM, 1, { INT_IS(1, TIOCSTI) }, GUARD_ALWAYS },

@@ -10,6 +10,9 @@ extern const char filter_allowed[];
 /* EPERM. Those on neither list get ENOSYS, so that programs fall back as on an older kernel. */
 extern const char filter_refused[];
 
+/* Allowed from each level of nesting up. */
+extern const char filter_for_namespaces[], filter_for_mounts[];
+
 /* What init needs once the filter is on, and so a policy cannot deny. */
 extern const char filter_needed[];
 
@@ -27,6 +30,10 @@ struct guard {
 		GUARD_ALWAYS,   /* the sandbox's own promises rest on it */
 		GUARD_SETID,    /* as GUARD_ALWAYS, where refuse_setid is set */
 		GUARD_PROGRAMS, /* and where refuse_memory_files is */
+		GUARD_CGROUPS,  /* and where refuse_cgroups is */
+		GUARD_NESTED,   /* and where namespaces or mounts can be made */
+		GUARD_MOUNTS,
+		GUARD_FLAT, /* as GUARD_STOCK, where they cannot */
 	} when;
 };
 
@@ -34,7 +41,7 @@ struct guard {
 extern const struct guard filter_guards[];
 extern const struct guard filter_gateway_guards[]; /* on top of those for `socket` */
 
-/* System system calls that libseccomp may not know. From 424 on, every architecture agrees. */
+/* System calls that libseccomp may not know. From 424 on, every architecture agrees. */
 struct recent_syscall {
 	const char *name;
 	int number;

@@ -26,7 +26,8 @@ json_t *record_describe(const struct record *record)
 {
 	bool kept = record->state == RECORD_KEPT;
 
-	return json_pack("{ss so* so so so so* sf so sO* ss so*}", "id", record->id.text, "image",
+	return json_pack("{ss so* so* so so so so* sf so sO* ss so*}", "id", record->id.text,
+			 "foreground", record->foreground ? json_true() : NULL, "image",
 			 kept ? NULL : json_of_text(record->image_name), "principal",
 			 json_of_text(record->principal), "name", json_of_text(record->name),
 			 "labels", record->labels ? json_incref(record->labels) : json_object(),
@@ -82,6 +83,7 @@ struct record record_decode(json_t *source, const char *id)
 		.withheld = json_incref(json_object_get(source, "withheld")),
 		.touched = json_incref(json_object_get(source, "touched")),
 		.image = json_is_object(image) ? json_incref(image) : NULL,
+		.foreground = json_is_true(json_object_get(source, "foreground")),
 		.pid = (int)json_number_in(source, "pid"),
 		.status = (int)json_number_in(source, "status"),
 		.image_name = json_string_value(image),

@@ -35,6 +35,7 @@ struct record {
 	json_t *dirs, *withheld, *touched, *image;
 	/* Only while it runs. */
 	enum record_state state;
+	bool foreground; /* it is an sbx-run's */
 	int pid, status;
 	const char *image_name;
 	const char *runtime_dir; /* the supervisor's $XDG_RUNTIME_DIR */

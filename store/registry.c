@@ -66,12 +66,18 @@ static int compare_ages(const void *left, const void *right)
 	return COMPARE(a->created_ns, b->created_ns);
 }
 
-int registry_list(struct buffer *records, struct sbx_error *err)
+int registry_list_running(struct buffer *records, struct sbx_error *err)
 {
 	auto_fd dir = rundir_open(getenv("XDG_RUNTIME_DIR"), err);
+
+	return dir < 0 ? -1 : rundir_list(dir, records, err);
+}
+
+int registry_list(struct buffer *records, struct sbx_error *err)
+{
 	auto_records stored = { 0 };
 
-	if (dir < 0 || rundir_list(dir, records, err) < 0 || registry_list_stored(&stored, err) < 0)
+	if (registry_list_running(records, err) < 0 || registry_list_stored(&stored, err) < 0)
 		return -1;
 	for_each_item(struct record, record, &stored)
 		if (record->has_changes && !record->in_use) {

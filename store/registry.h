@@ -33,8 +33,10 @@ int registry_wake(const struct sandbox_ref *ref, struct record *record, struct s
 enum { REGISTRY_STOP = 1 }; /* the type of the message that asks for that, in every version */
 int registry_stop(const struct sandbox_ref *ref, struct sbx_error *err);
 
-/* Arrays of records: those that run or have changes, oldest first; and all in the store. */
+/* Arrays of records: those that run or have changes, oldest first; those that run; and all in the
+ * store. */
 int registry_list(struct buffer *records, struct sbx_error *err);
+int registry_list_running(struct buffer *records, struct sbx_error *err);
 int registry_list_stored(struct buffer *records, struct sbx_error *err);
 
 /* The packed policy that was kept with its changes. Sets errno. */

@@ -156,6 +156,13 @@ int registry_open(struct registry_entry *entry, const struct sandbox_ref *ref,
 int registry_seize(struct registry_entry *entry, const struct sandbox_ref *ref,
 		   struct sbx_error *err)
 {
+	auto_record running = { 0 };
+
+	/* Someone is at work in an sbx-run. */
+	if (registry_read(ref, &running, NO_ERROR) == 0 && running.foreground)
+		return fail(err, EBUSY,
+			    "the changes of %s are in use, by an sbx-run that has not ended",
+			    ref->id.text);
 	if (registry_stop(ref, err) < 0)
 		return -1;
 	/* A listing, or an apply that has just been killed, may hold it for a moment more. */

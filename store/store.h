@@ -14,8 +14,16 @@ enum { STORE_FORMAT = 1 };
 #define STORE_IMAGES "images"       /* a record for each image */
 #define STORE_LAYERS "layers"       /* unpacked layers, which any number of images share */
 #define STORE_TURNS "turns"         /* an empty file, whose locks order applies */
+#define STORE_HOMES "homes"         /* see lasting.h */
+#define STORE_CACHES "caches"
+#define STORE_REGISTRIES "registries" /* the hosts that each probe has found */
+
+/* In a home's directory. */
+#define STORE_FILES "files"
+#define STORE_TOOLS "tools" /* the upper layer of the toolchains */
 
 /* In a sandbox's directory. */
+#define STORE_EMPTY "empty" /* the lower layer of a cache that the host does not have */
 #define STORE_RECORD "record.json"
 #define STORE_POLICY "policy"
 #define STORE_PACKAGES "packages"

@@ -34,6 +34,8 @@ static void side_ready(UNUSED int fd, short what, void *argument)
 	struct endpoint *side = argument;
 	struct connection *connection = side->connection;
 
+	if (connection->origin.kind == LISTEN_PUBLISHED)
+		gateway_note_activity(connection->gateway);
 	side->readable |= (what & EV_READ) != 0;
 	side->writable |= (what & EV_WRITE) != 0;
 	/* Nothing reads a side whose flow has ended, so a later reset would go unnoticed. */
@@ -76,6 +78,24 @@ static void finish_dial(struct connection *connection, int fd, enum refusal why,
 		pump(connection);
 }
 
+void admit_decide(struct connection *connection, bool allowed)
+{
+	connection->is_held = false;
+	if (!allowed)
+		return connection_refuse(connection, REFUSED_UNLISTED, "");
+	connection_count(connection);
+	dial_start(connection, finish_dial);
+}
+
+/* Nobody is asked about a private address, which a rule must name. */
+static bool can_ask(const struct connection *connection)
+{
+	const struct gateway *gateway = connection->gateway;
+
+	return gateway->asks && !gateway->finishing_since_us && connection->port != ANY_PORT &&
+	       (connection->name || connection_may_reach(connection, &connection->address));
+}
+
 /* The listener is transparent, so a connection's own address is the one that the client dialled. */
 static void admit_egress(struct connection *connection)
 {
@@ -92,11 +112,15 @@ static void admit_egress(struct connection *connection)
 				  text_of("%zu", gateway->max_connections).text);
 	} else if (connection->port == LINK_DNS_PORT && !connection->name) {
 		connection->serves_dns = true;
-	} else if (!connection_is_allowed(connection)) {
-		connection_refuse(connection, REFUSED_UNLISTED, "");
+	} else if (connection_is_allowed(connection)) {
+		admit_decide(connection, true);
+	} else if (can_ask(connection)) {
+		struct short_text rule = connection_rule(connection);
+
+		connection->is_held = true;
+		channel_post(HELPER_CHANNEL, GATEWAY_QUESTION, .data = buffer_of_text(rule.text));
 	} else {
-		connection_count(connection);
-		dial_start(connection, finish_dial);
+		admit_decide(connection, false);
 	}
 }
 

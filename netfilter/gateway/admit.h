@@ -12,3 +12,8 @@ struct listener {
 
 /* False when none was waiting. */
 bool admit_next(struct listener *listener);
+
+struct connection;
+
+/* Dials or refuses one that is new, or that has been held. */
+void admit_decide(struct connection *connection, bool allowed);

@@ -4,7 +4,9 @@
  */
 #include "netfilter/gateway/connection.h"
 
+#include "netfilter/gateway/answer.h"
 #include "netfilter/gateway/dial.h"
+#include "netfilter/gateway/plain.h"
 
 enum { HOLD_US = 20000 };
 
@@ -41,6 +43,27 @@ static bool allows(const struct gateway *gateway, const struct host *host, uint1
 				   gateway_owns(gateway, &host->address));
 }
 
+struct short_text connection_rule(const struct connection *connection)
+{
+	struct host host = connection_host(connection);
+
+	return describe(&host, connection->port, false);
+}
+
+/* A company's registry is often on its own network. No registry is where cloud metadata is. */
+bool connection_may_reach(const struct connection *connection, const struct address *answer)
+{
+	const struct gateway *gateway = connection->gateway;
+
+	if (rules_allow_answer(&gateway->rules, answer, gateway_owns(gateway, answer)))
+		return true;
+
+	struct host host = connection_host(connection);
+
+	return !address_is_link_local(answer) &&
+	       strings_hold(&gateway->private_hosts, describe(&host, connection->port, true).text);
+}
+
 bool connection_is_allowed(const struct connection *connection)
 {
 	const struct gateway *gateway = connection->gateway;
@@ -48,12 +71,14 @@ bool connection_is_allowed(const struct connection *connection)
 	bool dialled =
 		connection->name && connection->sides[OUTSIDE].fd >= 0 && !connection->proxied;
 
-	if (connection->origin.kind != LISTEN_EGRESS || connection->serves_dns)
+	if (connection->origin.kind != LISTEN_EGRESS || connection->serves_dns ||
+	    connection->is_held)
 		return true;
-	return connection->port != ANY_PORT && allows(gateway, &host, connection->port) &&
+	return connection->port != ANY_PORT &&
+	       ((connection->is_granted && gateway->rules.egress != EGRESS_DENY) ||
+		allows(gateway, &host, connection->port)) &&
 	       (!connection->claimed || allows(gateway, connection->claimed, connection->port)) &&
-	       (!dialled || rules_allow_answer(&gateway->rules, &connection->reached,
-					       gateway_owns(gateway, &connection->reached)));
+	       (!dialled || connection_may_reach(connection, &connection->reached));
 }
 
 void connection_close(struct connection *connection)
@@ -61,6 +86,9 @@ void connection_close(struct connection *connection)
 	struct gateway *gateway = connection->gateway;
 
 	dial_cancel(connection);
+	if (connection->serves_dns)
+		answer_forget(connection);
+	plain_free(connection->plain);
 	for_each_row(side, connection->sides) {
 		if (side->fd >= 0)
 			event_del(&side->event);
@@ -99,7 +127,8 @@ static bool note_claim(struct connection *connection, const struct host *claimed
 {
 	struct host own = connection_host(connection);
 
-	if (!strcmp(host_format(claimed).text, host_format(&own).text))
+	if (!strcmp(host_format(claimed).text, host_format(&own).text) ||
+	    names_completes(&connection->gateway->names, claimed->name, own.name))
 		return true;
 	connection->claimed = malloc(sizeof(*claimed));
 	if (connection->claimed)

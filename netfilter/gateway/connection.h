@@ -27,8 +27,10 @@ struct connection {
 	uint16_t port;
 	struct address reached; /* that was checked and dialled, unless a proxy did that */
 	bool proxied, serves_dns, inspecting;
-	struct host *claimed; /* in its first bytes, if that is not its own name */
-	struct buffer first;  /* its first bytes, until they are judged and sent */
+	bool is_held, is_granted; /* it waits for the user's answer; and that was yes */
+	struct plain *plain;      /* if its requests go to a proxy that gives no tunnel */
+	struct host *claimed;     /* in its first bytes, if that is not its own name */
+	struct buffer first;      /* its first bytes, until they are judged and sent */
 	size_t first_harmless, first_cleared, first_sent; /* how many of those */
 	int reset_waits;
 	struct event clock;
@@ -41,6 +43,8 @@ void connection_refuse(struct connection *connection, enum refusal why, const ch
 void connection_close(struct connection *connection);
 void connection_count(struct connection *connection);
 bool connection_is_allowed(const struct connection *connection);
+bool connection_may_reach(const struct connection *connection, const struct address *answer);
+struct short_text connection_rule(const struct connection *connection); /* that would allow it */
 bool connection_judge(struct connection *connection); /* its first bytes; false if it closed */
 void side_release_pipe(struct endpoint *side);
 

@@ -36,6 +36,9 @@ static void begin_finish(struct gateway *gateway, bool command_failed)
 		while (listener->what.kind != LISTEN_DNS &&
 		       listener->what.kind != LISTEN_PUBLISHED && admit_next(listener))
 			;
+	for_each_listed(at, &gateway->connections)
+		if (at->is_held)
+			admit_decide(at, false);
 	gateway->finishing_since_us = clock_now_us();
 	gateway->command_failed = command_failed;
 	evtimer_add(&gateway->finish_clock, &(struct timeval){ 0 });
@@ -91,8 +94,13 @@ static int replace_rules(struct gateway *gateway, const struct gateway_rules *ru
 			 const struct buffer *lists, struct sbx_error *err)
 {
 	struct buffer allow = buffer_of(lists->data, MIN(rules->rule_bytes, lists->size));
-	struct buffer private = buffer_of(lists->data + allow.size, lists->size - allow.size);
+	struct buffer private = buffer_of(lists->data + allow.size,
+					  MIN(rules->range_bytes, lists->size - allow.size));
 
+	gateway->asks = rules->asks && rules->egress != EGRESS_DENY;
+	buffer_free(&gateway->private_hosts);
+	buffer_add(&gateway->private_hosts, private.data + private.size,
+		   lists->size - allow.size - private.size);
 	rules_free(&gateway->rules);
 	if (rules_build(&gateway->rules, (enum egress)rules->egress, &allow, &private, err) < 0)
 		return -1;
@@ -100,11 +108,24 @@ static int replace_rules(struct gateway *gateway, const struct gateway_rules *ru
 	return 0;
 }
 
+static void take_answer(struct gateway *gateway, const char *target, bool allowed)
+{
+	for_each_listed(at, &gateway->connections) {
+		if (!at->is_held || strcmp(connection_rule(at).text, target) != 0)
+			continue;
+		/* One that a rule allows by now goes when that rule does. */
+		at->is_held = false;
+		at->is_granted = allowed && !connection_is_allowed(at);
+		admit_decide(at, connection_is_allowed(at));
+	}
+}
+
 static int handle_request(struct gateway *gateway, struct message *message, struct sbx_error *err)
 {
 	const struct gateway_listener *what = message_body(message, gateway_listener);
 	const struct gateway_rules *rules = message_body(message, gateway_rules);
 	const struct gateway_report *report = message_body(message, gateway_report);
+	const struct gateway_answer *answer = message_body(message, gateway_answer);
 
 	if (message->type == GATEWAY_RULES && rules)
 		return replace_rules(gateway, rules, &message->data, err);
@@ -112,6 +133,8 @@ static int handle_request(struct gateway *gateway, struct message *message, stru
 		return add_listener(gateway, what, fd_take(&message->fds[0]), err);
 	if (message->type == GATEWAY_UNLISTEN && what)
 		remove_listeners(gateway, what);
+	else if (message->type == GATEWAY_ANSWER && answer)
+		take_answer(gateway, message->data.data, answer->allowed);
 	else if (message->type == GATEWAY_SOCKETS && message->fd_count)
 		gateway->sockets = fd_take(&message->fds[0]);
 	else if (message->type == GATEWAY_REPORT && report && report->when != REPORT_NOW)

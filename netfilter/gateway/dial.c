@@ -6,6 +6,7 @@
 
 #include <poll.h>
 
+#include "netfilter/gateway/plain.h"
 #include "netfilter/gateway/tunnel.h"
 #include "netfilter/link.h"
 
@@ -29,7 +30,8 @@ struct dial {
 	struct connection *connection;
 	dial_handler *done;
 	const struct proxy *proxy; /* NULL to go directly */
-	struct name *awaited;      /* while it is in that name's list */
+	struct tunnel tunnel;
+	struct name *awaited; /* while it is in that name's list */
 	enum { FINDING_TARGET, FINDING_PROXY, CONNECTING, TUNNELLING } stage;
 	uint16_t port;
 	struct attempt attempts[MAX_ANSWERS];
@@ -90,16 +92,38 @@ static void hand_over(struct attempt *attempt)
 	attempt->dial->done(connection, fd_take(&attempt->fd), DIAL_NOT_REFUSED, "");
 }
 
-static void hear_proxy(int fd, UNUSED short what, void *argument)
+static void reach_proxy(struct dial *dial);
+
+/* Squid, for one, gives tunnels only to port 443. It takes plain requests instead. */
+static void do_without_tunnel(struct attempt *attempt)
+{
+	struct dial *dial = attempt->dial;
+	struct connection *connection = dial->connection;
+	struct host host = connection_host(connection);
+	auto_buffer login = { 0 };
+
+	tunnel_add_login(dial->proxy, &login);
+	if (login.failed ||
+	    !(connection->plain = plain_new(host_format(&host).text, login.data ? login.data : "")))
+		return give_up(dial, strerror(ENOMEM));
+	close_attempt(attempt);
+	dial->started = 0;
+	reach_proxy(dial);
+}
+
+static void hear_proxy(UNUSED int fd, UNUSED short what, void *argument)
 {
 	struct attempt *attempt = argument;
-	char problem[64];
-	int status = tunnel_hear(fd, problem, sizeof(problem));
+	struct tunnel *tunnel = &attempt->dial->tunnel;
+	int status = tunnel_hear(tunnel);
 
 	if (status > 0)
 		hand_over(attempt);
+	else if (status < 0 && tunnel->connection->port == 80 &&
+		 (tunnel->status == 403 || tunnel->status == 405 || tunnel->status == 501))
+		do_without_tunnel(attempt);
 	else if (status < 0)
-		give_up(attempt->dial, problem);
+		give_up(attempt->dial, text_of("%s", tunnel->problem).text);
 }
 
 static void win(struct attempt *attempt)
@@ -113,6 +137,8 @@ static void win(struct attempt *attempt)
 		hand_over(attempt);
 		return;
 	}
+	if (connection->plain)
+		return hand_over(attempt);
 	for (size_t i = 0; i < dial->started; i++)
 		if (&dial->attempts[i] != attempt)
 			close_attempt(&dial->attempts[i]);
@@ -121,8 +147,8 @@ static void win(struct attempt *attempt)
 	event_del(&attempt->event);
 	event_assign(&attempt->event, connection->gateway->base, attempt->fd,
 		     EV_READ | EV_ET | EV_PERSIST, hear_proxy, attempt);
-	if (!tunnel_ask(dial->proxy, connection, attempt->fd) ||
-	    event_add(&attempt->event, NULL) < 0)
+	dial->tunnel = (struct tunnel){ dial->proxy, connection, attempt->fd };
+	if (!tunnel_ask(&dial->tunnel) || event_add(&attempt->event, NULL) < 0)
 		give_up(dial, strerror(errno));
 }
 
@@ -271,7 +297,6 @@ static void resume(struct lookup *lookup)
 {
 	struct dial *dial = CONTAINER_OF(lookup, struct dial, lookup);
 	struct connection *connection = dial->connection;
-	const struct gateway *gateway = connection->gateway;
 	const struct name *name = dial->awaited;
 	const struct address *barred = NULL;
 	bool checking = dial->stage == FINDING_TARGET;
@@ -279,7 +304,7 @@ static void resume(struct lookup *lookup)
 	stop_waiting(dial);
 	for (const struct address *at = name->answers;
 	     at && at < name->answers + name->answer_count; at++)
-		if (!checking || rules_allow_answer(&gateway->rules, at, gateway_owns(gateway, at)))
+		if (!checking || connection_may_reach(connection, at))
 			add_address(dial, at);
 		else if (!barred || (address_is_v4(at) && !address_is_v4(barred)))
 			barred = at;

@@ -5,7 +5,9 @@
 #include <linux/rtnetlink.h>
 #include <search.h>
 
-enum { RELIST_US = 100000 };
+#include "base/loop.h"
+
+enum { RELIST_US = 100000, ACTIVE_US = 100000 };
 
 void gateway_refuse(enum refusal why, const char *target, const char *detail)
 {
@@ -51,6 +53,16 @@ void gateway_report_traffic(struct gateway *gateway)
 		at->connections = at->sent_bytes = at->received_bytes = at->failures = 0;
 	}
 	channel_post(HELPER_CHANNEL, GATEWAY_TRAFFIC, .data = changed);
+}
+
+void gateway_note_activity(struct gateway *gateway)
+{
+	uint64_t now_us = clock_now_us();
+
+	if (now_us < gateway->active_us + ACTIVE_US)
+		return;
+	gateway->active_us = now_us;
+	channel_post(HELPER_CHANNEL, GATEWAY_ACTIVE);
 }
 
 static bool read_own_addresses(struct buffer *own)

@@ -17,6 +17,11 @@ struct gateway {
 	struct event_base *base;
 	struct event control, addresses_changed, finish_clock;
 	struct rules rules;
+	struct buffer private_hosts; /* each HOST:PORT that the caller's own settings name */
+	bool asks;
+	LIST_HEAD(, inquiry) inquiries; /* the DNS queries that wait */
+	size_t inquiry_count;
+	uint64_t active_us; /* when GATEWAY_ACTIVE was last sent */
 	struct proxy secure_proxy, plain_proxy;
 	const char *bypassed;
 	int sockets;      /* the channel to init */
@@ -45,6 +50,8 @@ int gateway_run(const struct message *start, size_t max_fds, struct sbx_error *e
 void gateway_refuse(enum refusal why, const char *target, const char *detail);
 struct traffic *gateway_count(struct gateway *gateway, const char *target);
 void gateway_report_traffic(struct gateway *gateway);
+
+void gateway_note_activity(struct gateway *gateway); /* on a published port */
 
 /* Keeps track of the host's own addresses. */
 int gateway_watch_addresses(struct gateway *gateway, struct sbx_error *err);

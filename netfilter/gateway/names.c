@@ -1,13 +1,16 @@
 /*
  * Gives each allowed name a placeholder address, and resolves it with c-ares, from the host's hosts
- * file and name servers. Only a connection to an allowed name causes a look-up.
+ * file and name servers. Only an allowed name is ever looked up.
  */
 #include "netfilter/gateway/names.h"
 
+#define CARES_NO_DEPRECATED /* their successors are newer than Debian 12 */
 #include <ares.h>
+#include <arpa/nameser.h>
 #include <search.h>
 #include <sys/stat.h>
 
+#include "base/fd.h"
 #include "base/loop.h"
 #include "netfilter/gateway/protocol.h"
 #include "netfilter/link.h"
@@ -109,6 +112,23 @@ static void watch_socket(void *argument, int fd, int readable, int writable)
 	event_add(&socket->event, NULL);
 }
 
+/* The last `search` or `domain` line counts. */
+static void read_suffixes(struct names *names)
+{
+	auto_free char *text = file_read(AT_FDCWD, "/etc/resolv.conf", 1 << 20);
+	char suffix[HOSTNAME_ROOM];
+
+	buffer_free(&names->suffixes);
+	for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
+		if (!text_lists("search domain", strsep(&line, " \t"), " "))
+			continue;
+		buffer_free(&names->suffixes);
+		for (char *word; (word = strsep(&line, " \t\r"));)
+			if (*word && hostname_parse(word, strlen(word), suffix))
+				strings_add(&names->suffixes, suffix);
+	}
+}
+
 /* A laptop that joins another network gets another resolv.conf. */
 static int configure(struct names *names)
 {
@@ -131,6 +151,7 @@ static int configure(struct names *names)
 		ares_destroy(names->resolver);
 	names->resolver = fresh;
 	names->configured = status.st_ctim;
+	read_suffixes(names);
 	return ARES_SUCCESS;
 }
 
@@ -225,4 +246,31 @@ void name_resolve(struct name *name)
 			 &(struct ares_addrinfo_hints){ .ai_family = AF_UNSPEC }, take_answers,
 			 name);
 	set_clock(names);
+}
+
+static void take_records(void *argument, UNUSED int code, UNUSED int timeouts,
+			 unsigned char *answer, int size)
+{
+	struct forwarding *forwarding = argument;
+	struct names *names = forwarding->names;
+
+	forwarding->done(forwarding, answer, (size_t)size);
+	names->resolving--;
+}
+
+void names_forward(struct forwarding *forwarding, const char *name, int type)
+{
+	struct names *names = forwarding->names;
+
+	configure(names);
+	names->resolving++;
+	ares_query(names->resolver, name, ns_c_in, type, take_records, forwarding);
+	set_clock(names);
+}
+
+bool names_completes(const struct names *names, const char *part, const char *whole)
+{
+	const char *rest = *part ? text_after(whole, part) : NULL;
+
+	return rest && *rest == '.' && strings_hold(&names->suffixes, rest + 1);
 }

@@ -35,6 +35,7 @@ struct names {
 	struct address first_v4, first_v6;
 	struct ares_channeldata *resolver;
 	struct timespec configured; /* when resolv.conf had last changed */
+	struct buffer suffixes;     /* the search list */
 	size_t resolving;
 	LIST_HEAD(, resolver_socket) sockets;
 	struct event clock;
@@ -47,3 +48,14 @@ struct address name_placeholder(const struct name *name, bool v4);
 bool name_is_fresh(const struct name *name);
 void name_prefer(struct name *name, const struct address *answer);
 void name_resolve(struct name *name); /* then tells all that wait */
+
+/* Asks the host's name servers for records of another type. With no answer, `done` gets NULL. */
+struct forwarding {
+	struct names *names;
+	void (*done)(struct forwarding *forwarding, const unsigned char *answer, size_t size);
+};
+
+void names_forward(struct forwarding *forwarding, const char *name, int type);
+
+/* Whether the search list makes this whole name of that short one. */
+bool names_completes(const struct names *names, const char *part, const char *whole);

@@ -13,21 +13,28 @@ enum {
 enum gateway_message {
 	/* To the gateway. */
 	GATEWAY_START = 1, /* gateway_start; the proxies for TLS and HTTP, and NO_PROXY */
-	GATEWAY_RULES,     /* gateway_rules; the rules, and then the private ranges */
+	GATEWAY_RULES,     /* gateway_rules; the rules, the private ranges, and the private names */
 	GATEWAY_LISTEN,    /* gateway_listener, and its socket */
 	GATEWAY_UNLISTEN,  /* gateway_listener: closes it, and its connections */
 	GATEWAY_SOCKETS,   /* a channel to init, for GATEWAY_OPEN_SOCKET */
 	GATEWAY_REPORT,    /* gateway_report: asks for GATEWAY_TRAFFIC */
+	GATEWAY_ANSWER,    /* gateway_answer; the target of a question */
 	/* From the gateway, which parses hostile bytes and so is not trusted. */
 	GATEWAY_TRAFFIC,     /* an array of struct traffic: what has passed since the last one */
 	GATEWAY_REFUSAL,     /* gateway_refusal */
 	GATEWAY_CONNECTION,  /* if asked for: a destination, as each is admitted */
+	GATEWAY_QUESTION,    /* a destination, whose connections wait for GATEWAY_ANSWER */
+	GATEWAY_ACTIVE,      /* a published port has had traffic */
 	GATEWAY_FAILED,      /* an error; the gateway then ends */
 	GATEWAY_OPEN_SOCKET, /* to init: gateway_socket. The reply has a socket in the sandbox */
 };
 
 struct gateway_rules {
-	uint32_t egress, rule_bytes;
+	uint32_t egress, rule_bytes, range_bytes, asks;
+};
+
+struct gateway_answer {
+	uint32_t allowed;
 };
 
 struct gateway_report {

@@ -9,6 +9,8 @@
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
 
+#include "netfilter/gateway/plain.h"
+
 enum {
 	BULK_BYTES = 16 << 10,
 	PIPE_BYTES = 1 << 20,
@@ -165,12 +167,41 @@ static enum step move_first(struct connection *connection, struct endpoint *from
 	return STEP_MOVED;
 }
 
+static enum step move_plain(struct connection *connection, struct endpoint *from,
+			    struct endpoint *to)
+{
+	struct plain *plain = connection->plain;
+	char *bytes = (char *)connection->gateway->scratch;
+
+	if (plain->sent < plain->out.size) {
+		plain->sent += note_write(to, send(to->fd, plain->out.data + plain->sent,
+						   plain->out.size - plain->sent, MSG_NOSIGNAL));
+		return STEP_MOVED;
+	}
+	buffer_free(&plain->out);
+	plain->sent = 0;
+	if (!from->readable)
+		return STEP_BLOCKED;
+
+	ssize_t got = recv(from->fd, bytes, BULK_BYTES, 0);
+
+	if (got <= 0)
+		return note_end(from, to, got);
+	if (plain_feed(plain, bytes, (size_t)got))
+		return STEP_MOVED;
+	connection_refuse(connection, REFUSED_BY_PROXY,
+			  "it takes only well-formed HTTP on port 80");
+	return STEP_CLOSED;
+}
+
 static enum step move(struct connection *connection, struct endpoint *from, struct endpoint *to)
 {
 	struct gateway *gateway = connection->gateway;
 
 	if (from->ended || to->broken || !to->writable)
 		return STEP_BLOCKED;
+	if (from == &connection->sides[INSIDE] && connection->plain)
+		return move_plain(connection, from, to);
 	if (from == &connection->sides[INSIDE] &&
 	    (connection->inspecting || connection->first.data))
 		return move_first(connection, from, to);

@@ -79,7 +79,7 @@ static int confine(const struct gateway_start *start, struct sbx_error *err)
 	show_settings(&view, &arena, "/etc/hosts");
 	show_settings(&view, &arena, "/etc/nsswitch.conf");
 	if (leave_host(start, privileged, err) < 0 || rootfs_build(&view, &root, err) < 0 ||
-	    rootfs_enter(&root, err) < 0)
+	    rootfs_enter(&view, &root, err) < 0)
 		return -1;
 	close(root.root);
 	close(root.backing);

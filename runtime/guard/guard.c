@@ -122,12 +122,15 @@ void guard_prepare(struct guard *guard, int loop)
 	guard->start_dir = guard->stamps = -1;
 }
 
-static void describe_watched(struct guard *guard)
+static void describe_watched(struct guard *guard, size_t first)
 {
 	struct plan *plan = guard->plan;
 	struct guarded *all = arena_alloc(&plan->arena, plan->watched_count * sizeof(*all));
 
-	for_each_of(watched, plan->watched, plan->watched_count) {
+	if (first)
+		memcpy(all, guard->watched, first * sizeof(*all));
+	for_each_of(watched, plan->watched ? plan->watched + first : NULL,
+		    plan->watched_count - first) {
 		struct stat owner = { .st_uid = plan->ns.host_uid, .st_gid = plan->ns.host_gid };
 		struct guarded *guarded = &all[watched - plan->watched];
 
@@ -142,19 +145,25 @@ static void describe_watched(struct guard *guard)
 	guard->watched = all;
 }
 
+static void list_in_place(struct guard *guard)
+{
+	buffer_free(&guard->in_place);
+	for_each_op(op, &guard->plan->rootfs)
+		if (op->kind == MOUNT_BIND && op->writable && !op->overlay && !op->lasts &&
+		    !strcmp(op->source, op->target))
+			strings_add(&guard->in_place, op->source);
+}
+
 int guard_open(struct guard *guard, struct sbx_error *err)
 {
 	struct plan *plan = guard->plan;
 
-	for_each_op(op, &plan->rootfs)
-		if (op->kind == MOUNT_BIND && op->writable && !op->overlay &&
-		    !strcmp(op->source, op->target))
-			strings_add(&guard->in_place, op->source);
+	list_in_place(guard);
 	if (plan_find_writer(plan, plan->start_dir) &&
 	    !strings_hold(&plan->untrusted, plan->start_dir))
 		guard->start_dir = open(".", O_PATH | O_CLOEXEC);
-	describe_watched(guard);
-	return repositories_open(guard, err);
+	describe_watched(guard, 0);
+	return repositories_open(guard, 0, err);
 }
 
 /* Takes all that is on the host now for the host's own. */
@@ -168,12 +177,12 @@ static int learn(struct guard *guard, struct sbx_error *err)
 int guard_fill(struct guard *guard, struct sbx_error *err)
 {
 	guard->fresh = !guard->plan->purpose.persistent;
-	return repositories_sweep(guard, 1U << REAL, err) < 0 ? -1 : learn(guard, err);
+	return repositories_fill(guard, 0, err) < 0 ? -1 : learn(guard, err);
 }
 
 int guard_attach(struct guard *guard, int backing, struct sbx_error *err)
 {
-	watched_attach(guard, backing);
+	watched_attach(guard, guard->backing = backing);
 	return watched_sweep(guard, false, err);
 }
 
@@ -187,7 +196,7 @@ int guard_refresh(struct guard *guard, struct sbx_error *err)
 static bool has_work(const struct guard *guard)
 {
 	for_each_op(op, &guard->plan->rootfs)
-		if (op->kind == MOUNT_BIND && op->writable && !op->overlay)
+		if (op->kind == MOUNT_BIND && op->writable && !op->overlay && !op->lasts)
 			return true;
 	return false;
 }
@@ -208,6 +217,25 @@ int guard_begin(struct guard *guard, struct sbx_error *err)
 	return has_work(guard) && timer_set(&guard->clock, ARMING_MS) < 0
 		       ? fail_errno(err, "set the guard's clock")
 		       : 0;
+}
+
+int guard_extend(struct guard *guard, size_t repositories, size_t watched, struct sbx_error *err)
+{
+	bool active = guard->active;
+
+	list_in_place(guard);
+	describe_watched(guard, watched);
+	if (repositories_open(guard, repositories, err) < 0)
+		return -1;
+	watched_attach(guard, guard->backing);
+	guard->active = false;
+
+	int status = repositories_fill(guard, repositories, err) < 0 ? -1 : learn(guard, err);
+
+	guard->active = active;
+	return status == 0 && active && timer_set(&guard->clock, ARMING_MS) < 0
+		       ? fail_errno(err, "set the guard's clock")
+		       : status;
 }
 
 void guard_settle(struct guard *guard, bool alone)

@@ -49,7 +49,7 @@ struct guard {
 	bool active, armed, fresh;
 	bool alone; /* nothing else runs in the sandbox at this moment */
 	struct timespec since;
-	int start_dir;
+	int start_dir, backing;
 	json_t *trusted;   /* what repositories that have no mirror held while it was not active */
 	json_t *indexes;   /* the submodules that those name, by the stamp of each index */
 	json_t *repairs;   /* how often each path has been set aside */
@@ -76,6 +76,12 @@ void guard_prepare(struct guard *guard, int loop);
 int guard_open(struct guard *guard, struct sbx_error *err);
 int guard_fill(struct guard *guard, struct sbx_error *err);
 int guard_attach(struct guard *guard, int backing, struct sbx_error *err);
+
+/*
+ * After plan_absorb, which found this many of each. It takes what it has not seen for the host's
+ * own, so guard_settle must come first.
+ */
+int guard_extend(struct guard *guard, size_t repositories, size_t watched, struct sbx_error *err);
 
 /* Before the sandbox reads; and before it may write, which makes the guard active. */
 int guard_refresh(struct guard *guard, struct sbx_error *err);

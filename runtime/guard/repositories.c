@@ -134,37 +134,51 @@ static int recover(struct guard *guard, const struct repository *repository, str
 	return 0;
 }
 
-int repositories_open(struct guard *guard, struct sbx_error *err)
+static void rename_source(const struct plan *plan, const char *old, const char *new)
+{
+	for_each_op(op, &plan->rootfs)
+		if (op->kind == MOUNT_MIRROR && op->source == old)
+			op->source = new;
+}
+
+int repositories_open(struct guard *guard, size_t first, struct sbx_error *err)
 {
 	struct plan *plan = guard->plan;
 	struct guarded *all = arena_alloc(&plan->arena, plan->repository_count * sizeof(*all));
 	int status = 0;
 
-	for_each_of(repository, plan->repositories, plan->repository_count) {
+	for (size_t i = 0; i < first; i++) {
+		all[i] = guard->repositories[i];
+		all[i].mirror.terms.in_place = guard->in_place;
+		rename_source(plan, guard->repositories[i].mirror.slot_path,
+			      all[i].mirror.slot_path);
+	}
+	for_each_of(repository, plan->repositories ? plan->repositories + first : NULL,
+		    plan->repository_count - first) {
 		strings_add(&guard->protected, repository->gitdir);
 		if (repository->worktree)
 			strings_add(&guard->protected, repository->worktree);
 		status |= describe(guard, repository, &all[repository - plan->repositories], err);
 	}
 	guard->repositories = all;
-	for (size_t i = 0; status == 0 && i < plan->repository_count; i++) {
+	for (size_t i = first; status == 0 && i < plan->repository_count; i++) {
 		struct mirror *mirror = &all[i].mirror;
 
 		if (recover(guard, &plan->repositories[i], err) < 0 ||
 		    mirror_open_slot(mirror, err) < 0)
 			return -1;
-		for_each_op(op, &plan->rootfs)
-			if (op->kind == MOUNT_MIRROR && op->source == mirror->path)
-				op->source = mirror->slot_path;
+		rename_source(plan, mirror->path, mirror->slot_path);
 	}
 	return status;
 }
 
-int repositories_sweep(struct guard *guard, unsigned sides, struct sbx_error *err)
+static int sweep_from(struct guard *guard, size_t first, unsigned sides, struct sbx_error *err)
 {
 	for_each_repository(guarded, guard) {
 		struct mirror *mirror = &guarded->mirror;
 
+		if (guarded < guard->repositories + first)
+			continue;
 		mirror->active = guard->active;
 		if (sweep(guarded, sides, err) < 0)
 			return -1;
@@ -177,6 +191,16 @@ int repositories_sweep(struct guard *guard, unsigned sides, struct sbx_error *er
 			return fail_as(err, &mirror->stuck);
 	}
 	return 0;
+}
+
+int repositories_sweep(struct guard *guard, unsigned sides, struct sbx_error *err)
+{
+	return sweep_from(guard, 0, sides, err);
+}
+
+int repositories_fill(struct guard *guard, size_t first, struct sbx_error *err)
+{
+	return sweep_from(guard, first, 1U << REAL, err);
 }
 
 int repositories_flush(struct guard *guard, struct sbx_error *err)

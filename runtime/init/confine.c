@@ -1,12 +1,14 @@
 /* How init confines itself, and so every command. None starts until the last step has succeeded. */
 #include "runtime/init/init.h"
 
+#include <grp.h>
 #include <linux/capability.h>
 #include <sys/prctl.h>
 #include <sys/random.h>
 #include <sys/socket.h>
 
 #include "base/fd.h"
+#include "runtime/init/listeners.h"
 
 static int leave_caller(struct init *init, struct sbx_error *err)
 {
@@ -37,6 +39,8 @@ static int take_identity(struct init *init, struct sbx_error *err)
 
 	if (!ns_is_mapped_by_parent(ns) && ns_map_ids(0, ns, err) < 0)
 		return -1;
+	if (ns->drops_groups && setgroups(0, NULL) < 0)
+		return fail_errno(err, "leave the caller's groups");
 	if (ns_become(ns->uid, ns->gid, err) < 0)
 		return -1;
 	/* Even if init is stopped. After the change of ids, which would clear it. */
@@ -65,47 +69,28 @@ static int build_root(struct init *init, struct sbx_error *err)
 	return 0;
 }
 
+static int show_interfaces(struct init *init, struct sbx_error *err)
+{
+	if (link_join(&init->link) < 0)
+		return fail_errno(err, "enter the network namespace");
+	rootfs_show_interfaces(&init->plan->rootfs, &init->root);
+	return 0;
+}
+
 static int enter_root(struct init *init, struct sbx_error *err)
 {
-	int status = rootfs_enter(&init->root, err);
+	int status = rootfs_enter(&init->plan->rootfs, &init->root, err);
 
 	fd_close(&init->root.root);
 	fd_close(&init->root.backing);
 	return status;
 }
 
-static int open_host_port(struct init *init, uint16_t port, struct sbx_error *err)
-{
-	auto_fd v4 = link_listen_on_loopback(AF_INET, &port);
-
-	/* Named twice. */
-	if (v4 < 0 && errno == EADDRINUSE)
-		return 0;
-
-	auto_fd v6 = v4 < 0 ? -1 : link_listen_on_loopback(AF_INET6, &port);
-
-	if (v4 < 0 || channel_post(init->channel, INIT_HOST_PORT, BODY(init_port, port),
-				   .fds = { v4, v6 }, v6 < 0 ? 1 : 2) < 0)
-		return fail_errno(err, "open port %u in the sandbox", port);
-	return 0;
-}
-
 static int enter_network(struct init *init, struct sbx_error *err)
 {
-	struct link *link = &init->link;
-
-	if (link_enter(link, init->plan->ns.gid, err) < 0)
-		return -1;
-	for_each_string(port, &init->plan->host_ports)
-		if (open_host_port(init, (uint16_t)strtoul(port, NULL, 10), err) < 0)
-			return -1;
-	if ((link->egress || init->plan->host_ports.size) &&
-	    channel_post(init->channel, INIT_NETWORK, .fds = { link->streams, link->dns },
-			 link->egress ? 2 : 0) < 0)
-		return fail_errno(err, "hand the listeners to the supervisor");
-	fd_close(&link->streams);
-	fd_close(&link->dns);
-	return 0;
+	return link_enter(&init->link, init->plan->ns.gid, err) < 0
+		       ? -1
+		       : listeners_send(init->channel, &init->link, &init->plan->host_ports, err);
 }
 
 /*
@@ -172,6 +157,7 @@ static int take_steps(struct init *init, step *const *steps, struct sbx_error *e
 /* On a thread of its own. Threads share a root, but not capabilities or a filter. */
 static step *const root_steps[] = {
 	build_root,       /* needs the host's tree in view */
+	show_interfaces,  /* needs the host's /sys in view, and waits for enter_network */
 	enter_root,       /* and now it is gone, for every thread */
 	prepare_landlock, /* names paths in the new root */
 	NULL,
@@ -189,7 +175,10 @@ static int begin_root(struct init *init, struct sbx_error *err)
 
 static int await_root(struct init *init, struct sbx_error *err)
 {
-	return worker_finish(&init->root_work, err);
+	int status = worker_finish(&init->root_work, err);
+
+	link_end(&init->link);
+	return status;
 }
 
 /* clang-format off */

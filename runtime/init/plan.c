@@ -55,6 +55,7 @@ static struct mount_op *carry_mounts(struct walk *walk, struct mount_op *ops, si
 		op->overlay = overlay = carry(walk, overlay, sizeof(*overlay));
 		overlay->dir = carry_text(walk, overlay->dir);
 		overlay->upper = carry_text(walk, overlay->upper);
+		overlay->work = carry_text(walk, overlay->work);
 		overlay->layers.data = carry(walk, overlay->layers.data, overlay->layers.size);
 	}
 	return ops;
@@ -75,6 +76,7 @@ static void carry_plan(struct walk *walk, struct init_plan *plan)
 		carry(walk, plan->filter.code, plan->filter.length * sizeof(*plan->filter.code));
 	rootfs->ops = carry_mounts(walk, rootfs->ops, rootfs->count);
 	rootfs->image = carry_mounts(walk, rootfs->image, rootfs->image != NULL);
+	rootfs->tools = carry_mounts(walk, rootfs->tools, rootfs->tools != NULL);
 }
 
 static int carry_tree(int channel, int *tree, bool sending)

@@ -9,104 +9,133 @@
 
 #include "base/copy.h"
 #include "base/fd.h"
+#include "base/redact.h"
 #include "base/tree.h"
 #include "runtime/packages/indexes.h"
 #include "runtime/policy/packages.h"
 #include "runtime/supervisor/audit.h"
 
 #define STAGE "stage"
+#define NPM_OPTIONS "--prefix " PACKAGES_AT "/node --no-audit --no-fund --no-update-notifier"
 
-static const enum key inherited[] = {
-	KEY_HIDE,      KEY_ALLOW_PRIVATE, KEY_PROXY,         KEY_MEMORY, KEY_CPUS,
-	KEY_PIDS,      KEY_DISK,          KEY_CGROUP_PARENT, KEY_OUTPUT, KEY_ENV,
-	KEY_PRINCIPAL, KEY_USER,          KEY_AUDIT,         KEY_STRICT, KEY_IMAGE,
-};
+static const enum key inherited[] = { KEY_MEMORY, KEY_CPUS, KEY_PIDS,  KEY_DISK, KEY_CGROUP_PARENT,
+				      KEY_OUTPUT, KEY_ENV,  KEY_AUDIT, KEY_COUNT };
 
 struct installer {
 	const struct plan *own; /* of the sandbox that it serves */
 	enum ecosystem ecosystem;
-	struct sbx_policy policy;
-	struct sandbox sandbox;
-	struct waiter waiter;
-	struct watch supervisor;
+	const struct spec *asked;
+	struct errand errand;
+	uint64_t timeout_ms;
 	struct sbx_result result;
 };
 
-/* A program that a sandbox planted on PATH must not get the installer's network. */
-static void drop_untrusted_path(const struct plan *plan)
+static int run_on_packages(struct installer *installer, struct spec spec, struct sbx_error *err)
 {
-	const char *path = getenv("PATH");
-	auto_free char *entries = strdup(path ? path : "");
-	auto_buffer kept = { 0 };
-
-	for (char *rest = entries, *entry; (entry = strsep(&rest, ":"));)
-		if (*entry == '/' && trust_is_safe(&plan->untrusted, entry))
-			buffer_printf(&kept, "%s%s", kept.size ? ":" : "", entry);
-	setenv("PATH", kept.data ? kept.data : "/usr/local/bin:/usr/bin:/bin", 1);
-}
-
-static int make_policy(struct installer *installer, struct sbx_error *err)
-{
-	const struct sbx_policy *own = installer->own->policy;
-	struct sbx_policy *policy = &installer->policy;
-
-	for_each_row(key, inherited)
-		for_each_string(text, policy_list(own, *key))
-			if (policy_add(policy, *key, text, err) < 0)
-				return -1;
-	if (policy_add(policy, KEY_WORKSPACE_MODE, "scratch", err) < 0 ||
-	    policy_add(policy, KEY_TIMEOUT, policy_text(own, KEY_INSTALL_TIMEOUT), err) < 0)
-		return -1;
-	return indexes_grant(installer->own, (int)installer->ecosystem, policy, err);
-}
-
-static void take_result(struct waiter *waiter, struct sbx_result *result)
-{
-	CONTAINER_OF(waiter, struct installer, waiter)->result = result_take(result);
-}
-
-/* The supervisor has cancelled the install, or is gone. */
-static void lose_supervisor(struct watch *watch)
-{
-	struct work *work = CONTAINER_OF(watch, struct installer, supervisor)->waiter.work;
-
-	watch_set(watch, 0);
-	work->signal(work, 0);
-}
-
-static int supervise(struct installer *installer, const struct spec *asked, struct sbx_error *err)
-{
-	uint64_t max_ms = policy_number(&installer->policy, KEY_TIMEOUT),
-		 asked_ms = asked->header.timeout_ms;
-	auto_free char *script = sandbox_read_helper("install.py", err);
+	const struct buffer *words = &installer->asked->argv;
 	auto_buffer argv = { 0 };
 
-	if (!script || sandbox_start(&installer->sandbox, err) < 0)
-		return -1;
-	if (installer->ecosystem == ECOSYSTEM_PYTHON)
-		strings_add_all(&argv, WORDS("python3", "-c", script, (PACKAGES_AT "/python")));
-	else
-		strings_add_words(&argv, "npm install --prefix " PACKAGES_AT
-					 "/node --no-audit --no-fund --no-update-notifier --");
-	for (const char *package = asked->argv.data;
-	     (package = strings_next(&asked->argv, package));)
+	buffer_append(&argv, spec.argv);
+	for (const char *package = words->data; (package = strings_next(words, package));)
 		strings_add(&argv, package);
+	spec.argv = argv;
+	spec.header.timeout_ms = installer->timeout_ms;
+	return errand_run(&installer->errand, spec, &installer->result, err);
+}
 
-	struct spec spec = { { max_ms ? MIN(asked_ms, max_ms) : asked_ms,
-			       .streams = { STREAM_NULL, STREAM_CAPTURE, STREAM_CAPTURE } },
-			     "",
-			     argv };
-	struct command *command = command_start(&installer->sandbox, &spec, err);
+/* The settings may hold a password, so they go to the script's standard input. */
+static int run_pip(struct installer *installer, const char *script, json_t *settings,
+		   struct sbx_error *err)
+{
+	auto_free char *text = json_to_text(json_incref(settings), JSON_COMPACT, err);
+	auto_fd input = text ? fd_of_memory(text, strlen(text)) : -1;
+	auto_buffer argv = { 0 };
 
-	if (!command)
+	if (input < 0)
+		return text ? fail_errno(err, "pass the settings to pip") : -1;
+	strings_add_all(&argv, WORDS("python3", "-c", script, (PACKAGES_AT "/python")));
+	return run_on_packages(
+		installer,
+		(struct spec){ { .streams = { STREAM_PIPE } }, .argv = argv, .fds = { input }, 1 },
+		err);
+}
+
+/* On the host's root npm reads the caller's files itself, and those have any password whole. */
+static void add_npm_settings(const struct installer *installer, json_t *settings,
+			     struct buffer *env)
+{
+	const char *name;
+	json_t *value;
+
+	json_object_foreach(settings, name, value)
+		if (json_string_length(value) &&
+		    (installer->own->image ||
+		     (json_object_get(settings, "own") && !strcmp(name, "registry"))))
+			buffer_printf(env, "npm_config_%s=%s%c", name, json_string_value(value), 0);
+}
+
+static void put_in_front(struct sbx_result *result, struct sbx_result *earlier)
+{
+	for (size_t i = 0; i < COUNT(result->output); i++) {
+		buffer_append(&earlier->output[i], result->output[i]);
+		buffer_free(&result->output[i]);
+		result->output[i] = buffer_take(&earlier->output[i]);
+	}
+	for_each_item(struct traffic, traffic, &earlier->traffic)
+		result_add_traffic(result, traffic);
+	result->summary.wall_us += earlier->summary.wall_us;
+}
+
+/* npm fetches with the caller's tokens and no scripts, and then runs the scripts with no tokens. */
+static int run_npm(struct installer *installer, json_t *settings, struct sbx_error *err)
+{
+	auto_buffer fetch = { 0 }, build = { 0 }, env = { 0 }, bare = { 0 };
+
+	strings_add_words(
+		&fetch,
+		"npm install " NPM_OPTIONS
+		" --ignore-scripts --git=/bin/false --proxy=null --https-proxy=null --cache=/tmp/npm --");
+	add_npm_settings(installer, settings, &env);
+	installer->errand.purpose.reads_credentials = true;
+	if (run_on_packages(installer, (struct spec){ .argv = fetch, .env = env }, err) < 0)
 		return -1;
-	work_await(&command->work, &installer->waiter);
-	if (watch_set(&installer->supervisor, EPOLLIN) < 0)
-		return fail_errno(err, "watch the supervisor");
-	while (installer->waiter.work)
-		if (loop_step(installer->supervisor.loop, -1) < 0)
-			return fail_errno(err, "wait for the installer");
+	if (sbx_result_status(&installer->result))
+		return 0;
+
+	auto_result fetched = result_take(&installer->result);
+	uint64_t spent_ms = MIN(fetched.summary.wall_us / 1000, installer->timeout_ms - 1);
+
+	for_each_string(entry, &env) {
+		redact_urls(entry, &bare);
+		buffer_add(&bare, "", 1);
+	}
+	strings_add_words(&build, "npm rebuild " NPM_OPTIONS);
+	installer->errand.purpose.reads_credentials = false;
+	if (errand_run(&installer->errand,
+		       (struct spec){ { installer->timeout_ms -
+					(installer->timeout_ms < SBX_NO_TIMEOUT ? spent_ms : 0) },
+				      .argv = build,
+				      .env = bare },
+		       &installer->result, err) < 0)
+		return -1;
+	put_in_front(&installer->result, &fetched);
 	return 0;
+}
+
+static int run_installer(struct installer *installer, struct sbx_error *err)
+{
+	uint64_t max_ms = policy_number(installer->own->policy, KEY_INSTALL_TIMEOUT),
+		 asked_ms = installer->asked->header.timeout_ms;
+	auto_free char *script = sandbox_read_helper("install.py", err);
+	json_auto_t *settings =
+		script ? indexes_ask(&installer->errand, installer->ecosystem, script, err) : NULL;
+
+	installer->timeout_ms =
+		MIN(max_ms ? max_ms : SBX_NO_TIMEOUT, asked_ms ? asked_ms : SBX_NO_TIMEOUT);
+	if (!settings || indexes_grant(&installer->errand, installer->ecosystem, settings, err) < 0)
+		return -1;
+	return installer->ecosystem == ECOSYSTEM_PYTHON ? run_pip(installer, script, settings, err)
+							: run_npm(installer, settings, err);
 }
 
 static int copy_afresh(void *context, struct sbx_error *err)
@@ -118,28 +147,21 @@ static int copy_afresh(void *context, struct sbx_error *err)
 	return copy_tree(AT_FDCWD, paths[0], AT_FDCWD, paths[1], COPY_EXACT, err);
 }
 
-static int install_packages(struct installer *installer, const struct spec *spec,
-			    struct sbx_error *err)
+static int install_packages(struct installer *installer, struct sbx_error *err)
 {
 	const struct registry_entry *entry = installer->own->entry;
 	struct short_text at = text_of(PACKAGES_AT "/%s", ecosystem_name(installer->ecosystem));
 	struct short_text inner = text_of(STORE_PACKAGES "/%s", path_name(at.text));
 	struct store stage = registry_path(entry, STAGE), live = registry_path(entry, inner.text);
-	struct plan_purpose purpose = { .stage = stage.path,
-					.stage_at = at.text,
-					.installs_for = entry->record.id.text };
 
-	drop_untrusted_path(installer->own);
-	if (ns_run_as_owner(copy_afresh, (char *[]){ live.path, stage.path }, err) < 0 ||
-	    make_policy(installer, err) < 0)
+	installer->errand.purpose =
+		(struct plan_purpose){ .stage = stage.path, .stage_at = at.text };
+	if (errand_begin(&installer->errand, installer->own, inherited, err) < 0 ||
+	    ns_run_as_owner(copy_afresh, (char *[]){ live.path, stage.path }, err) < 0)
 		return -1;
 
-	int status = sandbox_prepare(&installer->sandbox, &installer->policy, purpose,
-				     installer->supervisor.loop, err) < 0
-			     ? -1
-			     : supervise(installer, spec, err);
+	int status = run_installer(installer, err);
 
-	sandbox_stop(&installer->sandbox, NULL);
 	if (status == 0 && sbx_result_status(&installer->result) == 0 &&
 	    renameat2(AT_FDCWD, stage.path, AT_FDCWD, live.path, RENAME_EXCHANGE) < 0)
 		status = fail_errno(err, "put the new packages in place");
@@ -150,18 +172,20 @@ static int install_packages(struct installer *installer, const struct spec *spec
 static _Noreturn void become_installer(const struct plan *own, enum ecosystem ecosystem,
 				       const struct spec *spec, int channel)
 {
-	struct installer installer = { own, ecosystem, .waiter.done = take_result };
+	struct installer installer = { own, ecosystem, spec, .errand.cancel = channel };
 	struct sbx_error err;
 
-	fd_close_others(&channel, 1);
-	installer.supervisor = watch_of(loop_open(), channel, lose_supervisor);
-	if (install_packages(&installer, spec, &err) < 0)
+	if (install_packages(&installer, &err) < 0)
 		result_fail(&installer.result, &err);
 	/* sbx wrote the installer's policy, so name keys that the operator can change. */
-	for_each_item(struct denial, denial, &installer.result.denials)
-		if (denial->reason == DENIED_TIMEOUT || denial->reason == REFUSED_UNLISTED)
-			denial->reason = denial->reason == DENIED_TIMEOUT ? DENIED_INSTALL_TIME
-									  : DENIED_INSTALL_HOST;
+	for_each_item(struct denial, denial, &installer.result.denials) {
+		if (denial->reason == REFUSED_UNLISTED)
+			denial->reason = DENIED_INSTALL_HOST;
+		if (denial->reason != DENIED_TIMEOUT)
+			continue;
+		denial->reason = DENIED_INSTALL_TIME;
+		print_into(denial->detail, "%s", text_of_ms(installer.timeout_ms).text);
+	}
 	_exit(result_send(channel, &installer.result) < 0);
 }
 

@@ -9,6 +9,8 @@ static const char *describe_access(const struct mount_op *op)
 		[MOUNT_PROC] = "the sandbox's own",
 		[MOUNT_TERMINALS] = "the sandbox's own",
 		[MOUNT_QUEUES] = "the sandbox's own",
+		[MOUNT_INTERFACES] = "the sandbox's own",
+		[MOUNT_STATUS] = "generated",
 		[MOUNT_SYMLINK] = "link",
 		[MOUNT_DIR] = "folder",
 		[MOUNT_FILE] = "generated",
@@ -21,6 +23,10 @@ static const char *describe_access(const struct mount_op *op)
 		[MOUNT_HIDE] = "hidden",
 	};
 
+	if (op->lasts || op->is_cache)
+		return "private, writable and lasting";
+	if (op->is_tool)
+		return "the host's, with changes that stay private";
 	if (op->overlay)
 		return "writable, with changes kept aside";
 	return op->kind != MOUNT_BIND ? words[op->kind] : op->writable ? "writable" : "read-only";
@@ -33,6 +39,8 @@ static json_t *describe_files(const struct rootfs_plan *rootfs)
 	for_each_op(op, rootfs) {
 		bool moved = op->kind == MOUNT_BIND && strcmp(op->source, op->target) != 0;
 
+		if (op->kind == MOUNT_FILE && !op->source)
+			continue;
 		json_append(files, "{so ss so*}", "path", json_of_text(op->target), "access",
 			    describe_access(op), "from", moved ? json_of_text(op->source) : NULL);
 	}

@@ -230,9 +230,13 @@ static void protect_gitdir(struct search *search, const char *gitdir)
 	bool writable = view_writes_through(view, gitdir) && !path_in_any(&view->sealed, gitdir) &&
 			!path_in_any(&view->hidden, gitdir);
 
-	/* The copy lies in it. What the caller may not write must not be moved away either. */
-	if (writable && faccessat(AT_FDCWD, gitdir, W_OK | X_OK, AT_EACCESS) < 0 &&
-	    (errno == EACCES || errno == EROFS)) {
+	/*
+	 * The copy lies in it, and what the caller may not write must not be moved away either. A
+	 * mirror also needs the filter to pause removals, which a running sandbox's may not.
+	 */
+	if (writable && (view->plan->purpose.extends ||
+			 (faccessat(AT_FDCWD, gitdir, W_OK | X_OK, AT_EACCESS) < 0 &&
+			  (errno == EACCES || errno == EROFS)))) {
 		view_seal_or_forbid(view, gitdir);
 		writable = false;
 	}

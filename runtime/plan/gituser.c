@@ -141,8 +141,26 @@ static bool can_sign(struct view *view, const char *key)
 	for_each_string(entry, policy_list(view->plan->policy, KEY_ENV))
 		if (text_matches("SSH_AUTH_SOCK* GNUPGHOME*", entry))
 			return true;
-	return view_shows(view, view_printf(view, "%s/.gnupg", view->plan->home)) ||
+	return view_binds(view, view->granted,
+			  view_printf(view, "%s/.gnupg/S.gpg-agent", view->plan->home)) ||
+	       view_shows(view, view_printf(view, "%s/.gnupg", view->plan->home)) ||
 	       (key && strchr("/~", *key) && view_shows(view, git_expand_path(view, key, "/")));
+}
+
+/* ssh-keygen finds the key in the agent by its public half, and tries NAME.pub for a name. */
+static void bring_public_key(struct view *view, const char *key)
+{
+	if (!key || !strchr("/~", *key) || !*key)
+		return;
+
+	const char *path = view_printf(view, "%s%s", git_expand_path(view, key, "/"),
+				       text_matches("*.pub", key) ? "" : ".pub");
+	auto_free char *text =
+		view_can_bring(view, path) ? file_read(AT_FDCWD, path, GITCONFIG_MAX_BYTES) : NULL;
+
+	if (text && text_matches("ssh-* ecdsa-* sk-*", text))
+		view_add_default(view, (struct mount_op){ MOUNT_FILE, view_clean_copy(view, path),
+							  view_copy(view, text) });
 }
 
 static struct user_config read_settings(struct view *view, const char *gitdir, const char *home)
@@ -176,6 +194,7 @@ void gituser_show(struct view *view, const char *gitdir, const char *home)
 	if (can_sign(view, key ? key : config.signing_key)) {
 		plan->git_filter = 0;
 		plan->rootfs.count = mounts;
+		bring_public_key(view, key ? key : config.signing_key);
 		buffer_free(&config.text);
 		config = read_settings(view, gitdir, home);
 	}

@@ -43,6 +43,11 @@ static int grant(struct view *view, const char *path, const char *at, struct mou
 			    source.path);
 	if (op.writable || op.owner == OWNER_MAP || !system_contains(source.path))
 		op.owner = system_lies_in(source.path) ? OWNER_AS_IS : OWNER_MAP;
+	op.follows = S_ISREG(source.status.st_mode);
+	/* Of several optional paths for one place, the first that exists is meant. */
+	for_each_op(other, &view->plan->rootfs)
+		if (op.target && S_ISSOCK(other->mode) && !strcmp(other->target, op.target))
+			return 0;
 	view_add_bind(view, &source, op);
 	if (!op.target)
 		view_add_symlinks(view, &source);
@@ -92,7 +97,7 @@ int grant_workspace(struct view *view, struct sbx_error *err)
 		struct overlay *overlay = arena_alloc(view->arena, sizeof(*overlay));
 
 		*overlay = (struct overlay){ view_copy(view, registry_path(plan->entry, NULL).path),
-					     STORE_CHANGES, .tree = -1 };
+					     STORE_CHANGES, STORE_CHANGES ".work", .tree = -1 };
 		plan->rootfs.ops[0].overlay = overlay;
 	}
 	if (located && !plan->purpose.persistent)

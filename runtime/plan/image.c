@@ -52,8 +52,9 @@ void image_add_root(struct view *view)
 	struct overlay *overlay = arena_alloc(view->arena, sizeof(*overlay));
 	struct mount_op *root = arena_alloc(view->arena, sizeof(*root));
 
-	*overlay = (struct overlay){ view_copy(view, registry_path(plan->entry, NULL).path),
-				     STORE_ROOT, .disposable = true, .tree = -1 };
+	*overlay =
+		(struct overlay){ view_copy(view, registry_path(plan->entry, NULL).path),
+				  STORE_ROOT, STORE_ROOT ".work", .disposable = true, .tree = -1 };
 	/* Topmost first. The kernel refuses a repeated layer, and the lower copy adds nothing. */
 	for (size_t i = json_array_size(layers); i-- > 0;) {
 		const char *layer = json_string_value(json_array_get(layers, i));

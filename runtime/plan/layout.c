@@ -2,14 +2,20 @@
 #include "runtime/plan/layout.h"
 
 #include "netfilter/link.h"
+#include "runtime/plan/certificates.h"
+#include "runtime/plan/environment.h"
 #include "runtime/plan/git.h"
 #include "runtime/plan/gitgrant.h"
-#include "runtime/plan/gituser.h"
 #include "runtime/plan/grants.h"
+#include "runtime/plan/home.h"
 #include "runtime/plan/image.h"
+#include "runtime/plan/patterns.h"
 #include "runtime/plan/programs.h"
 #include "runtime/plan/review.h"
+#include "runtime/plan/settings.h"
 #include "runtime/plan/system.h"
+#include "runtime/plan/toolchains.h"
+#include "runtime/policy/presets.h"
 
 #define CGROUPS "/sys/fs/cgroup"
 #define HOSTS "127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n127.0.0.1 %s\n"
@@ -17,7 +23,9 @@
 
 static const struct mount_op fixtures[] = {
 	{ MOUNT_PROC, "/proc" },
-	{ MOUNT_SEAL, "/proc/sys" },
+	{ MOUNT_INTERFACES, "/sys/class/net" },
+	{ MOUNT_INTERFACES, "/sys/devices/virtual/net" },
+	{ MOUNT_STATUS, ROOTFS_STATUS_DIR },
 	{ MOUNT_DEVICE, "/dev/null", "/dev/null" },
 	{ MOUNT_DEVICE, "/dev/zero", "/dev/zero" },
 	{ MOUNT_DEVICE, "/dev/full", "/dev/full" },
@@ -125,13 +133,35 @@ static void add_packages(struct view *view)
 						  PACKAGES_AT "/node/node_modules" });
 }
 
-static void add_host_view(struct view *view, const char *gitdir)
+/* A shell that entered the workspace through a symlink goes on naming it that way. */
+static void add_way_in(struct view *view)
+{
+	struct plan *plan = view->plan;
+	const char *named = getenv("PWD");
+	auto_resolved place = { 0 };
+
+	if (!named || *named != '/' || !strcmp(named, plan->start_dir) ||
+	    trust_resolve(&plan->untrusted, named, &place, NO_ERROR) < 0 ||
+	    strcmp(place.path, plan->start_dir) != 0 ||
+	    !view_binds(view, view->granted, place.path))
+		return;
+	view_add_symlinks(view, &place);
+	if (!strcmp(plan->cwd, place.path))
+		buffer_printf(&plan->callers_env, "PWD=%s%c", named, 0);
+}
+
+static int add_host_view(struct view *view, const char *gitdir, struct sbx_error *err)
 {
 	system_add_dirs(view);
-	if (view_add_default(view,
-			     (struct mount_op){ MOUNT_PRIVATE, view->plan->home, .mode = 0700 }))
-		gituser_show(view, gitdir, view->plan->home);
-	system_add_toolchains(view);
+	system_add_expected(view);
+	if (home_add(view, gitdir, err) < 0)
+		return -1;
+	toolchains_add(view);
+	certificates_add(view);
+	settings_add_callers(view);
+	environment_place_npm(view);
+	add_way_in(view);
+	return 0;
 }
 
 static int add_default_view(struct view *view, const char *gitdir, struct sbx_error *err)
@@ -146,10 +176,11 @@ static int add_default_view(struct view *view, const char *gitdir, struct sbx_er
 		if (!plan->image || !plan->rootfs.image->writable ||
 		    !strstr(fixture->target, "/tmp"))
 			view_add_default(view, *fixture);
-	if (!plan->image)
-		add_host_view(view, gitdir);
-	else if (gitdir && *plan->image_home == '/')
-		gituser_show(view, gitdir, plan->image_home);
+	/* The kernel lets a nested sandbox mount a /proc only if nothing lies over ours. */
+	if (!plan->rootfs.mountable)
+		view_mount(view, MOUNT_SEAL, "/proc/sys");
+	if ((plan->image ? home_add : add_host_view)(view, gitdir, err) < 0)
+		return -1;
 	if (access(CORES, R_OK) == 0) {
 		view_mount(view, MOUNT_BIND, CORES, CORES, S_IFDIR, .optional = true);
 		add_text(view, CORES "/online", list_cores(view));
@@ -166,12 +197,11 @@ static int add_default_view(struct view *view, const char *gitdir, struct sbx_er
 	return 0;
 }
 
-static int overmount_list(struct view *view, enum key key, enum mount_kind kind,
-			  struct sbx_error *err)
+static int seal_protected(struct view *view, struct sbx_error *err)
 {
-	for_each_string(path, policy_list(view->plan->policy, key))
-		if (!view->failure.code && view_overmount(view, path, kind, err) < 0)
-			return fail_in(err, "%s", policy_keys[key].name);
+	for_each_string(path, policy_list(view->plan->policy, KEY_PROTECT))
+		if (!view->failure.code && view_overmount(view, path, MOUNT_SEAL, err) < 0)
+			return fail_in(err, "%s", policy_keys[KEY_PROTECT].name);
 	return 0;
 }
 
@@ -221,7 +251,41 @@ static int seal_own_files(struct view *view, struct sbx_error *err)
 			view_seal_or_forbid(view, path);
 	if (policy_default_path(own_policy))
 		view_seal_or_forbid(view, own_policy);
+	if (presets_own_dir(own_policy) && view_can_write(view, own_policy))
+		view_seal_or_forbid(view, own_policy);
 	return 0;
+}
+
+static int add_overmounts(struct view *view, const char *gitdir, struct sbx_error *err)
+{
+	if (seal_own_files(view, err) < 0 || seal_protected(view, err) < 0 ||
+	    patterns_hide(view, gitdir, err) < 0 || hide_private_dirs(view, err) < 0)
+		return -1;
+	if (!view->plan->policy->settings[KEY_PROTECT].emptied)
+		git_protect(view, gitdir);
+	review_add_listed(view);
+	review_search_path(view);
+	return plan_programs(view, err);
+}
+
+int plan_more_paths(struct plan *plan, struct sbx_error *err)
+{
+	CLEANUP(view_free) struct view view = { plan, &plan->arena };
+	const struct plan *running = plan->purpose.extends;
+
+	plan->ns = running->ns;
+	plan->maps_owners = running->maps_owners;
+	plan->user = running->user;
+	plan->home = running->home;
+	plan->start_dir = running->start_dir;
+	plan->rootfs.landlock_abi = running->rootfs.landlock_abi;
+	if (trust_list(plan->policy, &plan->untrusted, err) < 0)
+		return -1;
+	buffer_append(&plan->untrusted, running->untrusted);
+	if (grant_list(&view, KEY_WRITE, err) < 0 || grant_list(&view, KEY_READ, err) < 0)
+		return -1;
+	view.granted = plan->rootfs.count;
+	return add_overmounts(&view, NULL, err) < 0 ? -1 : view_finish(&view, err);
 }
 
 int plan_layout(struct plan *plan, struct sbx_error *err)
@@ -235,6 +299,8 @@ int plan_layout(struct plan *plan, struct sbx_error *err)
 	plan->start_dir = view_copy(view, getcwd(current, sizeof(current)) ? current : "/");
 	if (trust_list(policy, &view->plan->untrusted, err) < 0)
 		return -1;
+	if (plan->purpose.serves)
+		buffer_append(&plan->untrusted, plan->purpose.serves->untrusted);
 	if (grant_workspace(view, err) < 0)
 		return fail_in(err, "workspace");
 
@@ -245,16 +311,9 @@ int plan_layout(struct plan *plan, struct sbx_error *err)
 	view->granted = view->plan->rootfs.count;
 	if (add_default_view(view, gitdir, err) < 0)
 		return -1;
-	if (seal_own_files(view, err) < 0 ||
-	    overmount_list(view, KEY_PROTECT, MOUNT_SEAL, err) < 0 ||
-	    overmount_list(view, KEY_HIDE, MOUNT_HIDE, err) < 0 || hide_private_dirs(view, err) < 0)
+	if (add_overmounts(view, gitdir, err) < 0)
 		return -1;
-	if (!policy->settings[KEY_PROTECT].emptied)
-		git_protect(view, gitdir);
-	review_add_listed(view);
-	review_search_path(view);
-	if (plan_programs(view, err) < 0)
-		return -1;
+	home_finish(view);
 	add_packages(view); /* after the store that they come from has been hidden */
 	for_each_op(op, rootfs)
 		op->no_code = rootfs->lists_programs && (op->writable || op->kind == MOUNT_PRIVATE);

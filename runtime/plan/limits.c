@@ -93,6 +93,13 @@ int plan_limits(struct plan *plan, struct sbx_error *err)
 		if (plan_do_without(plan, CONTROL_DISK, err) < 0)
 			return -1;
 	}
+	if ((plan->home_name || policy_has(policy, KEY_CACHE)) && policy_number(policy, KEY_DISK)) {
+		error_set(
+			err, ENOTSUP,
+			"limits.disk cannot bound a home or a cache that lasts, which is on disk");
+		if (plan_do_without(plan, CONTROL_DISK, err) < 0)
+			return -1;
+	}
 	if (plan_cgroup(plan, err) < 0)
 		return -1;
 	if (plan->cgroup.version)

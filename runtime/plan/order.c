@@ -40,7 +40,7 @@ static void pin_parents(struct view *view)
 		const struct mount_op *bind = enclosing(list->ops, &list->ops[i], true);
 		const char *target = list->ops[i].target;
 
-		if (!bind || bind->kind != MOUNT_BIND || !bind->writable)
+		if (!bind || bind->kind != MOUNT_BIND || !bind->writable || bind->lasts)
 			continue;
 
 		const char *pinned = enclosing(list->ops, &list->ops[i], false)->target;
@@ -65,6 +65,8 @@ static bool is_needless(const struct mount_op *op, const struct mount_op *above,
 
 	if (above && above->kind == MOUNT_HIDE)
 		return true;
+	if (op->kind == MOUNT_FILE && (same || (!op->source && !(above && above->lasts))))
+		return true;
 	if (same && op->kind == MOUNT_MIRROR && above->kind == MOUNT_MIRROR)
 		return true;
 	return mount_is_overmount(op) &&
@@ -77,7 +79,10 @@ static int place(struct mount_op *op, const struct mount_op *above, struct sbx_e
 		return fail(err, EINVAL,
 			    "cannot mount on %s: in the sandbox, %s is not a directory", op->target,
 			    above->target);
-	op->make_target = !above || above->kind == MOUNT_PRIVATE || above->kind == MOUNT_PROC;
+	op->make_target =
+		!above || above->kind == MOUNT_PRIVATE || above->kind == MOUNT_PROC || above->lasts;
+	op->in_root = !above;
+	op->lasting_length = above && above->lasts ? strlen(above->target) : 0;
 	return 0;
 }
 

@@ -11,13 +11,24 @@
 #include "store/registry.h"
 
 #define PACKAGES_AT "/packages"
+#define STATUS_NAME "status.json"
 
 struct plan_purpose {
 	bool persistent;
 	bool dry_run;                    /* it is only planned, and nothing is written */
 	const struct sandbox_id *parent; /* that it is a fork of; or NULL */
+	const struct plan *serves;       /* for an errand: the sandbox that it is run for */
 	const char *stage, *stage_at;    /* for an installer: its one writable directory */
-	const char *installs_for;        /* and the id of the sandbox that it serves */
+	bool reads_credentials;          /* it only prints a tool's settings, for the supervisor */
+	struct buffer private_hosts;     /* each HOST:PORT that may have a private address */
+	const struct plan *extends;      /* it plans only more paths, for this running sandbox */
+};
+
+/* An entry of network.registries, with what the caller's settings say of it. */
+struct registry_facts {
+	const char *tool, *probe;
+	uint64_t fingerprint;     /* of both, and of the tool's settings */
+	struct buffer configured; /* each HOST:PORT that those name */
 };
 
 /* A git directory that the sandbox has a mirror of. The lists hold paths within it. */
@@ -63,8 +74,12 @@ struct plan {
 	struct filter filter;
 	unsigned
 		pauses; /* enum filter_pause: each costs a round trip, so only where it is of use */
+	bool refuses_setid;
 	enum egress egress;
+	enum nesting nesting;
 	const char *user, *home;
+	const char *home_name;      /* if it lasts; or NULL */
+	size_t layer_count;         /* of overlays in the store, for toolchains and caches */
 	const char *passwd, *group; /* to show in place of the host's files, or NULL */
 	bool maps_owners;           /* a root caller's files are shown as the commands' own */
 	const char *workspace;      /* on the host; NULL for scratch */
@@ -76,6 +91,10 @@ struct plan {
 	bool cow;
 	bool packages; /* it has a package directory */
 	struct buffer env;
+	struct buffer callers_env; /* the part of that which comes with the caller's tools */
+	const char *user_programs; /* a directory to end PATH with; or NULL */
+	struct registry_facts *registries;
+	size_t registry_count;
 	const char *start_dir; /* the caller's current directory */
 	const char *gitdir;    /* the workspace's, or that of a repository around it; or NULL */
 	const char *enclosing; /* the work tree of the latter; or NULL */
@@ -101,6 +120,7 @@ struct plan {
 
 /* What the supervisor must provide first: the store, and a cgroup of its own from systemd. */
 bool plan_needs_store(const struct plan *plan);
+bool plan_can_use_store(const struct plan *plan); /* for toolchains to be writable */
 bool plan_needs_scope(struct plan *plan);
 
 /*
@@ -109,6 +129,12 @@ bool plan_needs_scope(struct plan *plan);
  */
 int plan_begin(struct plan *plan, struct sbx_error *err);
 int plan_finish(struct plan *plan, struct sbx_error *err);
+
+/* In place of both, for the paths that a running sandbox is to be given. */
+int plan_more_paths(struct plan *plan, struct sbx_error *err);
+
+/* Adds what such a plan holds to the running sandbox's, which it must then outlive. */
+void plan_absorb(struct plan *plan, struct plan *more);
 void plan_free(struct plan *plan);
 
 static inline void repository_free(struct repository *repository)

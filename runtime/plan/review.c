@@ -85,7 +85,8 @@ static void add_linked(struct view *view, const char *path, enum review_kind kin
 	/* In a cow workspace every change is kept aside already. */
 	bool needed = view_writes_through(view, place.path);
 
-	if (needed && strings_hold(&view->plan->untrusted, place.path)) {
+	if (needed &&
+	    (view->plan->purpose.extends || strings_hold(&view->plan->untrusted, place.path))) {
 		view_seal_or_forbid(view, place.path);
 	} else if (needed && (survey.files > MAX_FILES || survey.bytes > MAX_BYTES)) {
 		view_seal_or_forbid(view, place.path);

@@ -1,7 +1,13 @@
-/* Shows the host's system directories and the caller's own toolchains, read-only. */
+/* Shows the host's system directories, read-only. */
 #include "runtime/plan/system.h"
 
-#include <libgen.h>
+#include <glob.h>
+
+#include "base/fd.h"
+
+#define SSH_DIR "/etc/ssh"
+
+enum { MAX_SSH_BYTES = 1 << 20, MAX_SSH_DEPTH = 3 };
 
 static const char *const system_dirs[] = {
 	"/usr",
@@ -18,55 +24,9 @@ static const char *const system_dirs[] = {
 	"/snap",
 	"/run/current-system",
 	"/var/lib/texmf",
-};
-
-/* Relative to the home directory. Each holds programs, and none holds its manager's tokens. */
-static const char *const install_trees[] = {
-	".nvm",
-	".volta",
-	".bun/bin",
-	".deno/bin",
-	".npm-global",
-	".pyenv",
-	".rustup",
-	".cargo/bin",
-	".rbenv",
-	".rvm",
-	".asdf",
-	".tool-versions",
-	".sdkman/candidates",
-	".ghcup",
-	".opam",
-	".elan",
-	".nix-profile",
-	"miniconda3",
-	"anaconda3",
-	"miniforge3",
-	".local/lib",
-	".local/pipx",
-	".local/share/pipx",
-	".local/share/uv/python",
-	".local/share/uv/tools",
-	".local/share/mise/installs",
-	".local/share/fnm",
-	".local/share/pnpm/global",
-};
-
-/* Never shown by way of PATH, nor is any directory above them. */
-static const char *const secret_paths[] = {
-	".ssh",
-	".gnupg",
-	".aws",
-	".azure",
-	".kube",
-	".docker",
-	".config/gh",
-	".config/gcloud",
-	".cargo/credentials.toml",
-	".local/share/keyrings",
-	".gem/credentials",
-	".m2/settings.xml",
-	".gradle/gradle.properties",
+	"/var/lib/dpkg",
+	"/var/lib/rpm",
+	"/var/lib/pacman/local",
 };
 
 bool system_contains(const char *path)
@@ -103,103 +63,40 @@ void system_add_dirs(struct view *view)
 		add_system_dir(view, *dir);
 }
 
-static bool is_secret(const struct view *view, const char *path)
+/*
+ * Root has no id inside, so its files seem to be nobody's, and ssh refuses to include those. It
+ * gets copies that are the user's own.
+ */
+static void copy_ssh_includes(struct view *view, const char *path, int depth)
 {
-	const char *home = view->plan->home, *below = path_below(path, home);
+	auto_free char *text = file_read(AT_FDCWD, path, MAX_SSH_BYTES);
 
-	if (path_below(home, path))
-		return true;
-	for (size_t i = 0; below && i < COUNT(secret_paths); i++) {
-		const char *inside = text_after(below + 1, secret_paths[i]);
-		const char *above = text_after(secret_paths[i], below + 1);
+	if (text && depth && trust_is_safe(&view->plan->untrusted, path))
+		view_mask(view, path, view_copy(view, text));
+	for (char *rest = text, *line; depth < MAX_SSH_DEPTH && (line = strsep(&rest, "\n"));) {
+		line += strspn(line, " \t");
+		if (strncasecmp(strsep(&line, " \t="), "include", sizeof("include")) != 0)
+			continue;
+		for (char *word; (word = strsep(&line, " \t\r=\""));) {
+			CLEANUP(globfree) glob_t found = { 0 };
 
-		/* Docker Desktop and others keep a bin directory beside their secrets. */
-		if ((above && (!*above || *above == '/')) ||
-		    (inside && *inside == '/' && strcmp(inside, "/bin") != 0))
-			return true;
+			if (*word)
+				glob(*word == '/' ? word : view_join(view, SSH_DIR, word), 0, NULL,
+				     &found);
+			for_each_of(included, found.gl_pathv, found.gl_pathc)
+				copy_ssh_includes(view, *included, depth + 1);
+		}
 	}
-	return false;
 }
 
-static bool hides_default(const struct view *view, const char *path)
+void system_add_expected(struct view *view)
 {
-	const struct rootfs_plan *list = &view->plan->rootfs;
-
-	for (size_t i = view->granted; i < list->count; i++)
-		if (list->ops[i].kind != MOUNT_BIND && path_below(list->ops[i].target, path))
-			return true;
-	return path_below(path, "/proc") || path_below(path, "/sys") || path_below(path, "/dev");
-}
-
-static bool is_shown(const struct view *view, const char *path)
-{
-	const struct rootfs_plan *list = &view->plan->rootfs;
-	bool at_home = path_below(path, view->plan->home);
-
-	/* A home that lies in a system directory is private all the same. */
-	for (size_t i = 0; i < list->count; i++)
-		if (list->ops[i].kind == MOUNT_BIND && path_below(path, list->ops[i].target) &&
-		    (!at_home || i < view->granted ||
-		     path_below(list->ops[i].target, view->plan->home)))
-			return true;
-	return false;
-}
-
-static void show(struct view *view, const struct resolved *tree)
-{
-	if (!tree->status.st_mode || is_secret(view, tree->path) || hides_default(view, tree->path))
-		return;
-	if (!is_shown(view, tree->path) && !path_in_any(&view->plan->untrusted, tree->path))
-		view_add_bind(view, tree,
-			      (struct mount_op){ .optional = true, .owner = OWNER_MAP_IF_ABLE });
-	view_add_symlinks(view, tree);
-}
-
-static void show_in(struct view *view, const char *dir, const char *name)
-{
-	char path[2 * PATH_MAX];
-	auto_resolved tree;
-
-	stpcpy(stpcpy(stpcpy(path, dir), "/"), name);
-	if (trust_resolve(&view->plan->untrusted, path, &tree, NO_ERROR) == 0)
-		show(view, &tree);
-}
-
-/* Programs in PREFIX/bin need its siblings, but not `share`: ~/.local/share holds secrets. */
-static void show_path_entry(struct view *view, const char *entry)
-{
-	static const char *const siblings[] = { "lib", "lib64", "libexec", "include",
-						"pyvenv.cfg" };
-	auto_resolved dir;
-
-	if (trust_resolve(&view->plan->untrusted, entry, &dir, NO_ERROR) < 0 ||
-	    !S_ISDIR(dir.status.st_mode))
-		return;
-
-	const char *name = path_name(dir.path);
-	bool fresh = !is_shown(view, dir.path);
-
-	/* Another project's sandbox may have made a symlink on PATH: it must lead to programs. */
-	if (dir.symlinks.size && !text_lists("bin sbin .bin shims", name, " "))
-		return;
-	show(view, &dir);
-	if (!fresh || strcmp(name, "bin") != 0 || !strcmp(dirname(dir.path), view->plan->home))
-		return;
-	for_each_row(sibling, siblings)
-		show_in(view, dir.path, *sibling);
-}
-
-void system_add_toolchains(struct view *view)
-{
-	const char *path = getenv("PATH");
-	auto_fd home = open(view->plan->home, O_PATH | O_CLOEXEC);
-	char *entries = path ? view_copy(view, path) : NULL;
-
-	for (size_t i = 0; home >= 0 && i < COUNT(install_trees); i++)
-		if (faccessat(home, install_trees[i], F_OK, AT_EACCESS) == 0)
-			show_in(view, view->plan->home, install_trees[i]);
-	for (char *entry; (entry = strsep(&entries, ":"));)
-		if (*entry == '/' &&
-		    (!system_contains(entry) || path_below(entry, view->plan->home)))
-			show_path_entry(view, entry);
+	if (view_add_default(view, (struct mount_op){ MOUNT_PRIVATE, "/run", .mode = 0755 })) {
+		view_add_default(view, (struct mount_op){ MOUNT_DIR, "/run/lock" });
+		view_add_default(view, (struct mount_op){ MOUNT_DIR, "/run/postgresql" });
+		view_add_symlinks(view,
+				  &(struct resolved){
+					  .symlinks = buffer_of("/var/run", sizeof("/var/run")) });
+	}
+	copy_ssh_includes(view, SSH_DIR "/ssh_config", 0);
 }

@@ -1,4 +1,4 @@
-/* What a sandbox sees of the host's system directories, and of the caller's toolchains. */
+/* What a sandbox sees of the host's system. */
 #pragma once
 
 #include "runtime/plan/view.h"
@@ -8,4 +8,6 @@ bool system_contains(const char *path);
 bool system_lies_in(const char *path);
 
 void system_add_dirs(struct view *view);
-void system_add_toolchains(struct view *view);
+
+/* What programs expect of a system besides: /run, and settings whose owner they accept. */
+void system_add_expected(struct view *view);

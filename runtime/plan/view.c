@@ -78,7 +78,8 @@ void view_hint(struct view *view, enum reason reason, const char *path, const ch
 
 void view_free(struct view *view)
 {
-	struct buffer *lists[] = { &view->sealed, &view->hidden, &view->gitdirs, &view->mirrored };
+	struct buffer *lists[] = { &view->sealed, &view->hidden, &view->gitdirs, &view->mirrored,
+				   &view->prefixes };
 
 	for_each_row(list, lists)
 		buffer_free(*list);
@@ -115,7 +116,8 @@ static bool is_free_for_symlink(const struct view *view, const char *path)
 	const struct rootfs_plan *list = &view->plan->rootfs;
 
 	for_each_op(op, list)
-		if (path_below(op->target, path))
+		if (path_below(op->target, path) ||
+		    (op->kind == MOUNT_SYMLINK && path_below(path, op->target)))
 			return false;
 	return !view_binds(view, list->count, path) && !path_below(path, "/proc") &&
 	       !path_below(path, "/dev");

@@ -10,7 +10,9 @@ struct view {
 	/* Host paths. */
 	struct buffer sealed, hidden;    /* by the policy */
 	struct buffer gitdirs, mirrored; /* all that show; and those that have a mirror */
-	struct sbx_error failure;        /* the first, from steps that otherwise just go on */
+	struct buffer prefixes;          /* of toolchains, where tools keep settings too */
+	bool has_npm_prefix;
+	struct sbx_error failure; /* the first, from steps that otherwise just go on */
 };
 
 /*

@@ -10,6 +10,25 @@ static int check_env(const char *text, struct sbx_error *err)
 	return *text == '=' ? fail(err, EINVAL, "an environment variable needs a name") : 0;
 }
 
+static int check_presets(const char *text, struct sbx_error *err)
+{
+	if (!text_has_only(text, ALPHANUMERIC "_-,") || *text == ',' || strstr(text, ",,") ||
+	    text[strlen(text) - 1] == ',')
+		return fail(err, EINVAL,
+			    "'%s' is not NAME or NAME,NAME; `sbx-ctl presets` lists them", text);
+	return 0;
+}
+
+static int check_home(const char *text, struct sbx_error *err)
+{
+	if (!strchr(ALPHANUMERIC, *text) || !text_has_only(text, ALPHANUMERIC "_.+-") ||
+	    strlen(text) > 128)
+		return fail(err, EINVAL,
+			    "'%s' cannot name a home: use up to 128 letters, digits, _ . + and -",
+			    text);
+	return 0;
+}
+
 static int check_review(const char *text, struct sbx_error *err)
 {
 	if (text_has_only(text + (*text == '!'), "./"))
@@ -62,9 +81,13 @@ static int check_principal(const char *text, struct sbx_error *err)
 }
 
 /* clang-format off */
-#define BIND_FIELDS .fields = { [BIND_PATH] = { "path", VALUE_PATH }, [BIND_AT] = { "at", VALUE_TARGET } }
+#define PLACE_FIELDS [BIND_PATH] = { "path", VALUE_PATH }, [BIND_AT] = { "at", VALUE_TARGET }
+#define BIND_FIELDS .fields = { PLACE_FIELDS, [BIND_OPTIONAL] = { "optional", VALUE_BOOL } }, .updatable = true
+#define SWITCH VALUE_BOOL, .form = "true|false", .fallback = "false"
 
 const struct key_row policy_keys[KEY_COUNT] = {
+	[KEY_WITH] = { "with", "with", 0, VALUE_TEXT, SHAPE_GRANTS, "NAME[,NAME]", .check = check_presets,
+		.help = "presets to add, such as claude or npm; `sbx-ctl presets` lists them" },
 	[KEY_WORKSPACE_PATH] = { "workspace.path", "workspace", 'w', VALUE_PATH, .form = "DIR",
 		.help = "the directory to work in; by default the current one" },
 	[KEY_WORKSPACE_MODE] = { "workspace.mode", "workspace-mode", 0, VALUE_CHOICE,
@@ -72,12 +95,19 @@ const struct key_row policy_keys[KEY_COUNT] = {
 		.help = "writable, read-only, copy-on-write, empty and private, or no workspace" },
 	[KEY_WORKSPACE_AT] = { "workspace.at", NULL, 0, VALUE_TARGET, .form = "DIR",
 		.help = "where it is mounted; by default its host path, or /workspace for scratch" },
+	[KEY_HOME] = { "home", "home", 0, VALUE_TEXT, .form = "NAME", .check = check_home,
+		.help = "a private home directory that lasts from run to run" },
 	[KEY_READ] = { "filesystem.read", "read", 0, VALUE_PATH, SHAPE_GRANTS, "PATH", BIND_FIELDS,
 		.help = "a host path to mount, read-only" },
 	[KEY_WRITE] = { "filesystem.write", "write", 0, VALUE_PATH, SHAPE_GRANTS, "PATH", BIND_FIELDS,
 		.help = "a host path to mount, writable" },
-	[KEY_HIDE] = { "filesystem.hide", "hide", 0, VALUE_PATH, SHAPE_ADDS, "PATH",
-		.help = "a path that must not be readable" },
+	[KEY_CACHE] = { "filesystem.cache", NULL, 0, VALUE_PATH, SHAPE_GRANTS, "DIR",
+		.fields = { PLACE_FIELDS },
+		.help = "a cache that starts as the host's, and whose changes last for this workspace" },
+	[KEY_HIDE] = { "filesystem.hide", "hide", 0, VALUE_PATTERN, SHAPE_ADDS, "PATH",
+		.help = "a path that must not be readable, or a pattern such as **/.env" },
+	[KEY_HIDE_UNTRACKED] = { "filesystem.hide_untracked", NULL, 0, VALUE_PATTERN, SHAPE_ADDS, "PATTERN",
+		.help = "files that appear empty, unless git has their contents" },
 	[KEY_PROTECT] = { "filesystem.protect", "protect", 0, VALUE_PATH, SHAPE_ADDS, "PATH",
 		.help = "a path that stays read-only" },
 	[KEY_REVIEW] = { "filesystem.review", "review", 0, VALUE_TEXT, SHAPE_ADDS, "[!]PATH",
@@ -95,9 +125,15 @@ const struct key_row policy_keys[KEY_COUNT] = {
 		SHAPE_GRANTS, "RANGE", .check = rule_check_private,
 		.help = "a non-public range that allowed names may resolve to",
 		.updatable = true },
+	[KEY_REGISTRIES] = { "network.registries", NULL, 0, VALUE_TEXT, SHAPE_GRANTS, "ENTRY",
+		.fields = { [REGISTRY_TOOL] = { "tool" }, [REGISTRY_PROBE] = { "probe" } },
+		.help = "a package tool, and a script whose connections show which hosts to allow for it" },
+	[KEY_ASK] = { "network.ask", "ask", 0, SWITCH, .updatable = true,
+		.help = "hold a connection that no rule allows until you answer in `sbx-ctl watch`" },
 	[KEY_HOST_PORTS] = { "network.host_ports", "host-port", 0, VALUE_TEXT, SHAPE_GRANTS, "PORT",
 		.check = rule_check_port,
-		.help = "a port on the host's loopback that the sandbox can reach as localhost" },
+		.help = "a port on the host's loopback that the sandbox can reach as localhost",
+		.updatable = true },
 	[KEY_PUBLISH] = { "network.publish", "publish", 0, VALUE_TEXT, SHAPE_GRANTS,
 		"[HOST_PORT:]PORT", .check = rule_check_publish,
 		.help = "a sandbox port to publish on the host's loopback",
@@ -129,6 +165,11 @@ const struct key_row policy_keys[KEY_COUNT] = {
 	[KEY_ENV] = { "env", "env", 'e', VALUE_PAIR, SHAPE_ADDS, "NAME[=VALUE]", .check = check_env,
 		.help = "an environment variable to set; a bare name passes the caller's value",
 		.secret = SECRET_AFTER_EQUALS },
+	[KEY_CLIPBOARD] = { "clipboard", NULL, 0, SWITCH,
+		.help = "whether a command may set the clipboard through your terminal" },
+	[KEY_NESTING] = { "nesting", "nesting", 0, VALUE_CHOICE, .form = "none|namespaces|mounts",
+		.fallback = "none",
+		.help = "for a sandbox inside this one: namespaces for a browser's, mounts for bubblewrap" },
 	[KEY_SYSCALLS_ALLOW] = { "syscalls.allow", NULL, 0, VALUE_TEXT, SHAPE_GRANTS, "NAME",
 		.check = check_allowed_call, .help = "a system call to allow" },
 	[KEY_SYSCALLS_DENY] = { "syscalls.deny", NULL, 0, VALUE_TEXT, SHAPE_ADDS, "NAME",
@@ -159,8 +200,8 @@ const struct key_row policy_keys[KEY_COUNT] = {
 		.help = "the user that commands run as in an image; by default the image's own" },
 	[KEY_HOSTNAME] = { "hostname", NULL, 0, VALUE_TEXT, .form = "NAME", .fallback = "sbx",
 		.check = check_hostname, .help = "the sandbox's host name" },
-	[KEY_READ_ONLY_ROOT] = { "read_only_root", NULL, 0, VALUE_BOOL, .form = "true|false",
-		.fallback = "false", .help = "whether an image's root is read-only" },
+	[KEY_READ_ONLY_ROOT] = { "read_only_root", NULL, 0, SWITCH,
+		.help = "whether an image's root is read-only" },
 	[KEY_PRINCIPAL] = { "identity.principal", "principal", 0, VALUE_TEXT, .form = "NAME",
 		.check = check_principal,
 		.help = "who the sandbox is for; recorded in results, listings and the audit log" },
@@ -168,6 +209,8 @@ const struct key_row policy_keys[KEY_COUNT] = {
 		.help = "append a line of JSON for each start, command, connection, denial and end" },
 	[KEY_USER] = { "identity.user", "user", 0, VALUE_TEXT, .form = "USER[:GROUP]",
 		.help = "the host user that commands run as, for a root caller" },
+	[KEY_TRACE] = { "trace", "trace", 0, SWITCH,
+		.help = "also report the host paths that a command looks for and cannot have" },
 	[KEY_STRICT] = { "strict", NULL, 0, VALUE_BOOL, .form = "true|false", .fallback = "true",
 		.help = "false starts even if part of the policy cannot be enforced, and lists that part" },
 };

@@ -37,7 +37,8 @@ static int blame(const struct reader *reader, enum key key, const yaml_node_t *n
 /* Where a path is expected, a bare ~ is the home directory and not YAML's null. */
 static bool is_unset(enum key key, const yaml_node_t *node)
 {
-	bool path = policy_keys[key].type == VALUE_PATH || policy_keys[key].type == VALUE_TARGET;
+	enum value_type type = policy_keys[key].type;
+	bool path = type == VALUE_PATH || type == VALUE_PATTERN || type == VALUE_TARGET;
 
 	return node_is_null(node) && !(path && node && *node->data.scalar.value == '~');
 }
@@ -57,7 +58,13 @@ static int read_fields(struct reader *reader, enum key key, const yaml_node_t *n
 		known.size = 0;
 		for (size_t i = 0; i < KEY_MAX_FIELDS && fields[i].name; i++) {
 			field = strcmp(fields[i].name, pair->name) ? field : &value.fields[i];
-			buffer_printf(&known, "%s%s", i ? " and " : "", fields[i].name);
+			bool is_last = i + 1 == KEY_MAX_FIELDS || !fields[i + 1].name;
+
+			buffer_printf(&known, "%s%s",
+				      !i        ? ""
+				      : is_last ? " and "
+						: ", ",
+				      fields[i].name);
 		}
 		if (!field)
 			error_set(err, EINVAL, "unknown key '%.200s'; an entry has %s", pair->name,

@@ -2,7 +2,12 @@
 #include "runtime/policy/policy.h"
 
 #include <strings.h>
-#include <sys/stat.h>
+
+#include "runtime/policy/paths.h"
+
+#define SWITCHES "false|true|no|yes|off|on"
+
+enum { USUAL_FIELDS = 2 };
 
 void policy_free(struct sbx_policy *policy)
 {
@@ -68,13 +73,17 @@ static int to_amount(const struct key_row *row, const char *text, uint64_t *amou
 	return 0;
 }
 
+bool policy_is_true(const char *text)
+{
+	return text_find(SWITCHES, text, "|", true) % 2 == 1;
+}
+
 static int to_number(const struct key_row *row, const char *text, uint64_t *number,
 		     struct sbx_error *err)
 {
 	bool is_bool = row->type == VALUE_BOOL;
 	int choice = is_bool || row->type == VALUE_CHOICE
-			     ? text_find(is_bool ? "false|true|no|yes|off|on" : row->form, text,
-					 "|", true)
+			     ? text_find(is_bool ? SWITCHES : row->form, text, "|", true)
 			     : 0;
 
 	if (choice < 0)
@@ -101,6 +110,8 @@ static int add_path(struct buffer *list, const char *text, const char *base, str
 {
 	auto_free char *current = NULL;
 
+	if (text_after(text, "${"))
+		return strings_add(list, text), 0;
 	if (*text == '~') {
 		base = getenv("HOME");
 		if (text[1] && text[1] != '/')
@@ -117,17 +128,25 @@ static int add_path(struct buffer *list, const char *text, const char *base, str
 	return 0;
 }
 
-/* A missing path may be hidden, but a relative one was most likely meant for the workspace. */
-static int check_hidden(const char *text, const char *base, struct sbx_error *err)
+/* A relative pattern starts at the workspace. A missing relative path was most likely meant to. */
+static int add_pattern(struct buffer *list, const char *text, const char *base,
+		       struct sbx_error *err)
 {
 	char path[2 * PATH_MAX];
 	struct stat status;
 
-	print_into(path, "%s/%s", base, text);
-	if (lstat(path, &status) == 0)
-		return 0;
-	return fail(err, ENOENT,
-		    "%s does not exist; a relative path starts at the policy's directory", path);
+	print_into(path, "%s/%s", base ? base : ".", text);
+	if (strchr("/~", *text) || text_after(text, "${") || lstat(path, &status) == 0)
+		return add_path(list, text, base, err);
+	if (path_is_pattern(text))
+		return buffer_printf(list, WORKSPACE_VARIABLE "/%s%c", text, 0), 0;
+	if (!base)
+		return add_path(list, text, base, err);
+	return fail(
+		err, ENOENT,
+		"%s does not exist; a relative path starts at the policy's directory, so write " WORKSPACE_VARIABLE
+		"/%s for one in the workspace",
+		path, text);
 }
 
 static size_t field_count(enum key key)
@@ -142,8 +161,12 @@ static size_t field_count(enum key key)
 static int add_field(struct buffer *entry, enum value_type type, const char *text, const char *base,
 		     struct sbx_error *err)
 {
-	if (*text && type == VALUE_TARGET && *text != '/' && *text != '~')
+	if (*text && type == VALUE_TARGET && !strchr("/~", *text) && !text_after(text, "${"))
 		return fail(err, EINVAL, "'%s' is not an absolute path", text);
+	if (*text && type == VALUE_BOOL && text_find(SWITCHES, text, "|", true) < 0)
+		return fail(err, EINVAL, "'%s' is not true or false", text);
+	if (type == VALUE_PATTERN)
+		return add_pattern(entry, text, base, err);
 	if (*text && (type == VALUE_PATH || type == VALUE_TARGET ||
 		      (type == VALUE_PROGRAM && strchr(text, '/'))))
 		return add_path(entry, text, base, err);
@@ -163,13 +186,17 @@ int policy_add_value(struct sbx_policy *policy, enum key key, struct value value
 	if (!text || !*text)
 		return fail(err, EINVAL, "the %s is empty",
 			    row->fields->name ? row->fields->name : "value");
-	if (to_number(row, text, &number, err) < 0 || (row->check && row->check(text, err) < 0) ||
-	    (key == KEY_HIDE && base && !strchr("/~", *text) && check_hidden(text, base, err) < 0))
+	if (to_number(row, text, &number, err) < 0 || (row->check && row->check(text, err) < 0))
 		return -1;
 	for (size_t i = 0; i < field_count(key); i++)
 		if (add_field(&entry, row->fields->name ? row->fields[i].type : row->type,
 			      value.fields[i] ? value.fields[i] : "", base, err) < 0)
 			return -1;
+	if (key == KEY_REGISTRIES &&
+	    !(value.fields[REGISTRY_PROBE] && *value.fields[REGISTRY_PROBE]))
+		return fail(err, EINVAL, "the entry has no probe; for a usual one, use --with");
+	for (char *comma; key == KEY_WITH && (comma = memchr(entry.data, ',', entry.size));)
+		*comma = '\0';
 	if (row->shape == SHAPE_ONE)
 		policy_unset(policy, key);
 	setting->number = number;
@@ -183,18 +210,32 @@ int policy_add(struct sbx_policy *policy, enum key key, const char *text, struct
 }
 
 /* Reads a value from the strings that follow `last`. Returns the last that it took, or NULL. */
-static const char *take_value(const struct buffer *list, const char *last, enum key key,
+static const char *take_value(const struct buffer *list, const char *last, size_t count,
 			      struct value *value)
 {
-	for (size_t i = 0; i < field_count(key) && (last || i == 0); i++)
+	for (size_t i = 0; i < count && (last || i == 0); i++)
 		value->fields[i] = last = strings_next(list, last);
 	return last;
 }
 
 bool policy_next(const struct sbx_policy *policy, enum key key, struct value *value)
 {
-	return take_value(policy_list(policy, key), value->fields[field_count(key) - 1], key,
-			  value);
+	return take_value(policy_list(policy, key), value->fields[field_count(key) - 1],
+			  field_count(key), value);
+}
+
+bool policy_holds(const struct sbx_policy *policy, enum key key, struct value wanted)
+{
+	for_each_value(value, policy, key) {
+		size_t same = 0;
+
+		while (same < KEY_MAX_FIELDS && value.fields[same] &&
+		       !strcmp(value.fields[same], wanted.fields[same]))
+			same++;
+		if (same == KEY_MAX_FIELDS || !value.fields[same])
+			return true;
+	}
+	return false;
 }
 
 const char *policy_text(const struct sbx_policy *policy, enum key key)
@@ -211,7 +252,15 @@ uint64_t policy_number(const struct sbx_policy *policy, enum key key)
 	return number;
 }
 
-/* Each value follows its key's name. An empty value is [], and an empty name is a policy file's. */
+static size_t packed_count(enum key key, bool is_long)
+{
+	return is_long ? field_count(key) : MIN(field_count(key), USUAL_FIELDS);
+}
+
+/*
+ * Each value follows its key's name, with two fields if it is structured, or with all of them if
+ * the name has a + in front. An empty value is [], and an empty name is a policy file's.
+ */
 void policy_pack(const struct sbx_policy *policy, struct buffer *list)
 {
 	for_each_string(file, &policy->files)
@@ -220,8 +269,13 @@ void policy_pack(const struct sbx_policy *policy, struct buffer *list)
 		if (policy->settings[key].emptied)
 			strings_add_all(list, WORDS(policy_keys[key].name, ""));
 		for_each_value(value, policy, key) {
+			bool is_long = false;
+
+			for (size_t i = USUAL_FIELDS; i < field_count(key); i++)
+				is_long |= *value.fields[i] != '\0';
+			buffer_add(list, "+", is_long);
 			strings_add(list, policy_keys[key].name);
-			for (size_t i = 0; i < field_count(key); i++)
+			for (size_t i = 0; i < packed_count(key, is_long); i++)
 				strings_add(list, value.fields[i]);
 		}
 	}
@@ -230,20 +284,23 @@ void policy_pack(const struct sbx_policy *policy, struct buffer *list)
 int policy_unpack(struct sbx_policy *policy, const struct buffer *list, struct sbx_error *err)
 {
 	for (const char *name, *text = NULL; (name = strings_next(list, text));) {
-		int key = *name ? policy_find_key(name, err) : 0;
+		bool is_long = *name == '+';
+		int key = *name ? policy_find_key(name + is_long, err) : 0;
 		struct value value = { 0 };
 
 		if (key < 0)
 			return -1;
 		if (!(text = strings_next(list, name)) ||
-		    (*name && *text && !(text = take_value(list, name, (enum key)key, &value))))
+		    (*name && *text &&
+		     !(text = take_value(list, name, packed_count((enum key)key, is_long),
+					 &value))))
 			return fail(err, EBADMSG, "received a malformed policy");
 		if (!*name)
 			strings_add(&policy->files, text);
 		else if (!value.fields[0])
 			policy->settings[key].emptied = true;
 		else if (policy_add_value(policy, (enum key)key, value, NULL, err) < 0)
-			return fail_in(err, "%s", name);
+			return fail_in(err, "%s", name + is_long);
 	}
 	return policy->files.failed ? fail_memory(err) : 0;
 }
@@ -260,5 +317,8 @@ enum egress policy_egress(const struct sbx_policy *policy)
 {
 	if (policy_has(policy, KEY_EGRESS))
 		return (enum egress)policy_number(policy, KEY_EGRESS);
-	return policy_has(policy, KEY_ALLOW) ? EGRESS_ALLOWLIST : EGRESS_DENY;
+	return policy_has(policy, KEY_ALLOW) || policy_has(policy, KEY_REGISTRIES) ||
+			       policy_number(policy, KEY_ASK)
+		       ? EGRESS_ALLOWLIST
+		       : EGRESS_DENY;
 }

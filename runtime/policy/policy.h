@@ -7,17 +7,23 @@
 #include "netfilter/rules.h"
 
 enum key {
+	KEY_WITH,
 	KEY_WORKSPACE_PATH,
 	KEY_WORKSPACE_MODE,
 	KEY_WORKSPACE_AT,
+	KEY_HOME,
 	KEY_READ,
 	KEY_WRITE,
+	KEY_CACHE,
 	KEY_HIDE,
+	KEY_HIDE_UNTRACKED,
 	KEY_PROTECT,
 	KEY_REVIEW,
 	KEY_EGRESS,
 	KEY_ALLOW,
 	KEY_ALLOW_PRIVATE,
+	KEY_REGISTRIES,
+	KEY_ASK,
 	KEY_HOST_PORTS,
 	KEY_PUBLISH,
 	KEY_PROXY,
@@ -31,6 +37,8 @@ enum key {
 	KEY_IDLE,
 	KEY_LIFETIME,
 	KEY_ENV,
+	KEY_CLIPBOARD,
+	KEY_NESTING,
 	KEY_SYSCALLS_ALLOW,
 	KEY_SYSCALLS_DENY,
 	KEY_PROGRAMS_ALLOW,
@@ -48,6 +56,7 @@ enum key {
 	KEY_PRINCIPAL,
 	KEY_USER,
 	KEY_AUDIT,
+	KEY_TRACE,
 	KEY_STRICT,
 	KEY_COUNT,
 };
@@ -69,7 +78,8 @@ enum value_type {
 	VALUE_PAIR,    /* "NAME=VALUE", which YAML may write as a mapping */
 	VALUE_PROGRAM, /* a name, or with a slash a path */
 	VALUE_PATH,
-	VALUE_TARGET, /* an absolute path inside the sandbox */
+	VALUE_PATTERN, /* a path, or a pattern of them */
+	VALUE_TARGET,  /* an absolute path inside the sandbox */
 	VALUE_CHOICE,
 	VALUE_BOOL,
 	VALUE_BYTES,
@@ -100,7 +110,8 @@ struct value {
 	const char *fields[KEY_MAX_FIELDS];
 };
 
-enum { BIND_PATH, BIND_AT };
+enum { BIND_PATH, BIND_AT, BIND_OPTIONAL };
+enum { REGISTRY_TOOL, REGISTRY_PROBE };
 
 struct key_row {
 	const char *name, *flag;
@@ -129,6 +140,7 @@ struct sbx_policy {
 	struct setting settings[KEY_COUNT];
 	struct buffer files; /* that it was read from */
 	uint32_t revision;   /* how often it has been updated, if it is a running sandbox's */
+	bool resolved;       /* it holds what its presets do, and its paths have no variables */
 };
 
 void policy_free(struct sbx_policy *policy);
@@ -191,5 +203,10 @@ bool policy_next(const struct sbx_policy *policy, enum key key, struct value *va
 #define for_each_value(item, policy, key) \
 	for (struct value item = { 0 }; policy_next(policy, key, &(item));)
 
-/* network.egress, whose default depends on network.allow. */
+bool policy_holds(const struct sbx_policy *policy, enum key key, struct value wanted);
+
+/* Of the text of a switch that has been checked, or of an empty one. */
+bool policy_is_true(const char *text);
+
+/* network.egress, whose default depends on the other network keys. */
 enum egress policy_egress(const struct sbx_policy *policy);

@@ -5,6 +5,7 @@
 #include "runtime/policy/trust.h"
 
 #include "base/fd.h"
+#include "runtime/policy/paths.h"
 
 static int add_tree(struct buffer *untrusted, const char *path, struct sbx_error *err)
 {
@@ -67,10 +68,14 @@ int trust_resolve_own(const struct sbx_policy *policy, const char *path, struct 
 {
 	auto_free char *whole = path_absolute(path);
 	auto_buffer untrusted = { 0 };
+	auto_policy expanded = { 0 };
 
 	if (!whole)
 		return fail_errno(err, "find %s", path);
-	if (trust_list(policy, &untrusted, err) < 0 ||
+	if (!policy->resolved &&
+	    (policy_copy(policy, &expanded, err) < 0 || paths_resolve(&expanded, err) < 0))
+		return -1;
+	if (trust_list(policy->resolved ? policy : &expanded, &untrusted, err) < 0 ||
 	    trust_resolve(&untrusted, whole, out, err) < 0)
 		return -1;
 

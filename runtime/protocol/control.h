@@ -41,6 +41,8 @@ enum control_message {
 	REQUEST_DISCARD,    /* pipes that a command's background jobs still write to */
 	REQUEST_FILE,    /* file steps for init, which replies on the descriptor that comes along */
 	REQUEST_EXPLAIN, /* to a new helper: a policy -> JSON of its plan */
+	REQUEST_WATCH,   /* -> a REPLY_DONE of JSON for each event, from then on */
+	REQUEST_ANSWER,  /* control_answer; a question's target */
 	REQUEST_END,
 };
 
@@ -80,4 +82,8 @@ struct control_policy {
 
 struct control_pause {
 	uint32_t paused;
+};
+
+struct control_answer {
+	uint32_t answer; /* an enum sbx_answer */
 };

@@ -6,6 +6,8 @@ enum { MAX_LINES = 5 };
 static const char *const ending_names[] = { "exit",   "signal",    "timeout",
 					    "memory", "cancelled", "error" };
 
+static const char *const nesting_names[] = { "none", "namespaces", "mounts" };
+
 /* In the order of enum control. */
 static const char *const control_names[] = { "namespaces", "seccomp",   "landlock", "cgroup2",
 					     "cgroup1",    "allowlist", "memory",   "cpus",
@@ -29,7 +31,7 @@ static const struct reason_row {
 	[REFUSED_NAMES] = { "limit", "network.allow",
 			    "gave {t} no address: the sandbox has used as many names as it can" },
 	[REFUSED_UNSENT] = { "limit", "network.allow",
-			     "the last bytes for {t} may not arrive: it had not taken them 8 s after the command ended" },
+			     "the upload to {t} was cut off: it had not taken the last bytes 8 s after the command ended" },
 	[DENIED_NO_NETWORK] = { "network", "network.allow",
 				"the command tried to use the network, which is off; allow a host with --allow NAME" },
 	[DENIED_NO_GATEWAY] = { "network", "network.egress",
@@ -67,6 +69,18 @@ static const struct reason_row {
 	[DENIED_SETTING] = { "file", "filesystem.protect",
 			     "{t} had settings that the host's git might run, so they were taken out; the whole file is now {d}" },
 	[DENIED_CROSSING] = { "file", "filesystem.protect", "{t} reached the host without {d}" },
+	[DENIED_NESTING] = { "syscall", "nesting",
+			     "refused the system call {t}, which a sandbox inside this one needs; allow that with --nesting {d}" },
+	[DENIED_CGROUP_NAMESPACE] = { "operation", "nesting",
+				      "refused a cgroup namespace, in which a command could change this host's cgroups; mount cgroup2 with nsdelegate, or leave out --unshare-cgroup" },
+	[DENIED_FOREIGN_CALL] = { "operation", "syscalls",
+				  "a 32-bit program was run, and only 64-bit programs can make system calls here" },
+	[DENIED_READ] = { "file", "filesystem.read",
+			  "the command looked for {t}; allow it with --read {t}" },
+	[DENIED_WRITE] = { "file", "filesystem.write",
+			   "the command tried to write to {t}; allow it with --write {t}" },
+	[DENIED_SECRET] = { "secret", "filesystem.read",
+			    "the command looked for {t}, which may hold credentials" },
 	[NOTE_REVIEW] = { .words =
 				  "changes in {t} could make the host run code, so they are kept aside; see them with `sbx-ctl diff {d}`" },
 	[NOTE_APPEARED] = { .words =
@@ -78,6 +92,12 @@ static const struct reason_row {
 	[NOTE_SHADOWED] = { .words = "{t} is new on your PATH, and now runs in place of {d}" },
 	[NOTE_UNSIGNED] = { .words =
 				    "commits made in the sandbox are not signed, since your key stays outside; sign them with `git rebase --force-rebase --gpg-sign BASE`" },
+	[NOTE_LOST_WORK] = { .words =
+				     "{t} was saved outside the workspace, so it ends with the sandbox; keep such files with --home NAME or --write DIR" },
+	[NOTE_QUESTION] = { .words =
+				    "a connection to {t} is waiting; answer it in `sbx-ctl watch {d}`" },
+	[HINT_NO_REGISTRY] = { .words =
+				       "no registry is allowed for {t}, since it named none; check that it is on PATH and works outside" },
 	[HINT_OUTSIDE_REPOSITORY] = { .words =
 					      "git cannot see the repository, which lies outside the workspace; if the command needs it, use {d} {t}" },
 	[HINT_OUTSIDE_OBJECTS] = { .words =
@@ -107,7 +127,8 @@ void result_explain(const struct sbx_result *result, struct buffer *lines)
 	for_each_item(struct denial, denial, &result->denials) {
 		reviewed |= denial->reason == NOTE_REVIEW || denial->reason == NOTE_APPEARED;
 		if (denial->told ||
-		    ((denial->reason < REFUSAL_KINDS || denial->reason == DENIED_SYSCALL) &&
+		    (reason_is_probe(denial->reason) && !sbx_result_status(result)) ||
+		    (reason_can_flood(denial->reason) && !reason_is_traced(denial->reason) &&
 		     ++refusals > MAX_LINES))
 			continue;
 		buffer_printf(lines, "sbx: ");
@@ -155,6 +176,17 @@ json_t *result_describe_denial(const struct denial *denial)
 			 *denial->detail ? denial->detail : NULL);
 }
 
+json_t *result_advise(const struct denial *denial)
+{
+	json_t *whole = result_describe_denial(denial);
+	auto_buffer words = { 0 };
+
+	result_explain_denial(denial, &words);
+	json_object_del(whole, "count");
+	json_object_set_new(whole, "advice", json_of_text(words.data));
+	return whole;
+}
+
 json_t *result_describe_activity(const struct sbx_result *result)
 {
 	json_t *denials = json_array(), *traffic = json_array(), *published = json_array();
@@ -181,7 +213,8 @@ json_t *result_describe_activity(const struct sbx_result *result)
 	for_each_item(struct forward, ports, &result->published)
 		json_append(published, "{si si}", "port", ports->port, "host_port",
 			    ports->host_port);
-	return json_pack("{so so so sI so so so*}", "enforced",
+	return json_pack("{ss so so so sI so so so*}", "nesting",
+			 nesting_names[result->summary.nesting % COUNT(nesting_names)], "enforced",
 			 result_describe_controls(result->summary.enforced), "unenforced",
 			 result_describe_controls(result->summary.unenforced), "denials", denials,
 			 "denials_dropped", (json_int_t)result->summary.dropped_denials, "traffic",

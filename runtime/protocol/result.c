@@ -57,8 +57,7 @@ struct denial result_deny(struct sbx_result *result, unsigned reason, const char
 		}
 	/* A flood of refused names must not crowd out what ended the command. */
 	if (result->denials.size <
-	    (MAX_DENIALS - (reason < REFUSAL_KINDS || reason == DENIED_SYSCALL ? 16U : 0)) *
-		    sizeof(denial))
+	    (MAX_DENIALS - (reason_can_flood(reason) ? 16U : 0)) * sizeof(denial))
 		buffer_push(&result->denials, denial);
 	else if (result->summary.dropped_denials < UINT32_MAX)
 		result->summary.dropped_denials++;

@@ -39,6 +39,13 @@ enum reason {
 	DENIED_ONE_ID,
 	DENIED_SETTING,
 	DENIED_CROSSING,
+	DENIED_NESTING,
+	DENIED_CGROUP_NAMESPACE,
+	DENIED_FOREIGN_CALL,
+	/* These come from a trace. */
+	DENIED_READ,
+	DENIED_WRITE,
+	DENIED_SECRET,
 	/* These are notes: nothing was refused. */
 	NOTE_REVIEW,
 	NOTE_APPEARED,
@@ -46,14 +53,28 @@ enum reason {
 	NOTE_STUCK,
 	NOTE_SHADOWED,
 	NOTE_UNSIGNED,
+	NOTE_LOST_WORK,
+	NOTE_QUESTION,
 	HINT_OUTSIDE_REPOSITORY,
 	HINT_OUTSIDE_OBJECTS,
 	HINT_LARGE_REVIEW,
 	HINT_OTHER_GROUP,
+	HINT_NO_REGISTRY,
 	REASONS,
 };
 
 enum { MAX_DENIALS = 64 };
+
+#define reason_is_traced(reason) ((reason) >= DENIED_READ && (reason) <= DENIED_SECRET)
+
+/* Programs try these, and most do without. */
+#define reason_is_probe(reason)        \
+	((reason) == DENIED_SYSCALL || \
+	 ((reason) >= DENIED_NESTING && (reason) <= DENIED_FOREIGN_CALL))
+
+/* A command can cause any number of these. */
+#define reason_can_flood(reason) \
+	((reason) < REFUSAL_KINDS || reason_is_probe(reason) || reason_is_traced(reason))
 
 struct denial {
 	uint64_t count;
@@ -69,6 +90,7 @@ struct summary {
 	int32_t exit_code, signal; /* -1 and 0 where there is none */
 	uint32_t enforced, unenforced;
 	uint32_t dropped_denials; /* that found the list full */
+	uint32_t nesting;         /* an enum nesting */
 	uint32_t state;           /* an enum context_state */
 	char kept[12]; /* the id under which its changes are kept, without a NUL; or zeroes */
 	uint64_t wall_us, cpu_us, peak_bytes;
@@ -118,6 +140,9 @@ struct json_t *result_describe_activity(const struct sbx_result *result);
 
 /* A new JSON array of the names of these controls. */
 struct json_t *result_describe_controls(unsigned controls);
+
+/* A new JSON object of a denial, with its words as `advice`. */
+struct json_t *result_advise(const struct denial *denial);
 
 /* As REPLY_RESULT. Sending sets errno. */
 int result_send(int channel, const struct sbx_result *result);

@@ -32,13 +32,10 @@ static int open_up(struct server *server, const struct control_create *create,
 		   const struct buffer *labels, struct sbx_error *err)
 {
 	struct sandbox *sandbox = &server->sandbox;
-	const char *workspace = sandbox->plan.workspace;
 
 	sandbox->entry.record.name = *create->name ? create->name : NULL;
 	sandbox->entry.lock = RECORD_FD;
-	/* From here on the policy is read by clients, whose current directory is another. */
-	if ((workspace && policy_add(&server->policy, KEY_WORKSPACE_PATH, workspace, err) < 0) ||
-	    sandbox_start(sandbox, err) < 0)
+	if (server_start(server, err) < 0)
 		return -1;
 	/* Only now: init, and so commands, keep the caller's limit. */
 	fd_raise_limit();
@@ -54,30 +51,6 @@ static int open_up(struct server *server, const struct control_create *create,
 		return -1;
 	sandbox->announced = true;
 	return 0;
-}
-
-/* An error that nobody has heard of goes to whoever asked for the end, or else to later clients. */
-static void close_down(struct server *server)
-{
-	struct sandbox *sandbox = &server->sandbox;
-
-	if (sandbox->lost)
-		print_into(server->reason, "%s", sandbox->loss.message);
-	/* Before any command ends, so that a client that looks next finds the reason. */
-	if (*server->reason)
-		registry_add_reason(&sandbox->entry, server->reason);
-	install_close(&server->install);
-	sandbox_stop(sandbox, server->reason);
-	if (sandbox->error.code && server->killer < 0 &&
-	    !strstr(server->reason, sandbox->error.message))
-		registry_add_reason(&sandbox->entry, sandbox->error.message);
-	registry_close(&sandbox->entry);
-	watch_close(&server->listener);
-	channel_post(server->killer, sandbox->error.code ? REPLY_FAILED : REPLY_DONE,
-		     WITH_ERROR(&sandbox->error));
-	requests_close(server);
-	contexts_close(&server->contexts);
-	sandbox_free(sandbox);
 }
 
 static int serve(struct server *server, const struct message *request, struct sbx_error *err)
@@ -106,7 +79,7 @@ static int serve(struct server *server, const struct message *request, struct sb
 		}
 		requests_resume(server);
 	}
-	close_down(server);
+	server_close(server);
 	return status;
 }
 
@@ -149,14 +122,12 @@ int main(void)
 	sigpipe_hold(true);
 
 	int loop = pid < 0 ? -1 : loop_open();
-	struct server server = { .contexts.sandbox = &server.sandbox,
-				 .install = { &server.sandbox, .channel.fd = -1 },
-				 .loop = loop,
-				 .killer = -1,
-				 .listener = watch_of(loop, -1, requests_accept),
-				 .creator = watch_of(loop, creator, end_with_creator),
-				 .signals = watch_of(loop, -1, take_signal),
-				 .clients = TAILQ_HEAD_INITIALIZER(server.clients) };
+	struct server server;
+
+	server_open(&server, loop);
+	server.creator = watch_of(loop, creator, end_with_creator);
+	server.signals = watch_of(loop, -1, take_signal);
+
 	int status = loop < 0 ? fail_errno(&err, "start the supervisor")
 			      : take_first_request(&server, &err);
 

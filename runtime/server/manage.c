@@ -1,8 +1,12 @@
 /* A persistent sandbox as a whole: its record, its clocks, and changes to its policy. */
 #include "runtime/server/manage.h"
 
+#include "runtime/policy/paths.h"
 #include "runtime/supervisor/audit.h"
 #include "runtime/supervisor/ports.h"
+#include "runtime/supervisor/questions.h"
+#include "runtime/supervisor/status.h"
+#include "runtime/supervisor/widen.h"
 
 enum { MAX_LABELS = 64, MAX_LABEL_BYTES = 1024 };
 
@@ -141,12 +145,13 @@ static int check_update(const struct server *server, const struct sbx_policy *ne
 		    differ(&server->policy.settings[key], &next->settings[key]))
 			return fail(err, EINVAL, "%s cannot change while a sandbox runs",
 				    policy_keys[key].name);
-	if (server->sandbox.plan.egress == EGRESS_DENY &&
-	    (policy_egress(next) != EGRESS_DENY ||
-	     differ(&server->policy.settings[KEY_ALLOW], &next->settings[KEY_ALLOW])))
+	if (policy_egress(next) == EGRESS_DENY &&
+	    next->settings[KEY_ALLOW].texts.size > server->policy.settings[KEY_ALLOW].texts.size)
 		return fail(
-			err, ENOTSUP,
-			"this sandbox was made with egress denied, so it has no network and cannot gain one; make one with --network allowlist");
+			err, EINVAL,
+			"network.egress is deny, so no rule has any effect; add --network allowlist");
+	if (server->sandbox.entry.record.foreground && policy_has(next, KEY_LIFETIME))
+		return fail(err, ENOTSUP, "an sbx-run's sandbox lasts as long as its command");
 	return 0;
 }
 
@@ -170,23 +175,30 @@ int manage_update(struct client *client, struct message *request, struct sbx_err
 	if (base->revision != server->policy.revision)
 		return fail(err, EAGAIN,
 			    "the sandbox's policy has changed since this copy of it was taken");
-	if (policy_unpack(&next, &request->data, err) < 0 || check_update(server, &next, err) < 0)
+	if (policy_unpack(&next, &request->data, err) < 0 || check_update(server, &next, err) < 0 ||
+	    paths_resolve(&next, err) < 0)
 		return -1;
 
 	bool with_lifetime = policy_has(&next, KEY_LIFETIME);
 
 	swap_settings(&server->policy, &next, with_lifetime);
 	if (egress_prepare(&server->sandbox, err) < 0 || ports_publish(&server->sandbox, err) < 0 ||
+	    widen_network(&server->sandbox, err) < 0 ||
+	    widen_paths(&server->sandbox, &next, err) < 0 ||
 	    (with_lifetime && start_lifetime(server, err) < 0)) {
 		swap_settings(&server->policy, &next, with_lifetime);
 		ports_publish(&server->sandbox, NO_ERROR);
+		ports_drop_unlisted(&server->sandbox);
 		return -1;
 	}
 	server->policy.revision++;
+	ports_drop_unlisted(&server->sandbox);
+	status_write(&server->sandbox);
 	audit_write(&server->sandbox, "update",
 		    json_pack("{so}", "policy", policy_describe(&server->policy)));
 	/* Once the gateway has answered, the old rules' connections are closed. */
 	egress_send_rules(&server->sandbox);
+	questions_review(&server->sandbox);
 	egress_collect(&server->sandbox, REPORT_NOW);
 	return client_reply(client, REPLY_DONE);
 }
@@ -208,6 +220,6 @@ int manage_kill(struct client *client, UNUSED struct message *request, UNUSED st
 {
 	watch_set(&client->watch, 0);
 	client->server->killer = dup(client->watch.fd);
-	client->server->ending = true;
+	server_end(client->server);
 	return 0;
 }

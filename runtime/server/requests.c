@@ -4,6 +4,7 @@
 #include "runtime/protocol/files.h"
 #include "runtime/server/manage.h"
 #include "runtime/server/tasks.h"
+#include "runtime/server/watchers.h"
 #include "runtime/supervisor/init_channel.h"
 
 enum { MAX_CLIENTS = 512 };
@@ -88,12 +89,13 @@ static const struct request_row {
 	size_t body_size;
 	bool notice;   /* it has no reply, and may come while one is awaited */
 	bool activity; /* it keeps the sandbox from being idle */
+	bool works;    /* it runs something in the sandbox, which one of sbx-run's does not allow */
 } requests[REQUEST_END - REPLY_DONE] = {
 	ROW(HELLO) = { manage_hello },
-	ROW(EXEC) = { tasks_start, sizeof(struct spec_header), .activity = true },
-	ROW(DETACH) = { tasks_start, sizeof(struct spec_header), .activity = true },
-	ROW(CODE) = { run_work, sizeof(struct spec_header), .activity = true },
-	ROW(INSTALL) = { run_work, sizeof(struct spec_header), .activity = true },
+	ROW(EXEC) = { tasks_start, sizeof(struct spec_header), .activity = true, .works = true },
+	ROW(DETACH) = { tasks_start, sizeof(struct spec_header), .activity = true, .works = true },
+	ROW(CODE) = { run_work, sizeof(struct spec_header), .activity = true, .works = true },
+	ROW(INSTALL) = { run_work, sizeof(struct spec_header), .activity = true, .works = true },
 	ROW(WAIT) = { tasks_wait, sizeof(struct control_task) },
 	ROW(READ) = { tasks_read, sizeof(struct control_read) },
 	ROW(SIGNAL) = { tasks_signal, sizeof(struct control_signal) },
@@ -101,6 +103,8 @@ static const struct request_row {
 	ROW(POLICY) = { manage_policy },
 	ROW(UPDATE) = { manage_update, sizeof(struct control_policy), .activity = true },
 	ROW(PAUSE) = { manage_pause, sizeof(struct control_pause), .activity = true },
+	ROW(WATCH) = { watchers_add },
+	ROW(ANSWER) = { watchers_answer, sizeof(struct control_answer), .activity = true },
 	ROW(KILL) = { manage_kill },
 	ROW(SIGNAL_OWN) = { signal_own, sizeof(struct control_signal), .notice = true },
 	ROW(DISCARD) = { discard, .notice = true },
@@ -131,6 +135,9 @@ void requests_resume(struct server *server)
 {
 	struct client *client = TAILQ_FIRST(&server->clients), *next;
 
+	if (server->sandbox.had_traffic)
+		manage_note_activity(server);
+	server->sandbox.had_traffic = false;
 	if (!server->sandbox.work_ended)
 		return;
 	server->sandbox.work_ended = false;
@@ -154,7 +161,8 @@ static void drop(struct client *client)
 	watch_close(&client->watch);
 	TAILQ_REMOVE(&server->clients, client, siblings);
 	free(client);
-	if (--server->client_count == 0 && !server->sandbox.plan.purpose.persistent)
+	if (--server->client_count == 0 && !server->sandbox.plan.purpose.persistent &&
+	    !server->sandbox.entry.record.foreground)
 		server->ending = true;
 }
 
@@ -174,6 +182,10 @@ static int check_request(const struct client *client, const struct message *requ
 	    ((client->waiter.work || client->followed || client->deferred.type) && !row->notice))
 		return fail(err, EBADMSG,
 			    "the sandbox received a request that makes no sense here");
+	if (row->works && client->server->sandbox.entry.record.foreground)
+		return fail(
+			err, ENOTSUP,
+			"this sandbox is an sbx-run's, and has only that command; for more, make one with `sbx-ctl create`");
 	return 0;
 }
 
@@ -187,7 +199,7 @@ static void hear(struct watch *watch)
 	if (status < 0 && errno == EAGAIN)
 		return;
 	if (status > 0 && request.type == REGISTRY_STOP)
-		client->server->ending = true;
+		server_end(client->server);
 	else if (status > 0 && check_request(client, &request, &err) == 0)
 		return handle(client, &request);
 	if (status < 0)

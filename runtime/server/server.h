@@ -1,4 +1,4 @@
-/* sbx-supervisor: holds one sandbox for the library, and serves its control socket. */
+/* Holds one sandbox, and serves its control socket. */
 #pragma once
 
 #include <sys/socket.h>
@@ -21,11 +21,17 @@ struct server {
 	int killer;       /* the connection that asked */
 };
 
+void server_open(struct server *server, int loop);
+int server_start(struct server *server, struct sbx_error *err); /* after sandbox_prepare */
+void server_end(struct server *server);                         /* as a client has asked */
+void server_close(struct server *server);
+
 /* A connection to the control socket. */
 struct client {
 	TAILQ_ENTRY(client) siblings;
 	struct server *server;
 	struct watch watch;
+	bool watches;
 	/* At most one of these three is in use. */
 	struct waiter waiter;
 	const struct command *followed; /* a task whose end it waits for */

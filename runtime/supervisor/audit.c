@@ -20,7 +20,9 @@ int audit_write(struct sandbox *sandbox, const char *event, json_t *fields)
 		return 0;
 
 	const char *principal = policy_text(sandbox->plan.policy, KEY_PRINCIPAL);
-	const char *served = sandbox->plan.purpose.installs_for;
+	const char *served = sandbox->plan.purpose.serves
+				     ? sandbox->plan.purpose.serves->entry->record.id.text
+				     : NULL;
 
 	struct timespec now;
 

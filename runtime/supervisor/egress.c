@@ -10,32 +10,41 @@
 #include "runtime/supervisor/command.h"
 #include "runtime/supervisor/init_channel.h"
 #include "runtime/supervisor/ports.h"
+#include "runtime/supervisor/questions.h"
 
 enum { ANSWER_MS = 10000 };
 
-/* As curl and wget do, lower case first. */
-static const char *variable(const char *lower, const char *upper)
+/* As curl and wget do, lower case first. Gives the name of the first that is set. */
+static const char *first_set(const char *const *names)
 {
-	const char *value = getenv(lower);
-
-	value = value && *value ? value : getenv(upper);
-	return value ? value : "";
+	while (names[1] && !(getenv(*names) && *getenv(*names)))
+		names++;
+	return *names;
 }
 
-static int describe_proxies(const struct plan *plan, struct buffer *start, struct sbx_error *err)
+static int add_proxy(struct buffer *start, const char *named, const char *variable,
+		     struct sbx_error *err)
 {
-	const char *named =
-		plan->egress == EGRESS_DENY ? "none" : policy_text(plan->policy, KEY_PROXY);
-	const char *secure = variable("https_proxy", "HTTPS_PROXY");
-	const char *plain = variable("http_proxy", "HTTP_PROXY");
+	const char *url = named ? named : getenv(variable);
 
-	if (named)
-		secure = plain = strcmp(named, "none") ? named : "";
-	if (proxy_check(secure, err) < 0)
-		return fail_in(err, "HTTPS_PROXY");
-	if (proxy_check(plain, err) < 0)
-		return fail_in(err, "HTTP_PROXY");
-	strings_add_all(start, WORDS(secure, plain, variable("no_proxy", "NO_PROXY")));
+	url = url && strcmp(url, "none") != 0 ? url : "";
+	strings_add(start, url);
+	return proxy_check(url, err) < 0 ? fail_in(err, "%s", variable) : 0;
+}
+
+static int describe_proxies(const char *named, struct buffer *start, struct sbx_error *err)
+{
+	const char *bypassed = getenv(first_set(WORDS("no_proxy", "NO_PROXY")));
+
+	buffer_free(start);
+	if (add_proxy(start, named,
+		      first_set(WORDS("https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY")),
+		      err) < 0 ||
+	    add_proxy(start, named,
+		      first_set(WORDS("http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY")),
+		      err) < 0)
+		return -1;
+	strings_add(start, bypassed ? bypassed : "");
 	return start->failed ? fail_memory(err) : 0;
 }
 
@@ -43,19 +52,22 @@ static int describe_proxies(const struct plan *plan, struct buffer *start, struc
 int egress_prepare(struct sandbox *sandbox, struct sbx_error *err)
 {
 	struct egress_state *egress = &sandbox->egress;
-	struct plan *plan = &sandbox->plan;
+	const struct sbx_policy *policy = sandbox->plan.policy;
+	bool is_denied = policy_egress(policy) == EGRESS_DENY;
 	char path[PATH_MAX];
 
-	if (egress->program >= 0 ||
-	    (plan->egress == EGRESS_DENY && !policy_has(plan->policy, KEY_HOST_PORTS) &&
-	     !policy_has(plan->policy, KEY_PUBLISH)))
+	if (is_denied && !policy_has(policy, KEY_HOST_PORTS) && !policy_has(policy, KEY_PUBLISH))
 		return 0;
-
-	if (path_of_helper("sbx-gateway", path, err) < 0)
+	if (egress->program < 0 && path_of_helper("sbx-gateway", path, err) < 0)
 		return -1;
-	if (access(path, X_OK) < 0 || (egress->program = open(path, O_PATH | O_CLOEXEC)) < 0)
+	if (egress->program < 0 &&
+	    (access(path, X_OK) < 0 || (egress->program = open(path, O_PATH | O_CLOEXEC)) < 0))
 		return fail_errno(err, "find the gateway at %s", path);
-	return describe_proxies(plan, &egress->proxies, err);
+	/* Egress may be allowed later, so the gateway is told of any proxy that is valid. */
+	if (describe_proxies(policy_text(policy, KEY_PROXY), &egress->proxies, err) == 0)
+		return 0;
+	describe_proxies("none", &egress->proxies, NO_ERROR);
+	return is_denied ? 0 : -1;
 }
 
 static void end_gateway(struct egress_state *egress)
@@ -109,6 +121,10 @@ static uint32_t hear(struct sandbox *sandbox)
 			    json_pack("{so}", "target",
 				      json_of_bytes(message.data.data,
 						    strnlen(message.data.data, DESTINATION_ROOM))));
+	else if (message.type == GATEWAY_QUESTION)
+		questions_raise(sandbox, message.data.data);
+	else if (message.type == GATEWAY_ACTIVE)
+		sandbox->had_traffic = true;
 	else if (message.type == GATEWAY_TRAFFIC && !message.body_size)
 		add_traffic(sandbox, &message);
 	return message.type;
@@ -169,9 +185,13 @@ void egress_send_rules(struct sandbox *sandbox)
 		return;
 	buffer_append(&list, *allow);
 	buffer_append(&list, *private);
+	for_each_of(registry, sandbox->plan.registries, sandbox->plan.registry_count)
+		buffer_append(&list, registry->configured);
+	buffer_append(&list, sandbox->plan.purpose.private_hosts);
 	/* A gateway with the old rules must not go on. */
 	if (channel_post(sandbox->egress.channel.fd, GATEWAY_RULES,
-			 BODY(gateway_rules, policy_egress(policy), (uint32_t)allow->size),
+			 BODY(gateway_rules, policy_egress(policy), (uint32_t)allow->size,
+			      (uint32_t) private->size, (uint32_t)policy_number(policy, KEY_ASK)),
 			 .data = list) < 0 &&
 	    errno != EPIPE)
 		lose_gateway(sandbox, "it could not be given its rules");

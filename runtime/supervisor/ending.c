@@ -3,6 +3,7 @@
 #include <sys/eventfd.h>
 #include <sys/statvfs.h>
 
+#include "base/fd.h"
 #include "runtime/protocol/init.h"
 #include "runtime/supervisor/audit.h"
 #include "runtime/supervisor/command.h"
@@ -103,8 +104,52 @@ static void note_limits(struct command *command, const struct init_exit *report,
 	if (is_disk_full(command->sandbox))
 		deny_limit(command, DENIED_DISK, "disk",
 			   text_of_bytes(plan->rootfs.disk_bytes).text, 1);
-	if (report->unrouted)
+	if (report->unrouted && plan->egress == EGRESS_DENY)
 		deny_limit(command, DENIED_NO_NETWORK, "*", "", report->unrouted);
+}
+
+/* The command was told that its data had been taken, so only sbx knows better. */
+static void fail_if_cut_off(struct sbx_result *result)
+{
+	struct sbx_error err;
+
+	for_each_item(struct denial, denial, &result->denials)
+		if (denial->reason == REFUSED_UNSENT && !sbx_result_status(result)) {
+			error_set(
+				&err, EPIPE,
+				"the command succeeded, but not all that it sent to %s has arrived",
+				denial->target);
+			result_fail(result, &err);
+		}
+}
+
+static bool leads_to_mount(const struct plan *plan, const char *path)
+{
+	for_each_op(op, &plan->rootfs)
+		if (path_below(op->target, path))
+			return true;
+	return false;
+}
+
+/* Programs keep their own files under names with a dot, and Go in ~/go. */
+static void note_lost_work(struct command *command)
+{
+	const struct plan *plan = &command->sandbox->plan;
+	char path[PATH_MAX];
+
+	if (plan->home_name || plan->image || plan->purpose.persistent || !plan->workspace ||
+	    !path_below(plan->workspace_at, plan->home) || plan_find_writer(plan, plan->home))
+		return;
+
+	auto_dir home = dir_open(command->sandbox->overmounts.root.root, plan->home + 1);
+
+	if (home && file_is_same(dirfd(home), "", AT_FDCWD, plan->home))
+		return;
+	for_each_entry(entry, home)
+		if (*entry->d_name != '.' && strcmp(entry->d_name, "go") != 0 &&
+		    print_into(path, "%s/%s", plan->home, entry->d_name) > 0 &&
+		    !leads_to_mount(plan, path))
+			return deny_limit(command, NOTE_LOST_WORK, path, "", 1);
 }
 
 static void finish(struct command *command, const struct init_exit *report)
@@ -138,6 +183,8 @@ static void finish(struct command *command, const struct init_exit *report)
 					? REPORT_NOW
 				: status ? REPORT_AFTER_FAILURE
 					 : REPORT_AFTER_SUCCESS);
+	fail_if_cut_off(&command->result);
+	note_lost_work(command);
 	conclude(command, report->alone && report->writes == sandbox->writes);
 }
 

@@ -8,36 +8,10 @@
 
 #include "runtime/protocol/files.h"
 #include "runtime/supervisor/command.h"
-#include "runtime/supervisor/paused.h"
+#include "runtime/supervisor/refusals.h"
 #include "runtime/supervisor/storage.h"
 
 enum { WAIT_MS = 10000, MAX_BACKLOG = 8 * MAX_COMMANDS };
-
-static enum reason reason_for(const struct plan *plan, const char *call)
-{
-	if (strings_hold(policy_list(plan->policy, KEY_SYSCALLS_DENY), call))
-		return DENIED_SYSCALL_BY_NAME;
-	return plan->ns.uid == 0 && !plan->ns.ranged && !strcmp(call, "setgroups") ? DENIED_ONE_ID
-										   : DENIED_SYSCALL;
-}
-
-static void hear_refusal(struct watch *watch)
-{
-	struct sandbox *sandbox = CONTAINER_OF(watch, struct sandbox, refusals);
-	struct seccomp_notif call;
-	char name[64];
-
-	/* With none, the system call was interrupted, or no process is left under the filter. */
-	if (!filter_receive(watch->fd, &call, name)) {
-		if (poll(&(struct pollfd){ watch->fd, 0, 0 }, 1, 0) > 0)
-			watch_close(watch);
-	} else if (sandbox->plan.filter.pauses && text_lists(FILTER_PAUSED, name, " ")) {
-		filter_resume(watch->fd, &call, paused_take(sandbox, &call, name));
-	} else if (filter_refuse(watch->fd, &call, name,
-				 policy_list(sandbox->plan.policy, KEY_SYSCALLS_DENY))) {
-		sandbox_deny(sandbox, reason_for(&sandbox->plan, name), name, "");
-	}
-}
 
 int init_channel_receive(struct sandbox *sandbox, struct message *message, struct sbx_error *err)
 {
@@ -91,7 +65,7 @@ void init_channel_open(struct sandbox *sandbox)
 {
 	sandbox->channel = watch_of(sandbox->loop, -1, hear_channel);
 	sandbox->backlog_clock = watch_of(sandbox->loop, -1, hear_backlog);
-	sandbox->refusals = watch_of(sandbox->loop, -1, hear_refusal);
+	sandbox->refusals = watch_of(sandbox->loop, -1, refusals_hear);
 }
 
 int init_channel_listen(struct sandbox *sandbox, struct sbx_error *err)
@@ -109,7 +83,7 @@ static int await(struct sandbox *sandbox, short events, int wait_ms)
 				 { sandbox->refusals.fd, POLLIN, 0 } };
 
 	if (poll(both, COUNT(both), wait_ms) > 0 && both[1].revents)
-		hear_refusal(&sandbox->refusals);
+		refusals_hear(&sandbox->refusals);
 	return both[0].revents;
 }
 

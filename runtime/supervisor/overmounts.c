@@ -8,10 +8,12 @@
 #include "runtime/supervisor/overmounts.h"
 
 #include <linux/nsfs.h>
+#include <linux/securebits.h>
 #include <sys/ioctl.h>
+#include <sys/prctl.h>
 
 #include "base/fd.h"
-#include "runtime/supervisor/sandbox.h"
+#include "runtime/supervisor/following.h"
 
 static bool can_be_lost(const struct mount_op *op)
 {
@@ -58,16 +60,28 @@ static int watch_dirs(struct sandbox *sandbox, struct sbx_error *err)
 	return 0;
 }
 
+int overmounts_enter_users(const struct sandbox *sandbox, struct sbx_error *err)
+{
+	auto_fd users = ioctl(sandbox->overmounts.mounts, NS_GET_USERNS);
+
+	/* Root in an image would lose its capabilities as it became the image's user. */
+	if (users < 0 || setns(users, CLONE_NEWUSER) < 0 ||
+	    prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP) < 0)
+		return fail_errno(err, "enter the sandbox's user namespace");
+	return ns_become(sandbox->plan.ns.uid, sandbox->plan.ns.gid, err);
+}
+
+int overmounts_enter_mounts(const struct sandbox *sandbox, struct sbx_error *err)
+{
+	return setns(sandbox->overmounts.mounts, CLONE_NEWNS) < 0
+		       ? fail_errno(err, "enter the sandbox's mount namespace")
+		       : 0;
+}
+
 int overmounts_enter(const struct sandbox *sandbox, struct sbx_error *err)
 {
-	const struct overmounts *overmounts = &sandbox->overmounts;
-	const struct ns_plan *ns = &sandbox->plan.ns;
-	auto_fd users = ioctl(overmounts->mounts, NS_GET_USERNS);
-
-	if (users < 0 || setns(users, CLONE_NEWUSER) < 0 ||
-	    setns(overmounts->mounts, CLONE_NEWNS) < 0)
-		return fail_errno(err, "enter the sandbox's namespaces");
-	return ns_become(ns->uid, ns->gid, err);
+	return overmounts_enter_users(sandbox, err) < 0 ? -1
+							: overmounts_enter_mounts(sandbox, err);
 }
 
 static int restore_from_inside(void *context, struct sbx_error *err)
@@ -85,6 +99,7 @@ int overmounts_restore(struct sandbox *sandbox, struct sbx_error *err)
 {
 	if (watch_dirs(sandbox, err) < 0)
 		return -1;
+	following_renew(sandbox);
 	/* The helper stays outside the pid namespace, where no command can see it. */
 	for_each_op(op, &sandbox->plan.rootfs)
 		if (can_be_lost(op) && rootfs_is_exposed(&sandbox->overmounts.root, op))

@@ -19,6 +19,10 @@ int overmounts_watch(struct sandbox *sandbox, struct message *root, struct sbx_e
 /* For a helper: joins the user and mount namespaces, as the commands' user. */
 int overmounts_enter(const struct sandbox *sandbox, struct sbx_error *err);
 
+/* The two halves of that. */
+int overmounts_enter_users(const struct sandbox *sandbox, struct sbx_error *err);
+int overmounts_enter_mounts(const struct sandbox *sandbox, struct sbx_error *err);
+
 /* Mounts each that has fallen off, or that is no longer dormant. */
 int overmounts_restore(struct sandbox *sandbox, struct sbx_error *err);
 void overmounts_close(struct overmounts *overmounts);

@@ -15,7 +15,7 @@
 #include "runtime/supervisor/renames.h"
 
 /* A read may not cross into a page that is missing, so there is a piece for each page. */
-static bool read_text(pid_t pid, uint64_t address, char text[PATH_MAX])
+bool paused_read_text(pid_t pid, uint64_t address, char text[PATH_MAX])
 {
 	size_t first = PATH_MAX - address % PATH_MAX;
 	/* NOLINTBEGIN(performance-no-int-to-ptr) */
@@ -28,8 +28,7 @@ static bool read_text(pid_t pid, uint64_t address, char text[PATH_MAX])
 	return got > 0 && memchr(text, '\0', (size_t)got);
 }
 
-/* Gives one of the two paths of a system call from the sandbox's root. */
-static bool read_path(const struct seccomp_notif *call, bool has_dirs, size_t which,
+bool paused_read_path(const struct seccomp_notif *call, bool has_dirs, size_t which,
 		      char whole[2 * PATH_MAX])
 {
 	int dir = has_dirs ? (int)call->data.args[2 * which] : AT_FDCWD;
@@ -37,15 +36,15 @@ static bool read_path(const struct seccomp_notif *call, bool has_dirs, size_t wh
 	struct short_text link = dir == AT_FDCWD ? text_of("/proc/%u/cwd", call->pid)
 						 : text_of("/proc/%u/fd/%d", call->pid, dir);
 
-	if (!read_text((pid_t)call->pid, call->data.args[has_dirs ? 2 * which + 1 : which], path) ||
+	if (!paused_read_text((pid_t)call->pid, call->data.args[has_dirs ? 2 * which + 1 : which],
+			      path) ||
 	    (*path != '/' && !path_read_symlink(AT_FDCWD, link.text, base)))
 		return false;
 	snprintf(whole, 2 * (size_t)PATH_MAX, "%s/%s", base, path);
 	return true;
 }
 
-/* Takes the symlinks out of a path of the sandbox's, but for its last part. Returns it, opened. */
-static int resolve(const struct sandbox *sandbox, char path[2 * PATH_MAX], unsigned flags)
+int paused_resolve(const struct sandbox *sandbox, char path[2 * PATH_MAX], unsigned flags)
 {
 	struct open_how how = { O_PATH | O_NOFOLLOW | O_CLOEXEC | flags,
 				.resolve = RESOLVE_IN_ROOT };
@@ -58,7 +57,7 @@ static int resolve(const struct sandbox *sandbox, char path[2 * PATH_MAX], unsig
 /* Whether it lies in the overlay of a cow workspace, and the host has it too. */
 static bool is_in_lower(const struct sandbox *sandbox, char path[2 * PATH_MAX], unsigned flags)
 {
-	auto_fd fd = sandbox->plan.cow ? resolve(sandbox, path, flags) : -1;
+	auto_fd fd = sandbox->plan.cow ? paused_resolve(sandbox, path, flags) : -1;
 	const char *rest = fd < 0 ? NULL : path_below(path, sandbox->plan.workspace_at);
 	char host[3 * PATH_MAX];
 	struct statfs home;
@@ -71,7 +70,7 @@ static bool is_in_lower(const struct sandbox *sandbox, char path[2 * PATH_MAX], 
 
 static bool is_mount_point(const struct sandbox *sandbox, char path[2 * PATH_MAX], mode_t type)
 {
-	auto_fd fd = resolve(sandbox, path, 0);
+	auto_fd fd = paused_resolve(sandbox, path, 0);
 	struct statx status;
 
 	return fd >= 0 && statx(fd, "", AT_EMPTY_PATH, STATX_TYPE, &status) == 0 &&
@@ -83,7 +82,8 @@ int paused_take(struct sandbox *sandbox, const struct seccomp_notif *call, const
 	char from[2 * PATH_MAX], to[2 * PATH_MAX];
 	bool has_dirs = strstr(name, "at");
 
-	if (!read_path(call, has_dirs, 0, from))
+	if ((text_after(name, "unlink") && !(has_dirs && call->data.args[2] & AT_REMOVEDIR)) ||
+	    !paused_read_path(call, has_dirs, 0, from))
 		return FILTER_GO_ON;
 	if (text_lists("rmdir unlinkat", name, " "))
 		return is_mount_point(sandbox, from, S_IFDIR) && removals_remove_dir(sandbox, from)
@@ -94,11 +94,11 @@ int paused_take(struct sandbox *sandbox, const struct seccomp_notif *call, const
 	if (text_after(name, "link"))
 		return strstr(from, "/objects/") && is_in_lower(sandbox, from, 0) ? EXDEV
 										  : FILTER_GO_ON;
-	if (!read_path(call, has_dirs, 1, to))
+	if (!paused_read_path(call, has_dirs, 1, to))
 		return FILTER_GO_ON;
 	if (sandbox->plan.watched_count && !(strchr(name, '2') && call->data.args[4]) &&
 	    is_mount_point(sandbox, to, S_IFREG)) {
-		auto_fd source = resolve(sandbox, from, 0);
+		auto_fd source = paused_resolve(sandbox, from, 0);
 
 		return source >= 0 && removals_replace_file(sandbox, from, to) ? 0 : FILTER_GO_ON;
 	}

@@ -9,6 +9,7 @@
 #include <sys/ioctl.h>
 
 #include "netfilter/link.h"
+#include "runtime/protocol/init.h"
 
 struct port {
 	LIST_ENTRY(port) siblings;
@@ -34,8 +35,8 @@ static void hand_over(struct port *port)
 	watch_close(&port->watch);
 }
 
-int ports_add(struct sandbox *sandbox, struct gateway_listener listener, int *socket,
-	      struct sbx_error *err)
+static int add_port(struct sandbox *sandbox, struct gateway_listener listener, int *socket,
+		    struct sbx_error *err)
 {
 	struct port *port = malloc(sizeof(*port));
 
@@ -49,6 +50,22 @@ int ports_add(struct sandbox *sandbox, struct gateway_listener listener, int *so
 		hand_over(port);
 	else if (watch_set(&port->watch, EPOLLIN) < 0)
 		return fail_errno(err, "watch a listener");
+	return 0;
+}
+
+int ports_take(struct sandbox *sandbox, struct message *message, struct sbx_error *err)
+{
+	const struct init_port *host = message_body(message, init_port);
+
+	for (size_t i = 0; i < message->fd_count; i++) {
+		struct gateway_listener listener = { i ? LISTEN_DNS : LISTEN_EGRESS };
+
+		if (host)
+			listener = (struct gateway_listener){ LISTEN_HOST_PORT,
+							      { host->port, host->port } };
+		if (add_port(sandbox, listener, &message->fds[i], err) < 0)
+			return -1;
+	}
 	return 0;
 }
 
@@ -99,8 +116,8 @@ static int publish(struct sandbox *sandbox, struct forward ports, struct sbx_err
 		return fail_advise(err, "choose another, or let sbx pick one with --publish 0:%u",
 				   ports.port);
 	}
-	if (ports_add(sandbox, listener, &v4, err) < 0 ||
-	    (v6 >= 0 && ports_add(sandbox, listener, &v6, err) < 0))
+	if (add_port(sandbox, listener, &v4, err) < 0 ||
+	    (v6 >= 0 && add_port(sandbox, listener, &v6, err) < 0))
 		return -1;
 	buffer_push(&sandbox->total.published, ports);
 	return 0;
@@ -140,6 +157,28 @@ int ports_publish(struct sandbox *sandbox, struct sbx_error *err)
 			return -1;
 	withdraw(sandbox, true);
 	return 0;
+}
+
+bool ports_lead_to_host(const struct sandbox *sandbox, uint16_t number)
+{
+	for_each_listed(port, &sandbox->egress.ports)
+		if (port->listener.kind == LISTEN_HOST_PORT && port->listener.ports.port == number)
+			return true;
+	return false;
+}
+
+void ports_drop_unlisted(struct sandbox *sandbox)
+{
+	for_each_listed(port, &sandbox->egress.ports) {
+		bool is_kept = port->listener.kind != LISTEN_HOST_PORT;
+
+		for_each_string(text, policy_list(sandbox->plan.policy, KEY_HOST_PORTS))
+			is_kept |= strtoul(text, NULL, 10) == port->listener.ports.port;
+		if (is_kept)
+			continue;
+		channel_post(sandbox->egress.channel.fd, GATEWAY_UNLISTEN, BODY_OF(port->listener));
+		remove_port(port);
+	}
 }
 
 bool ports_have_traffic(const struct sandbox *sandbox)

@@ -7,8 +7,11 @@
 
 #include "base/fd.h"
 #include "base/tree.h"
+#include "runtime/policy/presets.h"
 #include "runtime/supervisor/guarding.h"
 #include "runtime/supervisor/init_channel.h"
+#include "runtime/supervisor/questions.h"
+#include "runtime/supervisor/registries.h"
 #include "runtime/supervisor/storage.h"
 
 static int open_audit_log(struct sandbox *sandbox, struct sbx_error *err)
@@ -45,7 +48,25 @@ static int open_store(struct sandbox *sandbox, struct plan_purpose purpose, stru
 			      image);
 }
 
-/* Under identity.user, the plan must see the host's files as that user does. */
+int sandbox_plan_as_user(struct plan *plan, int (*step)(struct plan *, struct sbx_error *),
+			 struct sbx_error *err)
+{
+	const struct ns_plan *ns = &plan->ns;
+
+	if (!ns->privileged || plan->maps_owners)
+		return step(plan, err);
+	setfsgid(ns->host_gid);
+	setfsuid(ns->host_uid);
+
+	int status = (uid_t)setfsuid((uid_t)-1) == ns->host_uid
+			     ? step(plan, err)
+			     : fail(err, EPERM, "cannot act as user %u", ns->host_uid);
+
+	setfsuid(geteuid());
+	setfsgid(getegid());
+	return status;
+}
+
 static int finish_plan(struct sandbox *sandbox, struct sbx_error *err)
 {
 	struct plan *plan = &sandbox->plan;
@@ -59,18 +80,7 @@ static int finish_plan(struct sandbox *sandbox, struct sbx_error *err)
 	if (!plan->purpose.dry_run && !(plan->image && plan->cgroup.version == 2) &&
 	    sandbox_spawn_init(sandbox, err) < 0)
 		return -1;
-	if (!ns->privileged || plan->maps_owners)
-		return plan_finish(plan, err);
-	setfsgid(ns->host_gid);
-	setfsuid(ns->host_uid);
-
-	int status = (uid_t)setfsuid((uid_t)-1) == ns->host_uid
-			     ? plan_finish(plan, err)
-			     : fail(err, EPERM, "cannot act as user %u", ns->host_uid);
-
-	setfsuid(geteuid());
-	setfsgid(getegid());
-	return status;
+	return sandbox_plan_as_user(plan, plan_finish, err);
 }
 
 int sandbox_prepare(struct sandbox *sandbox, struct sbx_policy *policy, struct plan_purpose purpose,
@@ -83,6 +93,7 @@ int sandbox_prepare(struct sandbox *sandbox, struct sbx_policy *policy, struct p
 				     .loop = loop,
 				     .layers_lock = -1,
 				     .audit = -1,
+				     .nested.channel = -1,
 				     .cgroup = cgroup_none(),
 				     .memory.fd = -1,
 				     .memory_again.fd = -1,
@@ -92,11 +103,17 @@ int sandbox_prepare(struct sandbox *sandbox, struct sbx_policy *policy, struct p
 	init_channel_open(sandbox);
 	guarding_prepare(sandbox);
 	storage_prepare(sandbox);
-	if (registry_new(&sandbox->entry, err) < 0 ||
+	questions_prepare(sandbox);
+	/* A fork's policy is its parent's, which holds what the presets said. */
+	policy->resolved |= purpose.parent != NULL;
+	if (registry_new(&sandbox->entry, err) < 0 || presets_resolve(policy, err) < 0 ||
 	    (policy_has(policy, KEY_AUDIT) && !purpose.dry_run &&
 	     open_audit_log(sandbox, err) < 0) ||
 	    (plan_needs_store(plan) && open_store(sandbox, purpose, err) < 0))
 		return -1;
+	if (!plan_needs_store(plan) && plan_can_use_store(plan) &&
+	    open_store(sandbox, purpose, NO_ERROR) < 0)
+		*sandbox->entry.store.path = '\0';
 	if (plan_needs_scope(plan) && cgroup_enter_scope(record->id.text, &plan->arena, err) < 0)
 		plan->scope_failure = *err;
 	if (plan_begin(plan, err) < 0 || finish_plan(sandbox, err) < 0)
@@ -109,7 +126,7 @@ int sandbox_prepare(struct sandbox *sandbox, struct sbx_policy *policy, struct p
 	record->principal = policy_text(policy, KEY_PRINCIPAL);
 	record->image_name = policy_text(policy, KEY_IMAGE);
 	sandbox_begin_result(sandbox, &sandbox->total);
-	return 0;
+	return purpose.parent ? 0 : registries_allow(plan, err);
 }
 
 char *sandbox_read_helper(const char *name, struct sbx_error *err)

@@ -1,9 +1,12 @@
 /* A sandbox from its start to its end. The supervisor trusts its caller, but not init. */
 #include "runtime/supervisor/sandbox.h"
 
+#include "base/fd.h"
 #include "runtime/supervisor/audit.h"
 #include "runtime/supervisor/command.h"
 #include "runtime/supervisor/init_channel.h"
+#include "runtime/supervisor/nested.h"
+#include "runtime/supervisor/status.h"
 #include "runtime/supervisor/storage.h"
 
 /* When init has been reaped, every process in its namespace is gone. */
@@ -51,8 +54,10 @@ void sandbox_deny_to(struct sandbox *sandbox, struct sbx_result *result, unsigne
 {
 	struct denial denial = result_deny(&sandbox->total, reason, target, detail, count);
 
-	if (reason < NOTE_REVIEW)
+	if (reason < NOTE_REVIEW) {
 		audit_denial(sandbox, &denial);
+		status_note_denial(sandbox, &denial);
+	}
 	if (result)
 		result_deny(result, reason, target, detail, count);
 	else
@@ -77,6 +82,7 @@ void sandbox_begin_result(const struct sandbox *sandbox, struct sbx_result *resu
 
 	result->summary.enforced = plan->enforced;
 	result->summary.unenforced = plan->unenforced;
+	result->summary.nesting = plan->nesting;
 	if (policy_has(plan->policy, KEY_PRINCIPAL))
 		buffer_printf(&result->principal, "%s", policy_text(plan->policy, KEY_PRINCIPAL));
 }
@@ -111,10 +117,16 @@ void sandbox_stop(struct sandbox *sandbox, const char *reason)
 	struct sbx_error err;
 
 	egress_stop(sandbox);
+	nested_close(sandbox);
+	watch_close(&sandbox->question_clock);
 	/* Once only init is left, we need not wait for it, except to remove its cgroup. */
+	pid_t ending = 0;
+
 	if (!emptied && sandbox->channel.events && !holds_cgroup &&
-	    init_channel_ask(sandbox, MESSAGE(INIT_END), 200))
+	    init_channel_ask(sandbox, MESSAGE(INIT_END), 200)) {
+		ending = sandbox->init;
 		sandbox->init = 0;
+	}
 	if (!emptied || holds_cgroup) {
 		struct sbx_error why = { ECANCELED, "the sandbox was ended" };
 
@@ -132,6 +144,7 @@ void sandbox_stop(struct sandbox *sandbox, const char *reason)
 	storage_close(sandbox);
 	overmounts_close(&sandbox->overmounts);
 	init_channel_close(sandbox);
+	sandbox->init = MAX(sandbox->init, ending);
 	watch_close(&sandbox->memory);
 	watch_close(&sandbox->memory_again);
 	for_each_item(struct cgroup, spent, &sandbox->spent_cgroups)
@@ -158,5 +171,15 @@ void sandbox_free(struct sandbox *sandbox)
 	buffer_free(&sandbox->spent_cgroups);
 	result_free(&sandbox->total);
 	result_free(&sandbox->unheard);
+	json_decref(sandbox->recent);
+	json_decref(sandbox->questions);
+	json_decref(sandbox->declined);
+	fd_close_all(&sandbox->locks);
 	plan_free(&sandbox->plan);
+	for_each_item(struct plan, extension, &sandbox->extensions)
+		plan_free(extension);
+	buffer_free(&sandbox->extensions);
+	/* Its channel is closed, so it is ending. An orphan would stay a zombie in a container. */
+	if (sandbox->init > 0 && !getenv("NOREAP"))
+		process_reap(sandbox->init);
 }

@@ -18,6 +18,12 @@ struct storage {
 	bool is_due;
 };
 
+/* The helper that renames and removes for nested mount namespaces. */
+struct nested {
+	struct helper helper;
+	int channel;
+};
+
 struct sandbox {
 	struct registry_entry entry;
 	struct plan plan;
@@ -40,6 +46,16 @@ struct sandbox {
 	/* For the owner to set: tells the caller of a denial at once, and returns whether it has.
 	 */
 	bool (*announce)(struct sandbox *sandbox, const struct denial *denial);
+	/* And tells those who watch. Returns whether there are any. */
+	bool (*broadcast)(struct sandbox *sandbox, const json_t *event);
+	json_t *recent; /* the latest denials, oldest first */
+	uint64_t denied_us;
+	json_t *questions; /* when each that is open was raised, by its target */
+	json_t *declined;  /* the targets that have been answered with no */
+	struct watch question_clock;
+	struct buffer locks;      /* descriptors of its home and its caches */
+	struct buffer extensions; /* an array of plans, for the paths that it was given later */
+	struct nested nested;
 	struct storage storage;
 	struct egress_state egress;
 	TAILQ_HEAD(commands, command) commands; /* oldest first */
@@ -48,9 +64,10 @@ struct sandbox {
 	uint32_t last_command, finished_installs;
 	int audit; /* the log, or -1 */
 	uint64_t audit_full_us, audit_dropped;
-	bool audited;    /* the log has its start */
-	bool announced;  /* its id has been given out */
-	bool work_ended; /* since the owner last cleared this */
+	bool audited;     /* the log has its start */
+	bool announced;   /* its id has been given out */
+	bool had_traffic; /* on a published port, since the owner last cleared this */
+	bool work_ended;  /* since the owner last cleared this */
 	bool paused, lost;
 	struct sbx_error loss;   /* why it is lost */
 	struct sbx_error error;  /* of steps that no request was waiting for */
@@ -65,6 +82,10 @@ int sandbox_prepare(struct sandbox *sandbox, struct sbx_policy *policy, struct p
 		    int loop, struct sbx_error *err);
 int sandbox_start(struct sandbox *sandbox, struct sbx_error *err);
 int sandbox_spawn_init(struct sandbox *sandbox, struct sbx_error *err); /* called by those two */
+
+/* Under identity.user, a plan must see the host's files as that user does. */
+int sandbox_plan_as_user(struct plan *plan, int (*step)(struct plan *, struct sbx_error *),
+			 struct sbx_error *err);
 int sandbox_pause(struct sandbox *sandbox, bool paused, struct sbx_error *err);
 
 /* Kills everything in it, and removes all but its changes. The reason may be NULL. */

@@ -5,72 +5,11 @@
 #include "runtime/supervisor/audit.h"
 #include "runtime/supervisor/command.h"
 #include "runtime/supervisor/init_channel.h"
+#include "runtime/supervisor/layers.h"
 #include "runtime/supervisor/ports.h"
+#include "runtime/supervisor/status.h"
 #include "runtime/supervisor/storage.h"
-
-struct idmap {
-	struct stat owned; /* zeroed for a whole range */
-	int namespace;
-};
-
-/* Most binds have one owner, so the last namespace is kept for the next. Returns the tree. */
-static int open_as_owner(const struct plan *plan, struct mount_op op, struct idmap *last,
-			 struct sbx_error *err)
-{
-	struct stat owned = { 0 };
-	int tree = -1;
-
-	if (op.owner != OWNER_MAP_RANGE && lstat(op.source, &owned) < 0)
-		return fail_errno(err, "open %s", op.source);
-	if (last->namespace < 0 || last->owned.st_uid != owned.st_uid ||
-	    last->owned.st_gid != owned.st_gid || !last->owned.st_mode != !owned.st_mode) {
-		fd_close(&last->namespace);
-		*last = (struct idmap){ owned, ns_open_idmap(owned.st_mode ? &owned : NULL,
-							     &plan->ns, err) };
-	}
-	if (last->namespace >= 0)
-		tree = rootfs_open_tree(&op, last->namespace, err);
-	if (tree < 0 && op.owner == OWNER_MAP_IF_ABLE)
-		tree = rootfs_open_tree(&op, -1, err);
-	if (tree < 0)
-		return fail_advise(
-			err,
-			"root's commands run under another id, which takes an idmapped mount; name a user who can use %s with --user",
-			op.source);
-	return tree;
-}
-
-/* The store is root's alone, so an overlay's upper layer is opened here for any user. */
-static int open_trees(const struct plan *plan, struct mount_op *op, struct idmap *last,
-		      struct sbx_error *err)
-{
-	if (op->owner != OWNER_AS_IS && (op->tree = open_as_owner(plan, *op, last, err)) < 0)
-		return -1;
-	if (!op->overlay || !plan->ns.privileged)
-		return 0;
-
-	struct mount_op dir = { MOUNT_BIND, .source = op->overlay->dir, .writable = true,
-				.owner = op->owner };
-
-	op->overlay->tree = op->owner == OWNER_AS_IS ? rootfs_open_tree(&dir, -1, err)
-						     : open_as_owner(plan, dir, last, err);
-	return op->overlay->tree < 0 ? -1 : 0;
-}
-
-static int open_owned_trees(struct plan *plan, struct sbx_error *err)
-{
-	struct idmap last = { .namespace = -1 };
-	int status = 0;
-
-	for_each_mount(op, &plan->rootfs)
-		if ((status = open_trees(plan, op, &last, err)) < 0)
-			break;
-	fd_close(&last.namespace);
-	/* If a mount beneath the workspace could not be idmapped, --user would not help. */
-	if (status < 0)
-		storage_refuse_mounts(plan, err);
-	return status;
-}
+#include "runtime/supervisor/trees.h"
 
 struct launch {
 	int program, channel;
@@ -159,22 +98,6 @@ static int send_plan(struct sandbox *sandbox, struct sbx_error *err)
 	return 0;
 }
 
-static int take_listeners(struct sandbox *sandbox, struct message *message, struct sbx_error *err)
-{
-	const struct init_port *host = message_body(message, init_port);
-
-	for (size_t i = 0; i < message->fd_count; i++) {
-		struct gateway_listener listener = { i ? LISTEN_DNS : LISTEN_EGRESS };
-
-		if (host)
-			listener = (struct gateway_listener){ LISTEN_HOST_PORT,
-							      { host->port, host->port } };
-		if (ports_add(sandbox, listener, &message->fds[i], err) < 0)
-			return -1;
-	}
-	return 0;
-}
-
 /*
  * Takes what init hands over as it starts. No command exists yet, so init can still be believed. A
  * one-off run does not wait for the last steps: its command is queued behind them.
@@ -190,7 +113,7 @@ static int await_init(struct sandbox *sandbox, struct sbx_error *err)
 		if (init_channel_receive(sandbox, &message, err) < 0)
 			return -1;
 		if ((message.type == INIT_ROOT ? overmounts_watch(sandbox, &message, err)
-					       : take_listeners(sandbox, &message, err)) < 0)
+					       : ports_take(sandbox, &message, err)) < 0)
 			return -1;
 		awaited -= message.type == INIT_ROOT || message.type == INIT_NETWORK ||
 			   message.type == INIT_READY;
@@ -202,8 +125,8 @@ int sandbox_start(struct sandbox *sandbox, struct sbx_error *err)
 {
 	struct plan *plan = &sandbox->plan;
 
-	if (storage_create(sandbox, err) < 0 || guard_open(&sandbox->guard, err) < 0 ||
-	    open_owned_trees(plan, err) < 0 ||
+	if (storage_create(sandbox, err) < 0 || layers_create(sandbox, err) < 0 ||
+	    guard_open(&sandbox->guard, err) < 0 || trees_open_all(plan, err) < 0 ||
 	    (!sandbox->init && sandbox_spawn_init(sandbox, err) < 0) ||
 	    (plan->cgroup.version == 1 && create_cgroup(sandbox, err) < 0) ||
 	    send_plan(sandbox, err) < 0 || storage_record(sandbox, err) < 0 ||
@@ -213,5 +136,6 @@ int sandbox_start(struct sandbox *sandbox, struct sbx_error *err)
 	cgroup_sweep(&sandbox->cgroup);
 	if (await_init(sandbox, err) < 0 || init_channel_listen(sandbox, err) < 0)
 		return -1;
+	status_write(sandbox);
 	return audit_start(sandbox, err);
 }

@@ -179,7 +179,7 @@ int storage_create(struct sandbox *sandbox, struct sbx_error *err)
 {
 	struct plan *plan = &sandbox->plan;
 
-	if (!plan_needs_store(plan))
+	if (!plan->cow && !plan->image && !plan->packages && !plan->layer_count)
 		return 0;
 	if (registry_create_dir(&sandbox->entry, err) < 0)
 		return -1;

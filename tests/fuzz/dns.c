@@ -17,7 +17,7 @@ static void check_answer(const uint8_t *query, const struct question *question, 
 	int status = ns_initparse(answer, (int)size, &message);
 
 	assert(status == 0 && !memcmp(answer, query, 2));
-	assert(ns_msg_getflag(message, ns_f_rcode) == code);
+	assert(ns_msg_getflag(message, ns_f_rcode) == (code & 0xf));
 	assert(ns_msg_count(message, ns_s_an) == found);
 	/* An answer that comes back gets none, so two servers cannot keep each other busy. */
 	assert(dns_read_question(answer, size, &echo) < 0);
@@ -41,7 +41,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (code != ns_r_noerror)
 		return 0;
 
-	/* What follows the question plays no part, and all of the question does. */
+	/* The same bytes, as an upstream server's answer. */
+	unsigned char relayed[NS_PACKETSZ];
+
+	assert(dns_relay_answer(data, &question, data, size, relayed, sizeof(relayed)) <=
+	       sizeof(relayed));
+
+	/* What follows the question does not change it, and all of the question is needed. */
 	int again = dns_read_question(data, question.end, &alone);
 
 	assert(again == code && !strcmp(alone.name, question.name));

@@ -72,6 +72,8 @@ static inline int open_server(struct server *server)
 			     .loop = loop,
 			     .layers_lock = -1,
 			     .audit = -1,
+			     .nested.channel = -1,
+			     .question_clock.fd = -1,
 			     .cgroup = cgroup_none(),
 			     .overmounts = { { -1, -1 }, -1, .notices.fd = -1 },
 			     .egress = { .program = -1, .outer = -1, .channel.fd = -1 },

@@ -85,7 +85,7 @@ Test(dns, an_answer_repeats_the_question_in_its_own_case)
 				       "\1\2\3\4", 4, answer);
 
 	cr_assert_eq(ns_initparse(answer, size, &message), 0);
-	cr_expect_arr_eq(answer, "id\x81\x80\0\1\0\1\0\0\0\0", NS_HFIXEDSZ);
+	cr_expect_arr_eq(answer, "id\x81\x80\0\1\0\1\0\0\0\1", NS_HFIXEDSZ);
 	cr_assert_eq(ns_parserr(&message, ns_s_an, 0, &record), 0);
 	cr_expect_str_eq(record.name, "X.test");
 	cr_expect(record.type == ns_t_a && record.rr_class == ns_c_in && record.ttl > 0);

@@ -114,6 +114,7 @@ int console_run(struct sbx_request *request, struct console_options options,
 				   watch_of(loop, -1, advance) };
 
 	*result = NULL;
+	console.terminal.escapes.allows_clipboard = options.clipboard;
 	for (int fd = options.without_input; fd < 3; fd++)
 		sbx_request_set_stream(request, fd, fd);
 	if (options.terminal != TERMINAL_NEVER)

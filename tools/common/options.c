@@ -56,9 +56,12 @@ static void add_rows(struct parser *parser)
 		add_row(parser, files[i]);
 	for (size_t i = 0; parser->has_policy && sbx_policy_key(i, &key); i++)
 		if (key.flag && (key.updatable || !usage->flags_only)) {
-			parser->defaults[parser->count] = key.default_value;
+			bool is_switch = !strcmp(key.form, "true|false");
+
+			parser->defaults[parser->count] = is_switch ? NULL : key.default_value;
 			add_row(parser,
-				(struct tool_option){ key.flag, key.letter, key.form, key.help });
+				(struct tool_option){ key.flag, key.letter,
+						      is_switch ? NULL : key.form, key.help });
 		}
 	if (parser->has_policy)
 		add_row(parser, (struct tool_option){ "set", 0, "KEY=VALUE",
@@ -177,7 +180,8 @@ static int take_option(struct parser *parser, int found, int argc, char **argv,
 		if (row->values)
 			return add_value(row->values, argc, err);
 		if (!row->value)
-			buffer_add(&parser->changes, &(struct change){ i, optarg },
+			buffer_add(&parser->changes,
+				   &(struct change){ i, optarg ? optarg : "true" },
 				   sizeof(struct change));
 		else if (row->form)
 			*row->value = optarg;

@@ -7,12 +7,13 @@
  */
 #include "tools/common/terminal.h"
 
+#include <poll.h>
 #include <sys/ioctl.h>
 
 #include "base/fd.h"
 #include "base/process.h"
 
-enum { TICK_MS = 100, MAX_BUFFERED_BYTES = 128 << 10 };
+enum { TICK_MS = 100, ANSWER_MS = 500, MAX_DRAIN_US = 5000000, MAX_BUFFERED_BYTES = 128 << 10 };
 
 #define FOLLOWED (ICANON | ECHO | ISIG)
 
@@ -54,7 +55,7 @@ static void tell_guardian(struct terminal *terminal)
 	int ends[2];
 
 	if (terminal->guardian < 0 && pipe2(ends, O_CLOEXEC) == 0) {
-		if (process_fork(0, -1, 0) == 0)
+		if ((terminal->guardian_pid = process_fork(0, -1, 0)) == 0)
 			guard(ends[0]);
 		close(ends[0]);
 		terminal->guardian = ends[1];
@@ -153,6 +154,50 @@ static bool means_suspend(const struct terminal *terminal, const char *keys, siz
 	return ignored && !(strtoull(ignored + 8, NULL, 16) >> (SIGTSTP - 1) & 1);
 }
 
+static void count_statuses(struct terminal *terminal, const char *keys, size_t count)
+{
+	for_each_of(key, keys, count) {
+		size_t matched = *key == ESCAPES_STATUS[terminal->status_matched]
+					 ? terminal->status_matched + 1
+					 : *key == *ESCAPES_STATUS;
+
+		terminal->statuses_heard += matched == strlen(ESCAPES_STATUS);
+		terminal->status_matched = matched % strlen(ESCAPES_STATUS);
+	}
+}
+
+/*
+ * A terminal answers in order. So we ask one more question, and throw away all that comes before
+ * its answer, which the caller's shell would otherwise take for typing.
+ */
+static void drain_answers(struct terminal *terminal)
+{
+	auto_fd own = terminal->escapes.has_asked
+			      ? open("/dev/tty", O_RDWR | O_NOCTTY | O_CLOEXEC | O_NONBLOCK)
+			      : -1;
+	uint64_t deadline_us = clock_now_us() + MAX_DRAIN_US;
+	struct termios before, raw;
+	char keys[4096];
+
+	if (own < 0 && terminal->escapes.has_asked && terminal->reads)
+		own = open(fd_path(STDIN_FILENO), O_RDWR | O_NOCTTY | O_CLOEXEC | O_NONBLOCK);
+	else if (tcgetpgrp(own) != getpgrp() || tcgetsid(own) != tcgetsid(terminal->screen))
+		return;
+	if (tcgetattr(own, &before) < 0)
+		return;
+	raw = before;
+	raw.c_lflag &= ~(tcflag_t)(ICANON | ECHO);
+	terminal->statuses_heard = MIN(terminal->statuses_heard, terminal->escapes.statuses);
+	/* CAN ends any sequence that the command left open. */
+	if (tcsetattr(own, TCSANOW, &raw) == 0 && dprintf(own, "\030" ESCAPES_ASK_STATUS) > 0)
+		for (ssize_t got; terminal->statuses_heard <= terminal->escapes.statuses &&
+				  clock_now_us() < deadline_us &&
+				  poll(&(struct pollfd){ own, POLLIN, 0 }, 1, ANSWER_MS) > 0 &&
+				  (got = read(own, keys, sizeof(keys))) > 0;)
+			count_statuses(terminal, keys, (size_t)got);
+	tcsetattr(own, TCSAFLUSH, &before);
+}
+
 static void pass_keys(struct watch *watch)
 {
 	struct terminal *terminal = CONTAINER_OF(watch, struct terminal, keys);
@@ -160,6 +205,8 @@ static void pass_keys(struct watch *watch)
 	bool ours = claim(terminal);
 	ssize_t got = ours ? read(watch->fd, keys, sizeof(keys)) : -1;
 
+	if (got > 0)
+		count_statuses(terminal, keys, (size_t)got);
 	if (got > 0 && means_suspend(terminal, keys, (size_t)got))
 		kill(0, SIGTSTP);
 	else if (got > 0)
@@ -224,12 +271,18 @@ void terminal_open(struct terminal *terminal, bool always, bool without_input,
 	sbx_request_set_terminal(request, has_modes ? &modes : NULL, &size);
 }
 
+static void filter_output(struct relay *relay, char *bytes, size_t size)
+{
+	escapes_filter(&CONTAINER_OF(relay, struct terminal, output)->escapes, bytes, size);
+}
+
 void terminal_attach(struct terminal *terminal, int master)
 {
 	terminal->master = master;
 	relay_start(&terminal->output, terminal->loop, fd_dup(master),
 		    isatty(terminal->screen) ? fd_reopen_terminal(terminal->screen)
 					     : dup(terminal->screen));
+	terminal->output.edit = isatty(terminal->screen) ? filter_output : NULL;
 	if (terminal->reads) {
 		terminal->keys.fd = fd_reopen_terminal(STDIN_FILENO);
 		terminal_update(terminal);
@@ -257,7 +310,10 @@ void terminal_close(struct terminal *terminal)
 	watch_close(&terminal->keys);
 	watch_close(&terminal->tick);
 	relay_close(&terminal->output);
+	drain_answers(terminal);
 	terminal_release(terminal);
 	buffer_free(&terminal->typed);
 	fd_close(&terminal->guardian);
+	if (terminal->guardian_pid > 0)
+		process_reap(terminal->guardian_pid);
 }

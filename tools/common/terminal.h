@@ -4,6 +4,7 @@
 #include <termios.h>
 
 #include "base/relay.h"
+#include "tools/common/escapes.h"
 
 enum terminal_wish { TERMINAL_IF_ANY, TERMINAL_NEVER, TERMINAL_ALWAYS };
 
@@ -20,6 +21,9 @@ struct terminal {
 	int guardian;        /* a pipe to the process that restores the modes if we are killed */
 	struct watch keys, tick;
 	struct relay output;
+	struct escapes escapes;
+	size_t statuses_heard, status_matched; /* whole answers, and bytes of the next */
+	pid_t guardian_pid;
 };
 
 struct terminal terminal_none(int loop);

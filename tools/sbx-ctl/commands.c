@@ -66,6 +66,14 @@ static int report(struct call *call, const struct common *common, struct sbx_res
 	return common->path && file < 0 ? -1 : status;
 }
 
+static bool allows_clipboard(struct call *call)
+{
+	json_auto_t *whole =
+		isatty(STDOUT_FILENO) ? call_json(call, sbx_sandbox_inspect, call->sandbox) : NULL;
+
+	return json_is_true(json_object_get(json_object_get(whole, "policy"), "clipboard"));
+}
+
 int ctl_exec(struct call *call)
 {
 	CLEANUP(common_free) struct common common = { 0 };
@@ -98,8 +106,10 @@ int ctl_exec(struct call *call)
 
 		return task < 0 ? -1 : printf("%lld\n", (long long)task) < 0;
 	}
-	console_run(common.request, (struct console_options){ .sandbox = call->sandbox }, &result,
-		    &call->err);
+	console_run(common.request,
+		    (struct console_options){ .sandbox = call->sandbox,
+					      .clipboard = allows_clipboard(call) },
+		    &result, &call->err);
 	return report(call, &common, result);
 }
 

@@ -1,13 +1,18 @@
 /* sbx-run: one command in a sandbox of its own. This process is that sandbox's supervisor. */
 #include "base/fd.h"
 #include "libsbx/command.h"
-#include "runtime/supervisor/command.h"
+#include "runtime/policy/presets.h"
+#include "runtime/server/manage.h"
 #include "tools/common/console.h"
 #include "tools/common/options.h"
 
+/* A run that is over by then pays nothing for being listed. */
+enum { PUBLISH_MS = 50 };
+
 /* Joins the two ends of the command, which in any other tool have a socket between them. */
 struct run {
-	struct sandbox sandbox;
+	struct server server;
+	struct watch publish;
 	struct waiter waiter;
 	struct sbx_command *command;
 	const char *quiet;
@@ -19,7 +24,7 @@ static int signal_command(struct sbx_command *command, int number)
 	struct run *run = command->supervisor;
 
 	if (number == SIGSTOP || number == SIGCONT)
-		sandbox_pause(&run->sandbox, number == SIGSTOP, NO_ERROR);
+		sandbox_pause(&run->server.sandbox, number == SIGSTOP, NO_ERROR);
 	else if (number && run->waiter.work)
 		run->waiter.work->signal(run->waiter.work, number);
 	else
@@ -33,9 +38,16 @@ static bool announce(struct sandbox *sandbox, const struct denial *denial)
 	auto_buffer words = { 0 };
 
 	result_explain_denial(denial, &words);
-	return !CONTAINER_OF(sandbox, struct run, sandbox)->quiet && words.data &&
+	return !CONTAINER_OF(sandbox, struct run, server.sandbox)->quiet && words.data &&
 	       dprintf(STDERR_FILENO, "sbx-run: %s%s\n", words.data,
 		       isatty(STDERR_FILENO) ? "\r" : "") > 0;
+}
+
+/* A sandbox that cannot be listed runs all the same. */
+static void publish(struct watch *timer)
+{
+	watch_close(timer);
+	manage_publish(&CONTAINER_OF(timer, struct run, publish)->server, NO_ERROR);
 }
 
 static void take_terminal(struct waiter *waiter, int master)
@@ -52,11 +64,13 @@ static int send_spec(struct sbx_command *command, UNUSED uint32_t type, struct s
 		     struct sbx_error *err)
 {
 	struct run *run = command->supervisor;
-	struct command *started = command_start(&run->sandbox, spec, err);
+	struct command *started = command_start(&run->server.sandbox, spec, err);
 
-	if (started)
-		work_await(&started->work, &run->waiter);
-	return started ? 0 : -1;
+	if (!started)
+		return -1;
+	work_await(&started->work, &run->waiter);
+	timer_set(&run->publish, PUBLISH_MS);
+	return 0;
 }
 
 static struct sbx_command *start(void *context, const struct sbx_request *request,
@@ -64,15 +78,15 @@ static struct sbx_command *start(void *context, const struct sbx_request *reques
 {
 	struct run *run = context;
 
-	if (!(run->command = client_command_new(fd_dup(run->sandbox.loop), false, err)))
+	if (!(run->command = client_command_new(fd_dup(run->server.sandbox.loop), false, err)))
 		return NULL;
 	run->command->signal = signal_command;
 	run->command->supervisor = run;
-	run->sandbox.announce = announce;
+	run->server.sandbox.announce = announce;
 
-	int status = sandbox_start(&run->sandbox, err);
+	int status = server_start(&run->server, err);
 
-	for_each_item(struct forward, ports, &run->sandbox.total.published)
+	for_each_item(struct forward, ports, &run->server.sandbox.total.published)
 		if (status == 0 && !run->quiet)
 			fprintf(stderr, "sbx-run: port %u is published at 127.0.0.1:%u\n",
 				ports->port, ports->host_port);
@@ -83,31 +97,38 @@ static struct sbx_command *start(void *context, const struct sbx_request *reques
 }
 
 /* NULL, with an error, if it never came to a start. */
-static struct sbx_result *run_command(struct run *run, struct sbx_policy *policy, char **argv,
-				      struct sbx_error *err)
+static struct sbx_result *run_command(struct run *run, char **argv, struct sbx_error *err)
 {
 	auto_sbx(request) request =
 		*argv ? sbx_request_new((const char *const *)argv, err)
 		      : fail_null(fail(err, EINVAL, "no command was given; see --help"));
-	auto_fd loop = loop_open();
+	struct server *server = &run->server;
 	struct sbx_result *result = NULL;
 
 	if (!request)
 		return NULL;
-	if (sandbox_prepare(&run->sandbox, policy, (struct plan_purpose){ 0 }, loop, err) == 0)
-		console_run(request, (struct console_options){ .start = start, .context = run },
+
+	int status = sandbox_prepare(&server->sandbox, &server->policy, (struct plan_purpose){ 0 },
+				     server->loop, err);
+
+	server->sandbox.entry.record.foreground = true;
+	if (status == 0)
+		console_run(request,
+			    (struct console_options){
+				    .start = start,
+				    .context = run,
+				    .clipboard = policy_number(&server->policy, KEY_CLIPBOARD) },
 			    &result, err);
-	sandbox_stop(&run->sandbox, NULL);
-	if (run->sandbox.error.code && result && !sbx_result_error(result))
-		fprintf(stderr, "sbx-run: %s\n", run->sandbox.error.message);
-	sandbox_free(&run->sandbox);
+	server_close(server);
+	if (server->sandbox.error.code && result && !sbx_result_error(result))
+		fprintf(stderr, "sbx-run: %s\n", server->sandbox.error.message);
 	return result;
 }
 
 int main(int argc, char **argv)
 {
 	struct run run = { .waiter = { NULL, take_result, take_terminal } };
-	struct sbx_policy policy = { 0 };
+	struct sbx_policy *policy = &run.server.policy;
 	const char *result_path = NULL;
 	const struct tool_option options[] = {
 		{ "result", 0, "FILE", "write how it ended, as JSON", &result_path },
@@ -118,23 +139,28 @@ int main(int argc, char **argv)
 		"sbx-run [OPTIONS] [--] COMMAND [ARG...]",
 		"Runs a command in a sandbox. It can write the workspace and nothing else of yours,\n"
 		"and has no network but what you allow.",
-		options, &policy, .stops_at_operand = true
+		options, policy, .stops_at_operand = true
 	};
 	struct sbx_error err;
 	auto_fd result_file = -1;
 
-	int first = tool_begin(&err) < 0 ? -1 : options_parse(&usage, argc, argv, &err);
+	int first = tool_begin(&err);
 
-	if (result_path && (result_file = sbx_policy_open_output(&policy, result_path,
+	server_open(&run.server, loop_open());
+	run.publish = watch_of(run.server.loop, -1, publish);
+	first = first < 0 ? -1 : options_parse(&usage, argc, argv, &err);
+	/* Now, since the result's path must not lead through a symlink in what they grant. */
+	if (first >= 0 && presets_resolve(policy, &err) < 0)
+		first = -1;
+	if (result_path && (result_file = sbx_policy_open_output(policy, result_path,
 								 first < 0 ? NO_ERROR : &err)) < 0)
 		first = -1;
 
-	struct sbx_result *result =
-		first < 0 ? NULL : run_command(&run, &policy, argv + first, &err);
+	struct sbx_result *result = first < 0 ? NULL : run_command(&run, argv + first, &err);
 
 	result = result ? result : sbx_command_fail(NULL, &err);
-	if (result && policy_has(&policy, KEY_PRINCIPAL) && !result->principal.size)
-		buffer_printf(&result->principal, "%s", policy_text(&policy, KEY_PRINCIPAL));
-	policy_free(&policy);
+	if (result && policy_has(policy, KEY_PRINCIPAL) && !result->principal.size)
+		buffer_printf(&result->principal, "%s", policy_text(policy, KEY_PRINCIPAL));
+	policy_free(policy);
 	return console_report(result, result_file, run.quiet);
 }

@@ -17,6 +17,11 @@ static const struct verb verbs[] = {
 	{ "image pull", "[OPTIONS] REFERENCE [NAME]", "Fetch an image from a registry, with skopeo", 1, 2, image_import },
 	{ "image ls", "[OPTIONS]", "List images", 0, 0, image_list },
 	{ "image rm", "NAME...", "Remove images; layers that are in use stay", 1, -1, image_remove },
+	{ "home ls", "[OPTIONS]", "List the homes that last", 0, 0, store_list_lasting },
+	{ "home rm", "NAME...", "Remove homes, with the logins and history in them", 1, -1, store_remove_lasting },
+	{ "cache ls", "[OPTIONS]", "List the workspaces that have caches", 0, 0, store_list_lasting },
+	{ "cache rm", "WORKSPACE...", "Remove the caches of workspaces", 1, -1, store_remove_lasting },
+	{ "presets", "[OPTIONS]", "List the presets that --with can name", 0, 0, store_list_presets },
 	{ 0 },
 };
 /* clang-format on */

@@ -6,3 +6,4 @@
 
 verb_handler store_diff, store_apply, store_discard;
 verb_handler image_import, image_list, image_remove;
+verb_handler store_list_lasting, store_remove_lasting, store_list_presets;

@@ -1,0 +1,135 @@
+/*
+ * The kernel refuses to rename or remove a mount point only if it is one in the caller's own mount
+ * namespace. From a nested one that has dropped its copy of an overmount, a command could thus move
+ * or replace a hidden or protected file. So a helper in the sandbox's own namespace makes each such
+ * system call in its place: with the command's root and descriptors, and the sandbox's rights.
+ */
+#include "runtime/supervisor/nested.h"
+
+#include <linux/capability.h>
+#include <sys/capability.h>
+#include <sys/ioctl.h>
+
+#include "base/fd.h"
+#include "runtime/supervisor/paused.h"
+
+struct deputy {
+	const struct sandbox *sandbox;
+	int channel, processes; /* the second is the host's /proc */
+};
+
+struct operand {
+	int dir;
+	char path[PATH_MAX];
+};
+
+static void operand_close(struct operand *operand)
+{
+	fd_close(&operand->dir);
+}
+
+static bool read_operand(const struct deputy *deputy, const struct seccomp_notif *call,
+			 bool has_dirs, size_t which, struct operand *operand)
+{
+	int dir = has_dirs ? (int)call->data.args[2 * which] : AT_FDCWD;
+	struct short_text link = dir == AT_FDCWD ? text_of("%u/cwd", call->pid)
+						 : text_of("%u/fd/%d", call->pid, dir);
+
+	operand->dir = openat(deputy->processes, link.text, O_PATH | O_CLOEXEC);
+	return paused_read_text((pid_t)call->pid, call->data.args[has_dirs ? 2 * which + 1 : which],
+				operand->path);
+}
+
+static int use_capabilities(uint32_t effective)
+{
+	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3 };
+
+	return capset(&header, (struct __user_cap_data_struct[2]){
+				       { effective, CAPS_OVER_FILES | 1 << CAP_SYS_CHROOT |
+							    1 << CAP_SYS_PTRACE } });
+}
+
+/* Returns 0 or an errno value. */
+static int perform(const struct deputy *deputy, const struct seccomp_notif *call, const char *name)
+{
+	const struct sandbox *sandbox = deputy->sandbox;
+	CLEANUP(operand_close) struct operand from = { -1 }, to = { -1 };
+	bool has_dirs = strstr(name, "at"), renames = text_after(name, "rename");
+
+	if (use_capabilities(CAPS_OVER_FILES | 1 << CAP_SYS_CHROOT | 1 << CAP_SYS_PTRACE) < 0)
+		return errno;
+	if (!read_operand(deputy, call, has_dirs, 0, &from) ||
+	    (renames && !read_operand(deputy, call, has_dirs, 1, &to)))
+		return EFAULT;
+
+	auto_fd root =
+		openat(deputy->processes, text_of("%u/root", call->pid).text, O_PATH | O_CLOEXEC);
+
+	/* While the call still waits, its pid is not another process's. */
+	if (root < 0 || ioctl(sandbox->refusals.fd, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id) < 0 ||
+	    fchdir(root) < 0 || chroot(".") < 0 ||
+	    use_capabilities(sandbox->plan.ns.uid ? 0 : CAPS_OVER_FILES) < 0)
+		return errno;
+
+	int status = renames ? renameat2(from.dir, from.path, to.dir, to.path,
+					 strchr(name, '2') ? (unsigned)call->data.args[4] : 0)
+			     : unlinkat(from.dir, from.path,
+					has_dirs                ? (int)call->data.args[2]
+					: strcmp(name, "rmdir") ? 0
+								: AT_REMOVEDIR);
+
+	return status < 0 ? errno : 0;
+}
+
+static int serve(void *context, struct sbx_error *err)
+{
+	struct deputy *deputy = context;
+	int listener = deputy->sandbox->refusals.fd;
+
+	deputy->processes = fd_open_dir(AT_FDCWD, "/proc");
+	if (overmounts_enter(deputy->sandbox, err) < 0 ||
+	    fd_close_others((int[]){ deputy->channel, deputy->processes, listener }, 3) < 0)
+		return -1;
+	for (;;) {
+		auto_message request = { 0 };
+
+		if (channel_receive(deputy->channel, &request) <= 0)
+			return 0;
+		filter_resume(listener, request.body,
+			      perform(deputy, request.body, request.data.data));
+	}
+}
+
+static int start(struct sandbox *sandbox)
+{
+	auto_pair(ends);
+
+	if (channel_pair(ends) < 0 ||
+	    helper_start(&sandbox->nested.helper, 0, serve, &(struct deputy){ sandbox, ends[1] },
+			 NO_ERROR) < 0)
+		return -1;
+	return sandbox->nested.channel = fd_take(&ends[0]);
+}
+
+void nested_finish(struct sandbox *sandbox, const struct seccomp_notif *call, const char *name)
+{
+	struct stat own, callers;
+
+	if (fstat(sandbox->overmounts.mounts, &own) == 0 &&
+	    stat(text_of("/proc/%u/ns/mnt", call->pid).text, &callers) == 0 &&
+	    own.st_ino == callers.st_ino)
+		filter_resume(sandbox->refusals.fd, call, FILTER_GO_ON);
+	else if ((sandbox->nested.channel < 0 && start(sandbox) < 0) ||
+		 channel_post(sandbox->nested.channel, BODY_OF(*call),
+			      .data = buffer_of_text(name)) < 0)
+		filter_resume(sandbox->refusals.fd, call, EPERM);
+}
+
+void nested_close(struct sandbox *sandbox)
+{
+	if (sandbox->nested.channel < 0)
+		return;
+	fd_close(&sandbox->nested.channel);
+	kill(sandbox->nested.helper.pid, SIGKILL);
+	helper_finish(&sandbox->nested.helper, NO_ERROR);
+}
