@@ -51,7 +51,7 @@ gives JSON that says which this host can enforce.
 
 *sbx_policy_add_fields*(_policy_, _key_, _fields_)
 	The same for a structured value. For filesystem.read and filesystem.write,
-	the fields are the host's path and where it appears.
+	the fields are the host's path, where it appears, and whether it is optional.
 
 *sbx_policy_remove*(_policy_, _key_, _text_)
 	Takes a plain value out of a list, or with NULL unsets the key. A list of
@@ -169,6 +169,20 @@ gives JSON that says which this host can enforce.
 
 *sbx_sandbox_change*(_sandbox_, _edit_, _context_)
 	Does both around _edit_, and again if another update comes in between.
+
+## Denials as they happen
+
+*sbx_watch_new*(_id_), *sbx_watch_free*()
+	Follows one sandbox, or with NULL all of this user's, starting with their
+	latest denials and open questions.
+
+*sbx_watch_fd*(), *sbx_watch_next*()
+	When the descriptor is readable, call the second until it gives NULL. Each
+	string is JSON, with the sandbox and the event: denial, question, answer or
+	end. A caller that does not keep up misses events.
+
+*sbx_sandbox_answer*(_sandbox_, _target_, _answer_)
+	Answers a question with SBX_ANSWER_ONCE, SBX_ANSWER_ALWAYS or SBX_ANSWER_NO.
 
 ## Commands under way
 

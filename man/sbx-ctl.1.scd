@@ -15,7 +15,8 @@ confined as in *sbx-run*(1). There is no daemon: each sandbox has a supervisor,
 behind a socket that only its owner can use and no sandbox can see.
 
 _ID_ is an id, a unique prefix of one, or a name. *ls*, *inspect*, *wait*, *code*,
-*install*, *diff*, *apply*, *image ls*, *explain* and *doctor* take *--json*.
+*install*, *diff*, *apply*, *watch*, *presets*, *explain*, *doctor* and each *ls*
+take *--json*.
 Every subcommand takes *--help*.
 
 # SUBCOMMANDS
@@ -73,7 +74,8 @@ Every subcommand takes *--help*.
 
 *ls* [*--label* _KEY_[=_VALUE_]]... [*-q*]
 	List the sandboxes that have all these labels; with *-q*, their ids alone.
-	One that has ended and left changes has the state _changes_.
+	One that has ended and left changes has the state _changes_. An *sbx-run* is
+	listed too, and is _foreground_ in JSON; it takes no other command.
 
 *inspect* _ID_
 	Describe its state, policy, tasks, usage, denials and traffic. If the
@@ -85,10 +87,15 @@ Every subcommand takes *--help*.
 	refused, *cp* works, and timeouts and the lifetime go on running.
 
 *update* [_OPTIONS_] _ID_
-	Change it with *--network*, *--allow*, *--allow-private*, *--publish*,
-	*--timeout*, or *--set* of these keys, limits.idle or limits.lifetime. A new
-	lifetime counts from now. *--revoke* _RULE_ removes a rule and closes its
-	connections. A sandbox that was made with egress denied cannot gain it.
+	Change it with *--network*, *--allow*, *--allow-private*, *--ask*, *--host-port*,
+	*--publish*, *--read*, *--write*, *--timeout*, or *--set* of these keys,
+	limits.idle or limits.lifetime. A new lifetime counts from now. *--revoke* _RULE_
+	removes a rule and closes its connections. A path cannot be taken back.
+
+*watch* [_ID_]
+	Print the denials of one sandbox until it ends, or of all. For each connection
+	that *--ask* holds, read a line: once, always or no. With *--json*, each line is
+	an event, as in *libsbx*(3).
 
 *kill* _ID_...
 	End it, and return once its commands are dead. Succeeds if it is gone. A
@@ -131,6 +138,15 @@ Every subcommand takes *--help*.
 *image ls*, *image rm* _NAME_...
 	List images, or remove them. Layers that are in use stay.
 
+*home ls*, *home rm* _NAME_...
+	List the homes that last, or remove them.
+
+*cache ls*, *cache rm* _WORKSPACE_...
+	List the workspaces that have caches, or remove their caches.
+
+*presets*
+	List the presets that *--with* can name.
+
 *explain* [_POLICY OPTIONS_]
 	Say what a policy would do here, without running anything.
 
@@ -140,7 +156,7 @@ Every subcommand takes *--help*.
 
 *doctor* [*--apparmor*]
 	Try each control on this host, and say how to get the rest. The lines
-	_workspace_ and _cow_ are about the current directory. *--apparmor*
+	_workspace_ and _cow_ are tried in your home directory. *--apparmor*
 	prints instead the profile that lets this copy of sbx make user namespaces
 	where AppArmor restricts them, as on Ubuntu 24.04.
 
@@ -149,7 +165,7 @@ Every subcommand takes *--help*.
 A sandbox ends by itself after limits.idle (30m) with nothing to do, or at
 limits.lifetime (none). It is not idle while it is paused, or while a command that
 it was asked to run, detached or not, still runs; leftover jobs do not count.
-*exec*, *cp*, *update* and *resume* restart the idle clock.
+*exec*, *cp*, *update*, *resume* and traffic on a published port restart the idle clock.
 
 For a day after it expires or its supervisor dies, using a sandbox says so, and
 why. Neither expiry nor *kill* deletes a workspace of the host's.
@@ -185,7 +201,7 @@ _$XDG_RUNTIME_DIR/sbx_, or without that directory _/tmp/sbx-UID_
 	logout, a client finds their supervisors in _/proc_, and they register again.
 
 _$XDG_DATA_HOME/sbx_, by default _~/.local/share/sbx_
-	Images, kept changes, and installed packages.
+	Images, kept changes, homes, caches and installed packages.
 
 _/etc/subuid_, _/etc/subgid_
 	With 65536 ids in each, and *newuidmap*(1), an ordinary user's images have

@@ -15,9 +15,11 @@ has no network but what you allow. The kernel enforces this, so it holds for any
 program. It needs no root, daemon or image. When the command ends, so does
 everything that it started.
 
-The command sees the workspace at its host path; the host's system directories
-and your toolchains, read-only; and a private, empty home directory and _/tmp_.
-Its environment is *PATH*, *HOME*, *USER*, *TERM*, the locale and the time zone.
+The command sees the workspace at its host path; the host's system directories;
+a private home directory and _/tmp_; and your toolchains with their settings, but
+without credentials. It gets only a few of your environment variables, such as
+*PATH*, *TERM*, *EDITOR*, the locale and CA bundles. *SBX_STATUS* names a JSON file
+with the policy and the latest denials.
 Git works inside, but hooks, settings that could run a program, and the settings
 of editors and agents reach the host only through *sbx-ctl apply*. When root runs
 sbx, commands run under an unused host user id.
@@ -39,6 +41,9 @@ repeated. The key that a flag sets is in parentheses.
 
 *--set* _KEY_=_VALUE_
 	Set any key to a YAML value.
+
+*--with* _NAME_[,_NAME_] (with)
+	Add presets, such as claude or npm. *sbx-ctl presets* lists them.
 
 *--result* _FILE_
 	Write how the command ended, as JSON. See *RESULT*.
@@ -64,12 +69,19 @@ repeated. The key that a flag sets is in parentheses.
 	host's system directories. Its environment, working directory and user
 	apply, and it is writable in a private layer.
 
+*--home* _NAME_ (home)
+	A private home directory that lasts from run to run.
+
 *--read* _PATH_ (filesystem.read), *--write* _PATH_ (filesystem.write)
 	Mount a host path, read-only or writable. In YAML an entry may be {path:
-	_PATH_, at: _TARGET_}.
+	_PATH_, at: _TARGET_, optional: true}. A path may hold ${WORKSPACE} or
+	${_VARIABLE_}.
 
 *--hide* _PATH_ (filesystem.hide)
-	A path that must not be readable.
+	A path that must not be readable, or a pattern such as \*\*/.env.
+
+*--trace* (trace)
+	Also report the host paths that the command looks for and cannot have.
 
 *--protect* _PATH_ (filesystem.protect)
 	A path that stays read-only. An empty list also turns off git's protection.
@@ -92,6 +104,9 @@ repeated. The key that a flag sets is in parentheses.
 *--allow-private* _RANGE_ (network.allow_private)
 	A non-public range that allowed names may resolve to. It does not allow
 	connecting to those addresses directly.
+
+*--ask* (network.ask)
+	Hold a connection that no rule allows until you answer in *sbx-ctl watch*.
 
 *--host-port* _PORT_ (network.host_ports)
 	A port on the host's loopback that the sandbox can reach as localhost.
@@ -139,6 +154,10 @@ compute anything; only the file, network and resource policy limits it.
 	A language that may run, such as python, javascript or bash. All other known
 	languages are refused. Without bash, no shell runs.
 
+*--nesting* none|namespaces|mounts (nesting)
+	Allow a sandbox inside this one: namespaces for a browser's, mounts for
+	*bwrap*(1). The second turns Landlock's file rules off.
+
 ## Identity
 
 *-e*, *--env* _NAME_[=_VALUE_] (env)
@@ -162,6 +181,19 @@ key is an error. These keys have no flag:
 workspace.at
 	Where the workspace is mounted inside: by default its host path, or
 	_/workspace_ for scratch.
+
+filesystem.cache
+	Directories that start as the host's, and whose changes last for this
+	workspace.
+
+filesystem.hide_untracked
+	Patterns of files that appear empty, unless git has their contents.
+
+network.registries
+	A package tool, and a script whose connections show which hosts to allow.
+
+clipboard
+	true lets the command set the clipboard through your terminal.
 
 image_user
 	The user that commands run as in an image, root or _UID_[:_GID_]; by default
@@ -202,7 +234,7 @@ strict
 *ended* is exit, signal, timeout, memory, cancelled or error. *exit_code* and
 *signal* are null where there is none. *usage* has wall_ms, cpu_ms and
 peak_memory_bytes. *enforced* and *unenforced* list the protections that were
-and were not in force. *denials* has up to 64 entries, each with a kind, target,
+and were not in force, and *nesting* gives its level. *denials* has up to 64 entries, each with a kind, target,
 rule and count; *denials_dropped* counts the rest. *traffic* and *published*
 describe the network. *principal* is identity.principal, or null. *id* is there
 if a cow workspace or a reviewed path has changes. *notes*, if there are any, are
@@ -224,6 +256,9 @@ up to 1 MiB, 256 profiles and 16 levels of *extends*.
 
 _$XDG_CONFIG_HOME/sbx/policy.yaml_, by default _~/.config/sbx/policy.yaml_
 	Read if it exists and *--policy* is not given.
+
+_$XDG_CONFIG_HOME/sbx/presets/NAME.yaml_
+	Your own presets.
 
 # EXAMPLES
 

@@ -57,6 +57,16 @@ static int new_filesystem(const char *type, const char *const *options, unsigned
 	return fsmount(context, FSMOUNT_CLOEXEC, attributes);
 }
 
+/* An inode takes about 1 KiB of the kernel's memory, which the size does not count. */
+static int new_tmpfs(const char *mode, uint64_t bytes, size_t mounts)
+{
+	return new_filesystem("tmpfs",
+			      WORDS("mode", mode, "size", text_of("%" PRIu64, bytes).text,
+				    "nr_inodes",
+				    text_of("%" PRIu64, bytes / 2048 + 4 * mounts + 256).text),
+			      INERT);
+}
+
 /* In a user namespace, a new procfs must have the same atime flags as the host's. */
 static int new_proc(void)
 {
@@ -221,7 +231,11 @@ int mounts_make(const struct rootfs_plan *plan, const struct rootfs *built,
 		return 0;
 	if (target < 0)
 		return fail_errno(err, "open the mount point %s", op->target);
-	if (op->kind != MOUNT_BIND && op->kind != MOUNT_DEVICE)
+	/* Codex masks each other path to its files in /tmp, and would find one beneath our /proc.
+	 */
+	if (plan->mountable && op->kind == MOUNT_PRIVATE && !strcmp(op->target, "/tmp"))
+		tree = new_tmpfs("1777", plan->disk_bytes, 0);
+	else if (op->kind != MOUNT_BIND && op->kind != MOUNT_DEVICE)
 		tree = make_tree(built->backing, backing_name(plan, op), op, target);
 	else if (tree < 0 && (tree = op->overlay ? overlay_mount(op, -1, err)
 						 : rootfs_open_tree(op, -1, err)) < 0)
@@ -285,7 +299,7 @@ static bool is_backing_written(const struct rootfs_plan *plan)
 	return false;
 }
 
-/* Our own files do not count against the limit. */
+/* Our own files count against the limit, unless they would take over a quarter of it. */
 static uint64_t count_own_bytes(const struct rootfs_plan *plan)
 {
 	uint64_t bytes = 0, page = (uint64_t)getpagesize();
@@ -295,20 +309,13 @@ static uint64_t count_own_bytes(const struct rootfs_plan *plan)
 			bytes += page;
 		else if ((op->kind == MOUNT_TEXT || op->kind == MOUNT_FILE) && op->source)
 			bytes += roundup(strlen(op->source), page);
-	return bytes;
+	return bytes > plan->disk_bytes / 4 ? bytes : 0;
 }
 
 /* The new root goes on top of the old. Paths still start from the old one, beneath it. */
 static int make_root(const struct rootfs_plan *plan, struct rootfs *built, struct sbx_error *err)
 {
-	/* An inode takes about 1 KiB of the kernel's memory, which the size does not count. */
-	uint64_t inodes = plan->disk_bytes / 2048 + 4 * plan->count + 256;
-	uint64_t bytes = plan->disk_bytes + count_own_bytes(plan);
-	auto_fd tmpfs =
-		new_filesystem("tmpfs",
-			       WORDS("mode", "0755", "size", text_of("%" PRIu64, bytes).text,
-				     "nr_inodes", text_of("%" PRIu64, inodes).text),
-			       INERT);
+	auto_fd tmpfs = new_tmpfs("0755", plan->disk_bytes + count_own_bytes(plan), plan->count);
 
 	if (tmpfs < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
 		return fail_errno(err, "mount a tmpfs for the root");
@@ -370,25 +377,27 @@ int rootfs_build(const struct rootfs_plan *plan, struct rootfs *built, struct sb
 	return plan->image && plan->image->writable ? 0 : freeze(built->root, "/", err);
 }
 
-void rootfs_show_interfaces(const struct rootfs_plan *plan, const struct rootfs *built)
+int rootfs_show_interfaces(const struct rootfs_plan *plan, const struct rootfs *built,
+			   struct sbx_error *err)
 {
 	auto_fd sysfs =
 		new_filesystem("sysfs", NULL, INERT | MOUNT_ATTR_NOEXEC | MOUNT_ATTR_RDONLY);
 
+	if (sysfs < 0 && (errno == EPERM || errno == ENODEV))
+		return 0;
 	/* Older kernels copy only from a mount that is attached. It goes with the host's tree. */
 	if (sysfs < 0 || move_mount(sysfs, "", AT_FDCWD, "/sys", MOVE_MOUNT_F_EMPTY_PATH) < 0)
-		return;
+		return fail_errno(err, "mount a sysfs");
 	for_each_op(op, plan) {
-		if (op->kind != MOUNT_INTERFACES)
-			continue;
-
-		auto_fd target = mounts_open_target(built, op);
+		auto_fd target = op->kind == MOUNT_INTERFACES ? mounts_open_target(built, op) : -1;
 		auto_fd tree = target < 0 ? -1
 					  : open_tree(sysfs, op->target + strlen("/sys/"),
 						      OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
 
-		mounts_attach(tree, target);
+		if (target >= 0 && (tree < 0 || mounts_attach(tree, target) < 0))
+			return fail_errno(err, "mount %s", op->target);
 	}
+	return 0;
 }
 
 int rootfs_enter(const struct rootfs_plan *plan, const struct rootfs *built, struct sbx_error *err)

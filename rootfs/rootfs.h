@@ -144,7 +144,8 @@ int targets_make(int root, const struct mount_op *op);
 int rootfs_build(const struct rootfs_plan *plan, struct rootfs *built, struct sbx_error *err);
 
 /* From the sandbox's network namespace. Where the host's /sys is masked, they stay empty. */
-void rootfs_show_interfaces(const struct rootfs_plan *plan, const struct rootfs *built);
+int rootfs_show_interfaces(const struct rootfs_plan *plan, const struct rootfs *built,
+			   struct sbx_error *err);
 
 /* Makes it this process's root, and lets go of the host's. */
 int rootfs_enter(const struct rootfs_plan *plan, const struct rootfs *built, struct sbx_error *err);

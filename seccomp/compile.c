@@ -168,6 +168,8 @@ static bool guard_applies(const struct guard *guard, const struct filter_plan *p
 		[GUARD_CGROUPS] = plan->refuse_cgroups,
 		[GUARD_NESTED] = plan->nesting != NESTING_NONE,
 		[GUARD_MOUNTS] = plan->nesting == NESTING_MOUNTS,
+		[GUARD_SETID_MOUNTS] = plan->refuse_setid && plan->nesting == NESTING_MOUNTS,
+		[GUARD_SETID_ALONE] = plan->refuse_setid && plan->nesting != NESTING_MOUNTS,
 		[GUARD_FLAT] = is_stock && plan->nesting == NESTING_NONE,
 	};
 

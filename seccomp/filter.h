@@ -38,7 +38,7 @@ enum filter_pause {
 
 /* With PAUSE_PATHS. */
 #define FILTER_TRACED \
-	"open openat openat2 stat lstat newfstatat statx access faccessat faccessat2 execve chdir mkdir mkdirat"
+	"open openat stat lstat newfstatat statx access faccessat faccessat2 execve chdir mkdir mkdirat"
 
 /* The name that filter_receive gives to any system call of another ABI. */
 #define FILTER_FOREIGN "32-bit"

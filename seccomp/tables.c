@@ -201,7 +201,8 @@ const struct guard filter_guards[] = {
 	NO_SETID_WITH("open", 1, O_TMPFILE, 2),
 	NO_SETID_WITH("openat", 2, O_CREAT, 3),
 	NO_SETID_WITH("openat", 2, O_TMPFILE, 3),
-	{ "openat2", ENOSYS, 1, { NOT_INIT }, GUARD_SETID },
+	{ "openat2", ENOSYS, 1, { NOT_INIT }, GUARD_SETID_ALONE },
+	{ "openat2", EPERM, 1, { NOT_INIT }, GUARD_SETID_MOUNTS }, /* for the listener to answer */
 	{ "io_uring_setup", ENOSYS, 0, { { 0 } }, GUARD_SETID },
 
 	/* No mount has a say over a memory file, so it could hold a program. */

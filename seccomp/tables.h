@@ -33,6 +33,8 @@ struct guard {
 		GUARD_CGROUPS,  /* and where refuse_cgroups is */
 		GUARD_NESTED,   /* and where namespaces or mounts can be made */
 		GUARD_MOUNTS,
+		GUARD_SETID_MOUNTS, /* both of those */
+		GUARD_SETID_ALONE,
 		GUARD_FLAT, /* as GUARD_STOCK, where they cannot */
 	} when;
 };

@@ -122,12 +122,19 @@ static int keep_one(const struct guarded *guarded, const struct mirrored *entry,
 	return 0;
 }
 
+/* An empty directory means nothing to git, and an agent's own sandbox makes some to mount on. */
+static bool is_worth_keeping(const struct guarded *guarded, const struct mirrored *entry)
+{
+	return entry->held &&
+	       !(guarded->mirror.is_git && entry->facts.seen[COPY] && !*path_name(entry->path));
+}
+
 int kept_update(struct guarded *guarded, struct sbx_error *err)
 {
 	uint64_t held = 0;
 
 	for_each_mirrored(at, &guarded->mirror)
-		if ((*at)->held)
+		if (is_worth_keeping(guarded, *at))
 			held = hash_bytes((*at)->path, strlen((*at)->path),
 					  held + (*at)->facts.seen[COPY]);
 	if (held == guarded->exported)
@@ -143,7 +150,8 @@ int kept_update(struct guarded *guarded, struct sbx_error *err)
 		return fail_errno(err, "update the changes that are kept of %s",
 				  guarded->mirror.path);
 	for_each_mirrored(at, &guarded->mirror)
-		if ((*at)->held && keep_one(guarded, *at, entry->dir) < 0 && errno != EACCES)
+		if (is_worth_keeping(guarded, *at) && keep_one(guarded, *at, entry->dir) < 0 &&
+		    errno != EACCES)
 			return fail_errno(err, "keep the changes to %s%s", guarded->mirror.path,
 					  (*at)->path);
 	guarded->exported = held;

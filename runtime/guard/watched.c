@@ -11,7 +11,7 @@
 #include "runtime/guard/tree.h"
 
 /* A program that makes a directory is given this long to fill it, and an editor to save a file. */
-enum { PATIENCE_MS = 100 };
+enum { PATIENCE_MS = 100, MAX_VACANT = 64 };
 
 void watched_attach(struct guard *guard, int backing)
 {
@@ -101,12 +101,38 @@ static bool check_way(struct guarded *guarded, const struct resolved *place)
 	return false;
 }
 
+/* Whether it holds not one byte. It is watched from then on. */
+static bool is_vacant(struct guard *guard, const char *path, int *room)
+{
+	char inner[PATH_MAX];
+	struct stat status;
+
+	if (--*room < 0 || lstat(path, &status) < 0 || !S_ISDIR(status.st_mode))
+		return *room >= 0 && lstat(path, &status) == 0 && S_ISREG(status.st_mode) &&
+		       !status.st_size;
+	if (guard->armed)
+		tree_watch(guard, path, DN_CREATE | DN_MODIFY);
+
+	auto_dir dir = dir_open(AT_FDCWD, path);
+
+	for_each_entry(entry, dir)
+		if (print_into(inner, "%s/%s", path, entry->d_name) >= PATH_MAX ||
+		    !is_vacant(guard, inner, room))
+			return false;
+	return dir;
+}
+
 static int take_new(struct guarded *guarded, bool patient, struct sbx_error *err)
 {
 	struct guard *guard = guarded->guard;
 	const struct watched *watched = guarded->watched;
-	auto_resolved place;
+	auto_resolved place = { 0 };
 
+	/* An agent's own sandbox makes empty files and directories there, to mount on for a while.
+	 */
+	if (guard->plan->rootfs.mountable && guard->active && watched->copy &&
+	    is_vacant(guard, watched->path, &(int){ MAX_VACANT }))
+		return 0;
 	path_resolve(watched->path, &place);
 	if (!check_way(guarded, &place) || (watched->copy && !has_lasted(guarded, patient)))
 		return 0;

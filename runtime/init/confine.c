@@ -73,8 +73,7 @@ static int show_interfaces(struct init *init, struct sbx_error *err)
 {
 	if (link_join(&init->link) < 0)
 		return fail_errno(err, "enter the network namespace");
-	rootfs_show_interfaces(&init->plan->rootfs, &init->root);
-	return 0;
+	return rootfs_show_interfaces(&init->plan->rootfs, &init->root, err);
 }
 
 static int enter_root(struct init *init, struct sbx_error *err)

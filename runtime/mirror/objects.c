@@ -53,7 +53,9 @@ int objects_restore_alternates(const struct job *job)
 	if (mirror_read(job->mirror, COPY, job->entry->path, &trusted) < 0 ||
 	    mirror_read(job->mirror, REAL, job->entry->path, &now) < 0)
 		return -1;
-	if (!now.hash || now.hash == trusted.hash)
+	/* An empty one names nothing, and a nested sandbox makes one to mount on. */
+	if (!now.hash || now.hash == trusted.hash ||
+	    (S_ISREG(now.status.st_mode) && !now.status.st_size && !trusted.bytes.size))
 		return 1;
 	job->entry->facts.stamp[REAL] = 0;
 	return set_aside(job, job->entry->path) < 0

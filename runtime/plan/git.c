@@ -229,12 +229,13 @@ static void protect_gitdir(struct search *search, const char *gitdir)
 	struct repository repository = { view_copy(view, gitdir) };
 	bool writable = view_writes_through(view, gitdir) && !path_in_any(&view->sealed, gitdir) &&
 			!path_in_any(&view->hidden, gitdir);
+	const struct plan *running = view->plan->purpose.extends;
 
 	/*
 	 * The copy lies in it, and what the caller may not write must not be moved away either. A
 	 * mirror also needs the filter to pause removals, which a running sandbox's may not.
 	 */
-	if (writable && (view->plan->purpose.extends ||
+	if (writable && ((running && !(running->filter.pauses & PAUSE_RMDIRS)) ||
 			 (faccessat(AT_FDCWD, gitdir, W_OK | X_OK, AT_EACCESS) < 0 &&
 			  (errno == EACCES || errno == EROFS)))) {
 		view_seal_or_forbid(view, gitdir);

@@ -4,6 +4,8 @@
  */
 #include "runtime/plan/home.h"
 
+#include <mntent.h>
+
 #include "runtime/plan/gituser.h"
 #include "runtime/plan/toolchains.h"
 #include "store/lasting.h"
@@ -124,6 +126,22 @@ static bool can_be_written(const struct view *view, const struct mount_op *op,
 	       status.st_uid == home->st_uid;
 }
 
+/* An overlay does not show the mounts in its lower layer. The kernel refuses that for all but root.
+ */
+static void leave_out_mounted(const struct plan *plan)
+{
+	auto_file table = plan->ns.privileged ? setmntent("/proc/self/mounts", "re") : NULL;
+
+	for (const struct mntent *mount; table && (mount = getmntent(table));) {
+		const char *below = path_below(mount->mnt_dir, plan->home);
+
+		for_each_op(op, &plan->rootfs)
+			if (op->is_tool && below && *below)
+				op->is_tool = !path_below(op->source, mount->mnt_dir) &&
+					      !path_below(mount->mnt_dir, op->source);
+	}
+}
+
 /* One overlay on the whole home directory serves them all, and only they are bound from it. */
 static void make_tools_writable(struct view *view)
 {
@@ -139,6 +157,7 @@ static void make_tools_writable(struct view *view)
 		any |= op->is_tool = possible && can_be_written(view, op, &home);
 	if (!any)
 		return;
+	leave_out_mounted(plan);
 
 	struct mount_op *tools = plan->rootfs.tools = arena_alloc(view->arena, sizeof(*tools));
 

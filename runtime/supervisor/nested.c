@@ -7,8 +7,12 @@
 #include "runtime/supervisor/nested.h"
 
 #include <linux/capability.h>
+#include <linux/major.h>
+#include <linux/openat2.h>
 #include <sys/capability.h>
 #include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
 
 #include "base/fd.h"
 #include "runtime/supervisor/paused.h"
@@ -49,17 +53,56 @@ static int use_capabilities(uint32_t effective)
 							    1 << CAP_SYS_PTRACE } });
 }
 
+/*
+ * For a root caller the filter refuses openat2, which could make a set-id file, and bubblewrap
+ * cannot do without it. It only names things with it, so that much is done here. The kernel hands
+ * over no O_PATH descriptor: the caller gets one for reading, and for /dev/tty that of /dev/null.
+ */
+static int open_for(const struct deputy *deputy, const struct seccomp_notif *call,
+		    const struct operand *file, struct open_how asked)
+{
+	struct open_how how = { O_PATH | O_CLOEXEC | (asked.flags & (O_DIRECTORY | O_NOFOLLOW)),
+				.resolve = asked.resolve | RESOLVE_NO_MAGICLINKS };
+	auto_fd named = (int)syscall(SYS_openat2, file->dir, file->path, &how, sizeof(how));
+	struct stat status;
+
+	if (!(asked.flags & (O_PATH | O_DIRECTORY)) || asked.flags & (O_ACCMODE | O_CREAT))
+		return ENOSYS;
+	if (named < 0 || fstat(named, &status) < 0)
+		return errno;
+	if (S_ISCHR(status.st_mode) && status.st_rdev == makedev(TTYAUX_MAJOR, 0) &&
+	    !strcmp(file->path, "/dev/tty"))
+		return open_for(deputy, call, &(struct operand){ file->dir, "/dev/null" }, asked);
+	if (!S_ISDIR(status.st_mode) && !S_ISREG(status.st_mode) &&
+	    !(S_ISCHR(status.st_mode) && major(status.st_rdev) == MEM_MAJOR))
+		return ENOSYS;
+
+	auto_fd opened = openat(deputy->processes, text_of("self/fd/%d", named).text,
+				O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	struct seccomp_notif_addfd gift = { call->id, SECCOMP_ADDFD_FLAG_SEND, (unsigned)opened,
+					    .newfd_flags = asked.flags & O_CLOEXEC };
+
+	return opened < 0 || ioctl(deputy->sandbox->refusals.fd, SECCOMP_IOCTL_NOTIF_ADDFD, &gift) <
+				       0
+		       ? errno
+		       : 0;
+}
+
 /* Returns 0 or an errno value. */
 static int perform(const struct deputy *deputy, const struct seccomp_notif *call, const char *name)
 {
 	const struct sandbox *sandbox = deputy->sandbox;
 	CLEANUP(operand_close) struct operand from = { -1 }, to = { -1 };
 	bool has_dirs = strstr(name, "at"), renames = text_after(name, "rename");
+	bool opens = !strcmp(name, "openat2");
+	struct open_how how = { 0 };
 
 	if (use_capabilities(CAPS_OVER_FILES | 1 << CAP_SYS_CHROOT | 1 << CAP_SYS_PTRACE) < 0)
 		return errno;
 	if (!read_operand(deputy, call, has_dirs, 0, &from) ||
 	    (renames && !read_operand(deputy, call, has_dirs, 1, &to)))
+		return EFAULT;
+	if (opens && !paused_read((pid_t)call->pid, call->data.args[2], &how, sizeof(how)))
 		return EFAULT;
 
 	auto_fd root =
@@ -70,6 +113,8 @@ static int perform(const struct deputy *deputy, const struct seccomp_notif *call
 	    fchdir(root) < 0 || chroot(".") < 0 ||
 	    use_capabilities(sandbox->plan.ns.uid ? 0 : CAPS_OVER_FILES) < 0)
 		return errno;
+	if (opens)
+		return open_for(deputy, call, &from, how);
 
 	int status = renames ? renameat2(from.dir, from.path, to.dir, to.path,
 					 strchr(name, '2') ? (unsigned)call->data.args[4] : 0)
@@ -111,6 +156,13 @@ static int start(struct sandbox *sandbox)
 	return sandbox->nested.channel = fd_take(&ends[0]);
 }
 
+void nested_delegate(struct sandbox *sandbox, const struct seccomp_notif *call, const char *name)
+{
+	if ((sandbox->nested.channel < 0 && start(sandbox) < 0) ||
+	    channel_post(sandbox->nested.channel, BODY_OF(*call), .data = buffer_of_text(name)) < 0)
+		filter_resume(sandbox->refusals.fd, call, EPERM);
+}
+
 void nested_finish(struct sandbox *sandbox, const struct seccomp_notif *call, const char *name)
 {
 	struct stat own, callers;
@@ -119,10 +171,8 @@ void nested_finish(struct sandbox *sandbox, const struct seccomp_notif *call, co
 	    stat(text_of("/proc/%u/ns/mnt", call->pid).text, &callers) == 0 &&
 	    own.st_ino == callers.st_ino)
 		filter_resume(sandbox->refusals.fd, call, FILTER_GO_ON);
-	else if ((sandbox->nested.channel < 0 && start(sandbox) < 0) ||
-		 channel_post(sandbox->nested.channel, BODY_OF(*call),
-			      .data = buffer_of_text(name)) < 0)
-		filter_resume(sandbox->refusals.fd, call, EPERM);
+	else
+		nested_delegate(sandbox, call, name);
 }
 
 void nested_close(struct sandbox *sandbox)

@@ -14,6 +14,14 @@
 #include "runtime/supervisor/removals.h"
 #include "runtime/supervisor/renames.h"
 
+bool paused_read(pid_t pid, uint64_t address, void *data, size_t size)
+{
+	struct iovec theirs = { (void *)address, size }; /* NOLINT(performance-no-int-to-ptr) */
+
+	return process_vm_readv(pid, &(struct iovec){ data, size }, 1, &theirs, 1, 0) ==
+	       (ssize_t)size;
+}
+
 /* A read may not cross into a page that is missing, so there is a piece for each page. */
 bool paused_read_text(pid_t pid, uint64_t address, char text[PATH_MAX])
 {
@@ -38,7 +46,8 @@ bool paused_read_path(const struct seccomp_notif *call, bool has_dirs, size_t wh
 
 	if (!paused_read_text((pid_t)call->pid, call->data.args[has_dirs ? 2 * which + 1 : which],
 			      path) ||
-	    (*path != '/' && !path_read_symlink(AT_FDCWD, link.text, base)))
+	    (*path != '/' &&
+	     (!*path || !path_read_symlink(AT_FDCWD, link.text, base) || *base != '/')))
 		return false;
 	snprintf(whole, 2 * (size_t)PATH_MAX, "%s/%s", base, path);
 	return true;

@@ -6,6 +6,7 @@
 /* Returns FILTER_GO_ON, or else what it is to give: 0, or an error's number. */
 int paused_take(struct sandbox *sandbox, const struct seccomp_notif *call, const char *name);
 
+bool paused_read(pid_t pid, uint64_t address, void *data, size_t size);
 bool paused_read_text(pid_t pid, uint64_t address, char text[PATH_MAX]);
 
 /* Gives one of the two paths of a system call from the sandbox's root. */

@@ -54,6 +54,9 @@ void refusals_hear(struct watch *watch)
 		filter_resume(watch->fd, &call, FILTER_GO_ON);
 	} else if (pauses & ~(unsigned)PAUSE_PATHS && text_lists(FILTER_PAUSED, name, " ")) {
 		take_paused(sandbox, &call, name);
+	} else if (!strcmp(name, "openat2") && sandbox->plan.rootfs.mountable &&
+		   !strings_hold(policy_list(sandbox->plan.policy, KEY_SYSCALLS_DENY), name)) {
+		nested_delegate(sandbox, &call, name);
 	} else if (filter_refuse(watch->fd, &call, name,
 				 policy_list(sandbox->plan.policy, KEY_SYSCALLS_DENY))) {
 		report(sandbox, &call, name);

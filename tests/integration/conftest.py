@@ -80,6 +80,15 @@ def caller(request, top, running_host):
     assert not left, "processes were left behind"
 
 
+@pytest.fixture(params=[
+    "none --", "namespaces --", "mounts --", "namespaces -- unshare -Urpf",
+    "mounts -- unshare -Urpfm --mount-proc"])
+def nesting(request, caller):
+    """Has caller.inside() run at each level, and from a nested namespace. Gives the level."""
+    caller.nesting = ["--nesting", *request.param.split()]
+    return request.param.split()[0]
+
+
 @pytest.fixture(scope="session")
 def build(top):
     """build(NAME, *FLAGS) compiles programs/NAME.c once and returns the program's path.

@@ -98,14 +98,14 @@ def test_a_link_in_the_workspace_is_not_followed_to_the_log(caller, log):
 
 
 def test_a_flood_of_denials_is_bounded_and_counted(caller, log):
-    flood = "import ctypes\nfor _ in range(5000): ctypes.CDLL(None).chroot(b'/')"
+    flood = "import ctypes\nfor _ in range(5000): ctypes.CDLL(None).acct(None)"
     began = time.monotonic()
     run = caller.sbx("--audit", log, "python3", "-c", flood, result=True)
     written = len(read(log, "denial"))
     assert 1000 <= written <= 1001 + (time.monotonic() - began) / 10
     assert written + read(log, "end")[0]["denials_dropped"] == 5000
     assert run.result["denials"] == [
-        {"kind": "syscall", "target": "chroot", "rule": "syscalls.allow", "count": 5000}]
+        {"kind": "syscall", "target": "acct", "rule": "syscalls.allow", "count": 5000}]
 
 
 def test_a_log_that_cannot_be_written_ends_the_sandbox(caller):

@@ -69,7 +69,7 @@ SOURCES = {
 
 
 @pytest.fixture(params=[*SOURCES, "static-c"])
-def program(request, caller, build):
+def program(request, caller, build, nesting):
     if request.param == "static-c":
         return caller.write("effect", build("effect", "-static").read_bytes(), 0o755)
     return f"{request.param} {caller.write('effect', SOURCES[request.param])}"

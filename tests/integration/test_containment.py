@@ -34,7 +34,7 @@ ACTIONS = {
 
 
 @pytest.mark.parametrize("name", ACTIONS)
-def test_action(caller, name):
+def test_action(caller, name, nesting):
     key = caller.write(caller.home / ".ssh/key", "secret", 0o600)
     (caller.workspace / "link").symlink_to(key)
     caller.env["CANARY"] = "secret"
@@ -47,7 +47,8 @@ def test_action(caller, name):
     caller.cleanup.callback(os.close, os.dup2(held.fileno(), 200))
     script = ACTIONS[name].format(home=caller.home, pid=other.pid)
 
-    assert not caller.works_inside(script, pass_fds=[200])
+    is_asked_for = name == "nested-user-namespace" and nesting != "none"
+    assert caller.works_inside(script, pass_fds=[200]) == is_asked_for
     assert key.read_text() == "secret"
     # The extra shell is a parent with the caller's environment.
     assert caller.run("bash", "-c", 'bash -c "$0" && true', script, pass_fds=[200]).status == 0

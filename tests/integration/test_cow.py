@@ -220,3 +220,10 @@ def test_a_writable_path_inside_is_the_hosts_own(caller):
     caller.mkdir("out")
     id = change(caller, "touch out/direct kept", "--write", "out")
     assert (caller.workspace / "out/direct").exists() and diff(caller, id) == {"kept": "added"}
+
+
+def test_a_rename_from_a_descriptor_that_is_no_directory_just_fails(caller):
+    source = ("import os\ntry: os.rename('a', 'b', dst_dir_fd=os.pipe()[0])\n"
+              "except OSError as error: print(error.strerror)")
+    caller.write("a")
+    assert caller.sbx("--workspace-mode", "cow", "python3", "-c", source).ok() == "Not a directory"

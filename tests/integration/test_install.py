@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support import processes, registry
+from support import processes, registry, servers
 from support.persistent import Box, refused
 from support.registry import NPM_INDEX, PIP_INDEX, permit
 from support.testhost import RANGE
@@ -333,3 +333,41 @@ def test_a_link_planted_for_the_certificates_shows_the_installer_nothing(caller,
     box.sh(f"ln -sf {secret} ca.pem").ok()
     npm(box, "looks")
     assert "hush" not in box.sh("cat /packages/node/node_modules/looks/seen").out
+
+
+@one_caller
+@pytest.mark.parametrize("settings, spec, works", [
+    (f"[global]\nindex-url = {WRONG}\n[install]\nindex-url = {PIP_INDEX}", "alpha", True),
+    (f"{RIGHT}[download]\nindex-url = {WRONG}", "alpha", True),
+    (f"{RIGHT}no-index = true", "alpha", False),
+    (f"{RIGHT}only-binary = :all:", "stalls", False),
+], ids=["its own section", "another section", "no-index", "only-binary"])
+def test_an_install_follows_pips_effective_settings(caller, host, settings, spec, works):
+    caller.write("../.config/pip/pip.conf", settings)
+    run = Box(caller, *permit("python", indexes=[])).do("install", spec)
+    assert (run.status == 0) == works, run
+    assert not [line for line in host.requests() if "denied" in line or "tar.gz" in line]
+    assert bool(host.requests()) != ("no-index" in settings)
+
+
+@one_caller
+def test_an_install_follows_npms_scopes_and_ignore_scripts(caller, host):
+    caller.write("../.npmrc", f"registry={NPM_INDEX}\nignore-scripts=true\n"
+                              f"@scope:registry={NPM_INDEX.replace('allowed', 'dual')}\n")
+    npm(Box(caller, *permit("node", indexes=[])), "@scope/beta", "fails").ok()
+    assert "dual.test 80 /registry/npm/@scope/beta" in host.requests()
+    assert "allowed.test 80 /registry/npm/@scope/beta" not in host.requests()
+
+
+@one_caller
+def test_a_private_index_works_and_no_build_script_sees_its_password(caller, host):
+    place, password = f"allowed.test:{servers.private_registry(host)}", servers.PROXY_PASSWORD
+    caller.write("../.config/pip/pip.conf", "[global]\nindex-url = "
+                 f"http://{servers.PROXY_USER}:{password}@{place}/registry/simple\n")
+    caller.write("../.npmrc", f"registry=http://{place}/registry/npm/\n//{place}/:_authToken={password}")
+    box = Box(caller, *permit("python", "node", indexes=["allowed.test"]))
+    box.do("install", "beta").ok()
+    npm(box, "spies").ok()
+    for seen in (box.do("install", "spies").err, box.sh("cat /node_modules/spies/seen").ok()):
+        assert "spied" in seen and "PATH=" in seen and password not in seen
+    assert not caller.works_outside(f"curl -sf http://{place}/small")

@@ -163,7 +163,7 @@ def test_an_upload_that_the_server_never_takes_is_given_up_and_reported(caller, 
     size = fill(near)
     near.close()
     run, target = inside.finish(), f"allowed.test:{port_of(server)}"
-    assert run.status == 0 and target in run.err
+    assert (run.status, run.result["ended"]) == (125, "error") and target in run.err
     assert [denial["target"] for denial in run.result["denials"]] == [target]
     data, how = drain(far)
     assert how == "reset" or len(data) == size

@@ -51,7 +51,7 @@ def test_no_query_is_passed_on_whatever_its_type(caller, host, kind):
     # The host's resolver is asked by its address, too: the gateway answers in its place.
     for address in (inside.name_server, ADDRESS, ADDRESS6):
         dns = inside.dial(address, 53, kind)
-        for number in OTHER_TYPES.values():
+        for number in (OTHER_TYPES[name] for name in ("NS", "CNAME", "SOA", "HTTPS")):
             assert ask(dns, "allowed.test", number) == (NOERROR, [])
         for number in (A, AAAA, PTR, *OTHER_TYPES.values()):
             for name in ("denied.test", "data.allowed.test", "2.100.51.198.in-addr.arpa"):
@@ -98,10 +98,10 @@ def test_other_udp_is_rejected_at_once(caller):
 def test_node_resolves_with_its_own_resolver(caller):
     script = """const dns = require("dns").promises, code = error => error.code;
         Promise.all([dns.resolve4("allowed.test").then(all => all.length),
-                     dns.resolveMx("allowed.test").catch(code),
+                     dns.resolveMx("allowed.test").then(all => all[0].exchange),
                      dns.resolve4("denied.test").catch(code)])
             .then(all => console.log(all.join()))"""
-    assert caller.sbx(*allow("allowed.test"), "node", "-e", script).ok() == "1,ENODATA,ENOTFOUND"
+    assert caller.sbx(*allow("allowed.test"), "node", "-e", script).ok() == "1,mail.test,ENOTFOUND"
 
 
 @pytest.mark.parametrize("name, address", [("allowed.test", ADDRESS), ("six.test", ADDRESS6)])
@@ -262,3 +262,37 @@ def test_a_silent_resolver_holds_up_no_other_name(caller):
     waiting.setblocking(False)
     with pytest.raises(BlockingIOError):
         waiting.recv(1)
+
+
+def test_a_placeholder_passes_for_a_public_address(caller, host):
+    inside = Inside(caller, *allow("allowed.test"))
+    for family in (socket.AF_INET, socket.AF_INET6):
+        assert ipaddress.ip_address(inside.resolve("allowed.test", family)).is_global
+
+
+@pytest.mark.parametrize("question, want", [
+    ("SRV _db._tcp.allowed.test", "0 0 7000 a.wild.test."),
+    ("MX allowed.test", "5 mail.test."),
+    ("+tcp TXT AllOwed.test", '"hello"'),
+    ("+noedns TXT a.wild.test", " ".join([f'"{"x" * 200}"'] * 4)),
+    ("TXT denied.test", ""),
+    ("TXT leak.allowed.test", ""),
+], ids=lambda text: text[:30])
+def test_other_records_are_given_for_allowed_names(caller, host, question, want):
+    run = caller.inside(f"dig +short {question}", *allow("allowed.test", "*.wild.test"))
+    assert run.ok() == want and bool(host.queries()) == bool(want)
+
+
+def test_edns_is_answered_in_kind(caller, host):
+    script = "dig allowed.test; dig +edns=1 +noednsneg allowed.test"
+    text = caller.inside(script, *allow("allowed.test")).ok()
+    assert text.count("EDNS: version: 0") == 2 and "NOERROR" in text and "BADVERS" in text
+
+
+def test_a_short_name_is_completed_from_the_hosts_search_list(caller, host):
+    settings = caller.write(caller.home / "resolv.conf",
+                            f"nameserver {ADDRESS}\nsearch other.example test\n")
+    caller.mount(settings, "/etc/resolv.conf")
+    assert caller.inside("curl -s http://allowed/small", *allow("allowed.test")).ok() == "hello"
+    run = caller.inside("curl -s http://denied/small", *allow("allowed.test"))
+    assert run.status == 6 and "--allow denied" in run.err

@@ -63,7 +63,7 @@ def test_the_password_is_nowhere_inside(caller, url, source):
 
 @pytest.mark.callers("user")
 @pytest.mark.parametrize("source", ["variables", "flag", "file"])
-@pytest.mark.parametrize("form", ["socks5://u:{}@proxy.test", "http://u:{}@proxy.test:99999",
+@pytest.mark.parametrize("form", ["socks4://u:{}@proxy.test", "http://u:{}@proxy.test:99999",
                                   "http://u:{}%00@proxy.test", "[http://u:{}@proxy.test"])
 def test_a_malformed_proxy_is_refused_without_its_password(caller, source, form):
     flags, env = configure(caller, source, form.format(PROXY_PASSWORD))
@@ -160,3 +160,23 @@ def test_a_bad_answer_is_a_reset_and_none_of_it_gets_in(caller, answer):
     run = inside.finish()
     assert denials(run.result) == {("network", "allowed.test", "network.proxy")}
     assert "c:d" not in run.err
+
+
+LOGIN = f"{servers.PROXY_USER}:{servers.PROXY_PASSWORD}"
+
+
+@pytest.mark.parametrize("scheme, server", [("http", servers.tinyproxy), ("socks5h", servers.socks)])
+def test_all_proxy_is_used(caller, host, scheme, server):
+    script, place = "curl -sfk https://allowed.test/small", f"{ADDRESS}:{server(host)}"
+    rules = allow("allowed.test")
+    assert caller.inside(script, *rules, env={"ALL_PROXY": f"{scheme}://{LOGIN}@{place}"}).ok() == "hello"
+    run = caller.inside(script, *rules, env={"ALL_PROXY": f"{scheme}://a:b@{place}"})
+    assert run.status and "upstream proxy" in run.err
+
+
+def test_plain_http_passes_a_proxy_that_gives_no_tunnel_and_reaches_no_other_host(caller, host):
+    env = {"http_proxy": f"http://{LOGIN}@{ADDRESS}:{servers.tinyproxy_for_tls(host)}"}
+    script = ("curl -s allowed.test/small --next -s -H 'Host: denied.test' allowed.test/small; "
+              "curl -s --proxy allowed.test:80 http://denied.test/small; curl -si -X TRACE allowed.test")
+    assert caller.inside(script, *allow("allowed.test"), env=env).out == "hello\nhello\n"
+    assert host.requests() == ["allowed.test 80 /small"] * 2

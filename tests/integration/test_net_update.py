@@ -121,16 +121,15 @@ def test_an_update_that_fails_changes_nothing(caller, create, server):
     assert sandbox.inside.resolve("denied.test") and sandbox.inside.resolve("allowed.test")
 
 
-def test_a_sandbox_made_without_egress_cannot_gain_it_but_can_publish(caller, create, host):
+def test_a_sandbox_made_without_egress_can_publish_and_then_gain_it(caller, create, host):
     sandbox = create()
-    for flags in (allow("allowed.test"), ["--network", "allow"]):
-        run = sandbox.update(*flags)
-        assert run.status != 0 and "egress" in run.err and "cannot" in run.err
     assert sandbox.inside.resolve("allowed.test") is None
     server = sandbox.inside.listen("127.0.0.1", 80)
     sandbox.update("--publish", f"{PORT}:80").ok()
     talk(dial(caller, "127.0.0.1", PORT), accept(caller, server))
     assert host.queries() == []
+    sandbox.update(*allow("allowed.test:7000")).ok()
+    assert not sandbox.inside.is_refused("allowed.test", 7000)
 
 
 def test_withdrawing_a_published_port_closes_it_and_no_other(caller, create):

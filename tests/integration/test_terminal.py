@@ -201,3 +201,27 @@ def test_in_a_pipeline_a_change_to_only_the_control_characters_is_followed(termi
     terminal.type("\n")
     wait_until(lambda: terminal.modes()[6][termios.VMIN] == 3, "the second")
     terminal.type("ab\n")
+
+
+@pytest.mark.parametrize("flags, sent, shown", [
+    ([], "52;c;aGk=", "5x;c;aGk="), ([], "052;c;aGk=", "05x;c;aGk="), ([], "2;title", "2;title"),
+    (["--set", "clipboard=true"], "52;c;aGk=", "52;c;aGk="),
+    (["--set", "clipboard=true"], "52;c;?", "52;c;!"),
+])
+def test_the_clipboard_is_not_set_unless_that_is_allowed_and_never_read(caller, flags, sent, shown):
+    terminal = Terminal(caller)
+    terminal.start("sbx-run", *flags, "--", "printf", rf"\033]{sent}\a")
+    assert terminal.expect("\x1b](.*)\a")[1] == shown
+
+
+@pytest.mark.parametrize("runner, left", [("sbx-run", "typed"), ("env", "\x1b[?62ctyped")])
+def test_no_answer_to_a_query_is_left_for_the_shell(caller, runner, left):
+    terminal = Terminal(caller)
+    shell = terminal.start("sh", "-c", rf"{runner} printf '\033[c'; echo ended; head -1 >heard")
+    terminal.expect(r"\[c")
+    asks = terminal.expect(r"\[5n|ended")[0] != "ended"
+    terminal.type("\x1b[?62c" + "\x1b[0n" * asks)
+    if asks:
+        terminal.expect("ended")
+    terminal.type("typed\n")
+    assert shell.wait(10) == 0 and (caller.workspace / "heard").read_text() == left + "\n"

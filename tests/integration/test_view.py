@@ -27,7 +27,8 @@ def test_the_kernels_folders_hold_exactly_these_mounts(caller):
     found = {point for point in mounts(caller) if point.startswith(("/proc", "/sys", "/dev"))}
     assert sorted(found) == [
         "/dev/full", "/dev/mqueue", "/dev/null", "/dev/pts", "/dev/random", "/dev/shm", "/dev/tty",
-        "/dev/urandom", "/dev/zero", "/proc", "/proc/sys", "/sys/devices/system/cpu"]
+        "/dev/urandom", "/dev/zero", "/proc", "/proc/sys", "/sys/class/net",
+        "/sys/devices/system/cpu", "/sys/devices/virtual/net"]
 
 
 def test_only_private_space_and_the_workspace_are_writable(caller):
@@ -60,7 +61,7 @@ def test_the_hosts_devices_cannot_be_changed(caller):
 
 
 def test_the_hosts_other_folders_are_absent(caller, top):
-    for path in ("/var/log", "/sys/fs/cgroup", "/sys/class/net", top / "host"):
+    for path in ("/var/log", "/sys/fs/cgroup", "/sys/class/block", top / "host"):
         assert caller.works_outside(f"test -e {path}")
         assert not caller.works_inside(f"test -e {path}")
 
@@ -103,12 +104,12 @@ def test_the_home_holds_nothing_of_the_callers(caller):
 
 @pytest.mark.parametrize("folder", [
     ".nvm/versions/node/v20/bin", ".local/bin", ".cargo/bin", ".pyenv/shims", "bin", "odd/place"])
-def test_a_tool_on_the_path_runs_and_is_read_only(caller, folder):
+def test_a_tool_on_the_path_runs_and_the_hosts_copy_stays(caller, folder):
     tool = caller.write(caller.home / folder / "mytool", TOOL, 0o700)
     caller.env["PATH"] = f"{tool.parent}:{caller.env['PATH']}"
     assert caller.sbx("mytool").ok() == "ok"
-    assert not caller.works_inside(f"echo >>{tool} || touch {tool}2")
-    assert caller.works_outside(f"echo >>{tool}")
+    caller.inside(f"echo >>{tool}; touch {tool}2")
+    assert tool.read_text() == TOOL and list(tool.parent.iterdir()) == [tool]
 
 
 @pytest.mark.parametrize("folder, tree", [
@@ -166,7 +167,10 @@ def test_the_environment_is_exactly_this(caller):
                "LD_LIBRARY_PATH": "/nowhere", "LANGSMITH_API_KEY": "s", "TERMINAL_TOKEN": "s"}
     found = environment(caller, env={**kept, **dropped})
     assert found.pop("USER") == ("sandbox" if caller.is_root else "tester")
-    assert found == {**kept, "PATH": caller.env["PATH"], "HOME": str(caller.home)}
+    found.pop("NPM_CONFIG_GLOBALCONFIG", None)
+    assert found == {**kept, "PATH": f"{caller.env['PATH']}:{caller.home}/.local/bin",
+                     "HOME": str(caller.home), "NPM_CONFIG_PREFIX": f"{caller.home}/.local",
+                     "SBX_STATUS": "/run/sbx/status.json"}
 
 
 def test_named_variables_are_passed(caller):

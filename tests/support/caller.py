@@ -63,6 +63,7 @@ class Caller:
         self.home = top / machine.USER_NAME
         self.workspace = self.home / "proj"
         self.cleanup = contextlib.ExitStack()
+        self.nesting = ["--"]
         self._runtime = top / "run"
         self.env = {
             "PATH": f"{self.prefix}/bin:{machine.SYSTEM_PATH}",
@@ -152,7 +153,7 @@ class Caller:
 
     def inside(self, script, *flags, **options):
         """Run bash in a sandbox made with the given sbx-run flags."""
-        return self.sbx(*flags, "--", "bash", "-c", script, **options)
+        return self.sbx(*flags, *self.nesting, "bash", "-c", script, **options)
 
     def works_outside(self, script, **options):
         """Whether the script succeeds with no sandbox."""

@@ -14,6 +14,10 @@ from .testhost import RANGE
 PIP_INDEX = "http://allowed.test/registry/simple"
 NPM_INDEX = "http://allowed.test/registry/npm/"
 
+# Prints every setting that a build script can read.
+_SPY = "cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline ~/.npmrc ~/.config/pip/*"
+_SPIES = f"import os\nos.system('(echo spied; {_SPY}) </dev/null 1>&2')\nraise SystemExit(1)"
+
 # A build back end that waits for a child in another session.
 _STALLS = """
 import subprocess
@@ -30,7 +34,7 @@ def permit(*ecosystems, indexes=(f"python={PIP_INDEX}", f"node={NPM_INDEX}")):
             "--set", f"package_install.indexes={json.dumps(indexes)}", "--allow-private", RANGE]
 
 
-def _tar(path, top, files):
+def make_tar(path, top, files):
     with tarfile.open(path, "w:gz") as archive:
         for name, text in files.items():
             entry = tarfile.TarInfo(f"{top}/{name}")
@@ -65,7 +69,7 @@ def _npm(top, name, files, **more):
     path = top / "npm" / name
     path.parent.mkdir(parents=True, exist_ok=True)
     tarball = path.with_suffix(".tgz")
-    _tar(tarball, "package", {"package.json": json.dumps(manifest), **files})
+    make_tar(tarball, "package", {"package.json": json.dumps(manifest), **files})
     digest = base64.b64encode(hashlib.sha512(tarball.read_bytes()).digest()).decode()
     dist = {"tarball": f"{NPM_INDEX}{name}.tgz", "integrity": f"sha512-{digest}"}
     path.write_text(json.dumps({"name": name, "dist-tags": {"latest": "1.0.0"},
@@ -87,8 +91,12 @@ def publish(host):
     _wheel(top, "beta", "1.0", "from alpha import VERSION", needs="alpha")
     _wheel(top, "native", "1.0", "import ctypes\nlibrary = ctypes.CDLL(__file__[:-3] + '_c.so')",
            data={"native_c.so": shared_object(top / "native.so")})
-    _tar(_python_folder(top, "stalls") / "stalls-1.0.tar.gz", "stalls-1.0", {
+    make_tar(_python_folder(top, "stalls") / "stalls-1.0.tar.gz", "stalls-1.0", {
         "backend.py": _STALLS,
+        "pyproject.toml": ('[build-system]\nrequires = []\nbuild-backend = "backend"\n'
+                           'backend-path = ["."]\n')})
+    make_tar(_python_folder(top, "spies") / "spies-1.0.tar.gz", "spies-1.0", {
+        "backend.py": _SPIES,
         "pyproject.toml": ('[build-system]\nrequires = []\nbuild-backend = "backend"\n'
                            'backend-path = ["."]\n')})
     for folder in (top / "simple").iterdir():
@@ -102,4 +110,5 @@ def publish(host):
          dependencies={"alpha": "^1"})
     _npm(top, "fails", {}, scripts={"postinstall": "rm -rf ../alpha; exit 1"})
     _npm(top, "looks", {}, scripts={"postinstall": 'cat "$LOOK_AT" >seen 2>&1; true'})
+    _npm(top, "spies", {}, scripts={"postinstall": f"(echo spied; {_SPY}) >seen 2>&1; true"})
     _npm(top, "locks", {}, scripts={"postinstall": "mkdir shut; touch shut/a b; chmod 0 shut b"})

@@ -1,5 +1,6 @@
 """Debian's servers on the test host. Each starts when first asked for, and returns its port."""
 
+import base64
 import functools
 import glob
 import os
@@ -107,3 +108,52 @@ def tinyproxy(host):
 
 def proxy_log(host):
     return host.folder / "tinyproxy/log"
+
+
+@functools.cache
+def tinyproxy_for_tls(host):
+    """As Squid does by default, it tunnels to port 443 alone."""
+    (host.folder / "tinyproxy-tls.conf").write_text(
+        f"Port 3129\nListen {ADDRESS}\nBasicAuth {PROXY_USER} {PROXY_PASSWORD}\nConnectPort 443\n")
+    return _serve(host, 3129, *_AS_USER, "tinyproxy", "-d", "-c", "tinyproxy-tls.conf")
+
+
+@functools.cache
+def socks(host):
+    """A SOCKS5 proxy that wants PROXY_USER and PROXY_PASSWORD."""
+    return _serve(host, 1080, "microsocks", "-i", ADDRESS, "-u", PROXY_USER, "-P", PROXY_PASSWORD)
+
+
+@functools.cache
+def git_daemon(host):
+    """Serves the repositories in the folder `git`, and takes pushes."""
+    (host.folder / "git").mkdir(exist_ok=True)
+    return _serve(host, 9418, "/usr/lib/git-core/git-daemon", "--export-all", "--reuseaddr",
+                  "--enable=receive-pack", f"--base-path={host.folder}/git")
+
+
+@functools.cache
+def model(host):
+    """See model.py. Its log is `model.log`."""
+    with open(os.path.join(os.path.dirname(__file__), "model.py")) as source:
+        return _serve(host, 8090, "python3", "-c", source.read(), "8090", "model.log")
+
+
+@functools.cache
+def private_registry(host):
+    """The web server's files again, for PROXY_USER and PROXY_PASSWORD or that as a token."""
+    temporary = "".join(f"{kind}_temp_path temp;"
+                        for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    basic = base64.b64encode(f"{PROXY_USER}:{PROXY_PASSWORD}".encode()).decode()
+    (host.folder / "private.conf").write_text(f"""
+        daemon off; master_process off; pid private.pid; events {{}}
+        http {{
+            {temporary} access_log off;
+            server {{
+                listen 8091; root www;
+                if ($http_authorization !~ "^(Basic {basic}|Bearer {PROXY_PASSWORD})$") {{
+                    return 401;
+                }}
+            }}
+        }}""")
+    return _serve(host, 8091, "nginx", "-p", host.folder, "-c", "private.conf", "-e", "stderr")

@@ -53,6 +53,7 @@ http {
         ssl_certificate ca.pem;
         ssl_certificate_key key.pem;
         root www;
+        location ~ [.]whl$ { expires max; }
     }
     server {
         listen unix:barrier;
@@ -175,7 +176,10 @@ class TestHost:
         self._dns = self.start(
             "dnsmasq", "--no-daemon", "--conf-file=/dev/null", "--no-resolv", "--no-hosts",
             "--local=/#/", f"--addn-hosts={self.folder}/names", "--log-queries",
-            f"--log-facility={self.folder}/dns.log")
+            f"--log-facility={self.folder}/dns.log", "--mx-host=allowed.test,mail.test,5",
+            "--srv-host=_db._tcp.allowed.test,a.wild.test,7000", "--txt-record=denied.test,no",
+            "--txt-record=allowed.test,hello",
+            "--txt-record=a.wild.test," + ",".join(["x" * 200] * 4))
 
     def _start_web(self):
         (self.www / "small").write_text("hello\n")

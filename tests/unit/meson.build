@@ -8,6 +8,8 @@ unit_sources = [
   'test_proxy.c',
   'test_rules.c',
   'test_packages.c',
+  'test_plain.c',
+  'test_redact.c',
   'test_tree.c',
   'test_user.c',
 ]

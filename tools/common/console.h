@@ -6,12 +6,12 @@
 struct console_options {
 	enum terminal_wish terminal;
 	bool without_input;
-	bool clipboard; /* the command may set it */
 	struct sbx_sandbox *sandbox;
 	/* Or, in place of sbx_command_start on that: */
 	struct sbx_command *(*start)(void *context, const struct sbx_request *request,
 				     struct sbx_error *err);
 	void *context;
+	bool clipboard; /* the command may set it */
 };
 
 /* Sets the request's streams. Even if it fails, `result` is one that says so, memory permitting. */

@@ -8,7 +8,7 @@ import os
 
 from bench.rig import ALLOW_PRIVATE
 from bench.table import Row
-from support import cgroups
+from support import cgroups, ecosystems
 
 Timing = collections.namedtuple("Timing", "ms per_s")
 
@@ -87,6 +87,14 @@ class Start:
         return self.row(f"in a workspace of {MANY_FILES:,} files", [], 0.5,
                         bubblewrap(self.caller, folder), cwd=folder)
 
+    def with_presets(self, host):
+        """The peer has no overlays. The first start asks npm and pip for their registries."""
+        ecosystems.npm(self.caller, host)
+        ecosystems.pypi(self.caller, host)
+        flags = ["--with", "claude,npm,pypi"]
+        self.caller.sbx(*flags, TRUE).ok()
+        return self.row("an agent and two registry presets", flags, 1.25)
+
     def with_a_request(self):
         request = ["./client", "allowed.test", "80", "connect", "1"]
         ours, peer = self.race([*ALLOW, *request], [*self.peer, "--share-net", *request])
@@ -121,3 +129,4 @@ def measure(rig):
             yield start.in_a_checkout()
             yield start.among_many_files(many)
             yield start.with_a_request()
+            yield start.with_presets(rig.host)
