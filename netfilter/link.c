@@ -42,23 +42,23 @@ static int send_request(int netlink, const struct request *request, int namespac
 	return errno ? -1 : 0;
 }
 
-/* Returns a netlink socket in it. */
-static int open_namespace(struct sbx_error *err)
+int link_unshare(struct sbx_error *err)
 {
-	int routes = unshare(CLONE_NEWNET) < 0
-			     ? -1
-			     : socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
-
-	return routes < 0 ? fail_errno(err, "make a network namespace") : routes;
+	return unshare(CLONE_NEWNET) < 0 ? fail_errno(err, "make a network namespace") : 0;
 }
 
-static int make_inner(struct link *link, gid_t ping_group, struct sbx_error *err)
+static int open_routes(struct sbx_error *err)
 {
-	if ((link->inner = open_namespace(err)) < 0)
-		return -1;
-	if ((link->namespace = ioctl(link->inner, SIOCGSKNS)) < 0 ||
-	    sem_post(&link->inner_open) < 0 ||
-	    send_request(link->inner, &request_inner_loopback, -1) < 0 ||
+	int routes = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
+
+	return routes < 0 ? fail_errno(err, "open a netlink socket") : routes;
+}
+
+int link_set_up(struct link *link, gid_t ping_group, struct sbx_error *err)
+{
+	auto_fd routes = open_routes(err);
+
+	if (routes < 0 || send_request(routes, &request_inner_loopback, -1) < 0 ||
 	    file_write(link->sysctls, "ipv4/ip_unprivileged_port_start", "0") < 0 ||
 	    file_write(link->sysctls, "ipv4/ping_group_range",
 		       text_of("%u %u", ping_group, ping_group).text) < 0)
@@ -166,7 +166,8 @@ static int make_outer(struct worker *work)
 {
 	struct link *link = CONTAINER_OF(work, struct link, outer_work);
 
-	if ((link->outer = open_namespace(&work->err)) < 0 || load_rules(link, &work->err) < 0)
+	if (link_unshare(&work->err) < 0 || (link->outer = open_routes(&work->err)) < 0 ||
+	    load_rules(link, &work->err) < 0)
 		return -1;
 
 	bool ipv6 = faccessat(link->sysctls, "ipv6", F_OK, 0) == 0;
@@ -174,7 +175,6 @@ static int make_outer(struct worker *work)
 	skip_pacing(link);
 	if (open_listeners(link, ipv6) < 0)
 		return fail_errno(&work->err, "open the gateway's listeners");
-	TEMP_FAILURE_RETRY(sem_wait(&link->inner_made));
 	return connect_sides(link, ipv6, &work->err);
 }
 
@@ -183,46 +183,26 @@ int link_begin(struct link *link, bool egress, struct sbx_error *err)
 	*link = (struct link){
 		egress, open("/proc/sys/net", O_PATH | O_CLOEXEC), -1, -1, -1, -1, -1
 	};
-	if (link->sysctls < 0 || sem_init(&link->inner_made, 0, 0) < 0 ||
-	    sem_init(&link->inner_open, 0, 0) < 0)
+	if (link->sysctls < 0)
 		return fail_errno(err, "open /proc/sys/net");
-	return egress ? worker_start(&link->outer_work, make_outer, err) : 0;
-}
-
-static int await_outer(struct link *link, struct sbx_error *err)
-{
-	sem_post(&link->inner_made);
-	if (!link->egress)
+	if (!egress)
 		return 0;
-	skip_pacing(link);
-	return worker_finish(&link->outer_work, err);
-}
-
-int link_enter(struct link *link, gid_t ping_group, struct sbx_error *err)
-{
-	return make_inner(link, ping_group, err) < 0 ? -1 : await_outer(link, err);
-}
-
-int link_join(struct link *link)
-{
-	TEMP_FAILURE_RETRY(sem_wait(&link->inner_open));
-	return setns(link->namespace, CLONE_NEWNET);
-}
-
-int link_attach(struct link *link, struct sbx_error *err)
-{
-	if ((link->inner = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE)) < 0 ||
+	if ((link->inner = open_routes(err)) < 0 ||
 	    (link->namespace = ioctl(link->inner, SIOCGSKNS)) < 0)
 		return fail_errno(err, "open the sandbox's network namespace");
-	return await_outer(link, err);
+	skip_pacing(link);
+	return worker_start(&link->outer_work, make_outer, err);
 }
 
-void link_end(struct link *link)
+int link_finish(struct link *link, struct sbx_error *err)
 {
+	int status = link->egress ? worker_finish(&link->outer_work, err) : 0;
+
 	fd_close(&link->sysctls);
 	fd_close(&link->namespace);
 	fd_close(&link->inner);
 	fd_close(&link->outer);
+	return status;
 }
 
 int link_listen_on_loopback(int family, uint16_t *port)

@@ -4,8 +4,6 @@
  */
 #pragma once
 
-#include <semaphore.h>
-
 #include "base/process.h"
 
 /* From the range set aside for benchmarks, and a random unique-local prefix. */
@@ -26,23 +24,19 @@ struct link {
 	int inner, outer; /* a netlink socket in each namespace */
 	int streams, dns; /* with egress: every TCP connection, and DNS over UDP */
 	struct worker outer_work;
-	sem_t inner_made, inner_open; /* posted for the outer thread, and for link_join */
 };
 
-/* Needs the host's /proc in view. With egress, starts on the outer namespace. */
+/* Moves this thread into a new network namespace. */
+int link_unshare(struct sbx_error *err);
+
+/* From the sandbox's, with the host's /proc in view. With egress, starts on the outer namespace. */
 int link_begin(struct link *link, bool egress, struct sbx_error *err);
 
-/* Moves this thread into a new namespace, and waits until that is connected. */
-int link_enter(struct link *link, gid_t ping_group, struct sbx_error *err);
+/* Sets up a new sandbox's loopback. */
+int link_set_up(struct link *link, gid_t ping_group, struct sbx_error *err);
 
-/* Moves another thread there, as soon as it exists. Sets errno. */
-int link_join(struct link *link);
-
-/* In place of link_enter, from within the namespace of a sandbox that began with no egress. */
-int link_attach(struct link *link, struct sbx_error *err);
-
-/* Closes all but the listeners. */
-void link_end(struct link *link);
+/* Waits until the two are connected, and closes all but the listeners. */
+int link_finish(struct link *link, struct sbx_error *err);
 
 /*
  * Sets up a socket for the gateway, and those accepted from it: no delay, keepalives, and a reset

@@ -23,6 +23,11 @@ static int leave_caller(struct init *init, struct sbx_error *err)
 	return 0;
 }
 
+static int leave_network(UNUSED struct init *init, struct sbx_error *err)
+{
+	return link_unshare(err);
+}
+
 static int await_plan(struct init *init, struct sbx_error *err)
 {
 	return (init->plan = init_plan_receive(init->channel, &init->plan_message, err)) ? 0 : -1;
@@ -71,8 +76,6 @@ static int build_root(struct init *init, struct sbx_error *err)
 
 static int show_interfaces(struct init *init, struct sbx_error *err)
 {
-	if (link_join(&init->link) < 0)
-		return fail_errno(err, "enter the network namespace");
 	return rootfs_show_interfaces(&init->plan->rootfs, &init->root, err);
 }
 
@@ -85,9 +88,10 @@ static int enter_root(struct init *init, struct sbx_error *err)
 	return status;
 }
 
-static int enter_network(struct init *init, struct sbx_error *err)
+static int finish_network(struct init *init, struct sbx_error *err)
 {
-	return link_enter(&init->link, init->plan->ns.gid, err) < 0
+	return link_set_up(&init->link, init->plan->ns.gid, err) < 0 ||
+			       link_finish(&init->link, err) < 0
 		       ? -1
 		       : listeners_send(init->channel, &init->link, &init->plan->host_ports, err);
 }
@@ -156,7 +160,7 @@ static int take_steps(struct init *init, step *const *steps, struct sbx_error *e
 /* On a thread of its own. Threads share a root, but not capabilities or a filter. */
 static step *const root_steps[] = {
 	build_root,       /* needs the host's tree in view */
-	show_interfaces,  /* needs the host's /sys in view, and waits for enter_network */
+	show_interfaces,  /* needs the host's /sys in view */
 	enter_root,       /* and now it is gone, for every thread */
 	prepare_landlock, /* names paths in the new root */
 	NULL,
@@ -174,22 +178,20 @@ static int begin_root(struct init *init, struct sbx_error *err)
 
 static int await_root(struct init *init, struct sbx_error *err)
 {
-	int status = worker_finish(&init->root_work, err);
-
-	link_end(&init->link);
-	return status;
+	return worker_finish(&init->root_work, err);
 }
 
 /* clang-format off */
 static step *const confine_steps[] = {
 	leave_caller,   /* first: closes whatever the caller left open across exec */
 	open_loop,      /* blocks SIGCHLD, which the threads must inherit */
+	leave_network,  /* the slowest step, and it needs no plan */
 	await_plan,     /* which the supervisor has been making meanwhile */
 	copy_mounts,    /* only now: planning may have set off an automount */
 	take_identity,  /* before there are threads; from here on, never the host's root */
 	begin_network,  /* needs the host's /proc */
-	begin_root,     /* runs root_steps, which take about as long as the next three */
-	enter_network,  /* the last to need a capability */
+	begin_root,     /* runs root_steps, which take longer than the next three */
+	finish_network,  /* the last to need a capability */
 	drop_privilege, /* sets no_new_privs for the filter and Landlock */
 	load_filter,    /* on this thread only, so that the other can still mount */
 	await_root,     /* init has one thread again: the confined one */

@@ -180,6 +180,6 @@ void sandbox_free(struct sandbox *sandbox)
 		plan_free(extension);
 	buffer_free(&sandbox->extensions);
 	/* Its channel is closed, so it is ending. An orphan would stay a zombie in a container. */
-	if (sandbox->init > 0 && !getenv("NOREAP"))
+	if (sandbox->init > 0)
 		process_reap(sandbox->init);
 }

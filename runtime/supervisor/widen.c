@@ -28,7 +28,7 @@ static int connect_inside(void *context, struct sbx_error *err)
 		return -1;
 	if (setns(init, CLONE_NEWNET) < 0)
 		return fail_errno(err, "enter the sandbox's network namespace");
-	if (link_begin(&link, wanted->with_egress, err) < 0 || link_attach(&link, err) < 0)
+	if (link_begin(&link, wanted->with_egress, err) < 0 || link_finish(&link, err) < 0)
 		return -1;
 	return listeners_send(wanted->channel, &link, &wanted->ports, err);
 }
