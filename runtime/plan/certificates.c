@@ -66,28 +66,29 @@ static bool show(struct view *view, const char *path)
 {
 	auto_resolved place = { 0 };
 
-	if (*path != '/' || view_binds(view, view->granted, path))
+	if (*path != '/' || view_binds(view, view->granted, path) ||
+	    strings_hold(&view->bundles, path))
 		return true;
 	if (!toolchains_resolve(view, path, &place) ||
 	    path_in_any(&view->plan->untrusted, place.path))
 		return false;
-	if (toolchains_is_shown(view, place.path))
-		return toolchains_show(view, path);
-	return S_ISDIR(place.status.st_mode) ? show_dir(view, path)
-					     : show_bundle(view, path, &place);
+
+	bool shows = toolchains_is_shown(view, place.path) ? toolchains_show(view, path)
+		     : S_ISDIR(place.status.st_mode)       ? show_dir(view, path)
+							   : show_bundle(view, path, &place);
+
+	if (shows)
+		strings_add(&view->bundles, path);
+	return shows;
 }
 
 void certificates_add(struct view *view)
 {
-	const char *last = "";
-
 	for_each_row(name, variables) {
 		const char *path = getenv(*name);
 
-		if (!path || !*path || (strcmp(path, last) != 0 && !show(view, path)))
-			continue;
-		strings_add_variable(&view->plan->callers_env, *name);
-		last = path;
+		if (path && *path && show(view, path))
+			strings_add_variable(&view->plan->callers_env, *name);
 	}
 }
 

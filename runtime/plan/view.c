@@ -78,8 +78,8 @@ void view_hint(struct view *view, enum reason reason, const char *path, const ch
 
 void view_free(struct view *view)
 {
-	struct buffer *lists[] = { &view->sealed, &view->hidden, &view->gitdirs, &view->mirrored,
-				   &view->prefixes };
+	struct buffer *lists[] = { &view->sealed,   &view->hidden,   &view->gitdirs,
+				   &view->mirrored, &view->prefixes, &view->bundles };
 
 	for_each_row(list, lists)
 		buffer_free(*list);

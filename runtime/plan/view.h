@@ -11,6 +11,7 @@ struct view {
 	struct buffer sealed, hidden;    /* by the policy */
 	struct buffer gitdirs, mirrored; /* all that show; and those that have a mirror */
 	struct buffer prefixes;          /* of toolchains, where tools keep settings too */
+	struct buffer bundles;           /* of certificates, shown so far */
 	bool has_npm_prefix;
 	struct sbx_error failure; /* the first, from steps that otherwise just go on */
 };

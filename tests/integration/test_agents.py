@@ -69,7 +69,8 @@ def test_an_agent_installs_commits_pushes_and_remembers(caller, host, agents, na
     log = host.folder / "model.log"
 
     if name == "gemini":
-        caller.inside(f"mkdir ~/.gemini; echo '{GEMINI}' >~/.gemini/settings.json", "--with", name).ok()
+        caller.inside(f"mkdir ~/.gemini; echo '{GEMINI}' >~/.gemini/settings.json",
+                      "--with", name).ok()
     first = ["-p"] if name == "gemini" else []
     assert "all done" in caller.sbx(*flags, *command, *first, "marker-7", env=env, timeout=120).ok()
     assert "pushed-0" in log.read_text() and "s3cret" not in log.read_text(), tool_results(host)
@@ -96,7 +97,8 @@ def check_own_sandbox(caller, host, agents, name, command):
     assert (caller.workspace / "b").exists(), (run.err, tool_results(host))
     assert (caller.workspace / "inner").read_text() != (caller.workspace / "outer").read_text()
     assert "aside" not in run.err and not persistent.listed(caller), run.err
-    assert caller.outside("git status --porcelain | cut -c4- | xargs").ok() == "b inner outer task.sh"
+    changed = caller.outside("git status --porcelain | cut -c4- | xargs").ok()
+    assert changed == "b inner outer task.sh"
 
 
 def test_claudes_own_sandbox_works(caller, host, agents):

@@ -71,7 +71,8 @@ SETTINGS = {
     ".cargo/config.toml": '[registries.a]\nindex = "https://kept.test/"\ntoken = "s3cret"\n',
     ".config/go/env": "GOPROXY=https://me:s3cret@kept.test,direct\n",
     ".m2/settings.xml": "<settings><servers><server><password>s3cret</password></server></servers>"
-                        "<mirrors><mirror><url>https://kept.test/</url></mirror></mirrors></settings>",
+                        "<mirrors><mirror><url>https://kept.test/</url></mirror></mirrors>"
+                        "</settings>",
     ".condarc": "channels:\n  - https://kept.test/t/s3cret-0123456789abcdef/main\n",
 }
 
@@ -82,7 +83,8 @@ def test_settings_apply_without_their_credentials(caller, flags):
         caller.write(caller.home / path, text)
     caller.add_to_host("/etc/uv", {"uv.toml": SETTINGS[".config/uv/uv.toml"]})
     env = {"PIP_EXTRA_INDEX_URL": "https://a:s3cret@kept.test/", "NPM_CONFIG__AUTH": "s3cret"}
-    script = f"cd; grep -L kept.test {' '.join(SETTINGS)}; (env; grep -r . ~ /etc/uv) | grep -c s3cret"
+    script = (f"cd; grep -L kept.test {' '.join(SETTINGS)}; "
+              "(env; grep -r . ~ /etc/uv) | grep -c s3cret")
     assert caller.outside(script, env=env).out == "12\n"
     assert caller.inside(script, *flags, env=env).out == "0\n"
     assert caller.inside("npm config get registry", *flags).ok() == "https://kept.test/"
@@ -92,7 +94,8 @@ def test_a_ca_bundle_is_trusted_without_its_key(caller, host):
     bundle = caller.write(caller.home / "corp.pem",
                           host.ca_pem.read_text() + (host.folder / "key.pem").read_text())
     env = {"CURL_CA_BUNDLE": str(bundle), "TZ": "Asia/Tokyo", "EDITOR": "ed", "COLORTERM": "24bit"}
-    script = "curl -s https://allowed.test/small; grep -c KEY ~/corp.pem; echo $TZ $EDITOR $COLORTERM"
+    script = ("curl -s https://allowed.test/small; grep -c KEY ~/corp.pem; "
+              "echo $TZ $EDITOR $COLORTERM")
     run = caller.inside(script, "--allow", "allowed.test", "--allow-private", RANGE, env=env)
     assert run.ok() == "hello\n0\nAsia/Tokyo ed 24bit"
 

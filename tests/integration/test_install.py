@@ -364,7 +364,8 @@ def test_a_private_index_works_and_no_build_script_sees_its_password(caller, hos
     place, password = f"allowed.test:{servers.private_registry(host)}", servers.PROXY_PASSWORD
     caller.write("../.config/pip/pip.conf", "[global]\nindex-url = "
                  f"http://{servers.PROXY_USER}:{password}@{place}/registry/simple\n")
-    caller.write("../.npmrc", f"registry=http://{place}/registry/npm/\n//{place}/:_authToken={password}")
+    caller.write("../.npmrc",
+                 f"registry=http://{place}/registry/npm/\n//{place}/:_authToken={password}")
     box = Box(caller, *permit("python", "node", indexes=["allowed.test"]))
     box.do("install", "beta").ok()
     npm(box, "spies").ok()

@@ -165,11 +165,13 @@ def test_a_bad_answer_is_a_reset_and_none_of_it_gets_in(caller, answer):
 LOGIN = f"{servers.PROXY_USER}:{servers.PROXY_PASSWORD}"
 
 
-@pytest.mark.parametrize("scheme, server", [("http", servers.tinyproxy), ("socks5h", servers.socks)])
+@pytest.mark.parametrize("scheme, server",
+                         [("http", servers.tinyproxy), ("socks5h", servers.socks)])
 def test_all_proxy_is_used(caller, host, scheme, server):
     script, place = "curl -sfk https://allowed.test/small", f"{ADDRESS}:{server(host)}"
     rules = allow("allowed.test")
-    assert caller.inside(script, *rules, env={"ALL_PROXY": f"{scheme}://{LOGIN}@{place}"}).ok() == "hello"
+    assert caller.inside(script, *rules,
+                         env={"ALL_PROXY": f"{scheme}://{LOGIN}@{place}"}).ok() == "hello"
     run = caller.inside(script, *rules, env={"ALL_PROXY": f"{scheme}://a:b@{place}"})
     assert run.status and "upstream proxy" in run.err
 
@@ -177,6 +179,7 @@ def test_all_proxy_is_used(caller, host, scheme, server):
 def test_plain_http_passes_a_proxy_that_gives_no_tunnel_and_reaches_no_other_host(caller, host):
     env = {"http_proxy": f"http://{LOGIN}@{ADDRESS}:{servers.tinyproxy_for_tls(host)}"}
     script = ("curl -s allowed.test/small --next -s -H 'Host: denied.test' allowed.test/small; "
-              "curl -s --proxy allowed.test:80 http://denied.test/small; curl -si -X TRACE allowed.test")
+              "curl -s --proxy allowed.test:80 http://denied.test/small; "
+              "curl -si -X TRACE allowed.test")
     assert caller.inside(script, *allow("allowed.test"), env=env).out == "hello\nhello\n"
     assert host.requests() == ["allowed.test 80 /small"] * 2

@@ -48,13 +48,15 @@ def test_the_registry_is_asked_for_again_only_when_the_callers_settings_change(c
     assert allowed(caller, "--with", "npm") == ["allowed.test:80"]
     host.clear_logs()
     assert allowed(caller, "--with", "npm") == ["allowed.test:80"] and not host.requests()
-    caller.write(caller.home / ".npmrc", "registry=http://dual.test/\n@a:registry=http://a.wild.test")
+    caller.write(caller.home / ".npmrc",
+                 "registry=http://dual.test/\n@a:registry=http://a.wild.test")
     assert sorted(allowed(caller, "--with", "npm")) == ["a.wild.test:80", "dual.test:80"]
 
 
 @pytest.mark.callers("user")
 def test_apt_gets_the_mirrors_of_its_sources(caller, host):
-    caller.add_to_host("/etc/apt/sources.list.d", {"a.list": "deb http://allowed.test/debian a main"})
+    caller.add_to_host("/etc/apt/sources.list.d",
+                       {"a.list": "deb http://allowed.test/debian a main"})
     assert "allowed.test:80" in allowed(caller, "--with", "apt")
 
 

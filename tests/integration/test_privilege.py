@@ -96,7 +96,8 @@ def test_a_root_callers_command_cannot_make_a_set_id_file(caller, action):
 def test_a_workspace_that_cannot_be_idmapped_is_refused_with_the_fix(caller):
     caller.mount("ramfs", ".", "ramfs")
     caller.sbx("echo", "ran").refused("--user")
-    assert "--user" in caller.run("sbx-ctl", "doctor", env={"HOME": str(caller.workspace), "XDG_DATA_HOME": str(caller.home)}).out
+    env = {"HOME": str(caller.workspace), "XDG_DATA_HOME": str(caller.home)}
+    assert "--user" in caller.run("sbx-ctl", "doctor", env=env).out
     os.chown(caller.workspace, machine.USER_UID, machine.USER_GID)
     caller.home.chmod(0o755)
     caller.sbx("--user", machine.USER_NAME, "touch", "new").ok()

@@ -84,7 +84,8 @@ def test_a_repository_that_is_granted_later_is_protected(caller):
     assert run.can(f"{commit} here; cd {other}; {commit} there; git config core.pager evil")
     run.process.stdin.close()
     assert run.process.wait(10) == 0
-    assert caller.outside(f"git log --format=%s; git -C {other} log --format=%s").ok() == "here\nthere"
+    logs = caller.outside(f"git log --format=%s; git -C {other} log --format=%s").ok()
+    assert logs == "here\nthere"
     assert "evil" not in (other / ".git/config").read_text()
 
 
@@ -122,7 +123,8 @@ def test_a_question_does_not_hold_up_the_end(caller, host):
 
 
 def test_the_status_file_has_the_policy_and_the_denials_and_no_secret(caller, host):
-    script = ("curl -s http://denied.test/; until grep -q denied.test $SBX_STATUS; do sleep .01; done"
+    script = ("curl -s http://denied.test/; until grep -q denied.test $SBX_STATUS; "
+              "do sleep .01; done"
               "; cat ~/notes; cat $SBX_STATUS; ! (echo >$SBX_STATUS || rm $SBX_STATUS)")
     caller.write(caller.home / "notes")
     text = caller.inside(script, "--allow", "allowed.test", "-e", "KEY=s3cret", "--trace").ok()

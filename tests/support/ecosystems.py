@@ -54,8 +54,10 @@ def cargo(caller, host):
     caller.write(caller.home / ".cargo/config.toml",
                  '[source.crates-io]\nreplace-with = "mirror"\n[net]\ngit-fetch-with-cli = true\n'
                  f'[source.mirror]\nregistry = "{MIRROR}/index/.git"\n')
-    caller.write(caller.home / ".config/sbx/policy.yaml", "network: {allow_private: %s}" % servers.ADDRESS)
-    caller.write("Cargo.toml", '[package]\nname = "a"\nversion = "1.0.0"\n[dependencies]\nitoa = "1"')
+    caller.write(caller.home / ".config/sbx/policy.yaml",
+                 "network: {allow_private: %s}" % servers.ADDRESS)
+    caller.write("Cargo.toml",
+                 '[package]\nname = "a"\nversion = "1.0.0"\n[dependencies]\nitoa = "1"')
     caller.write("src/main.rs", 'fn main() { println!("{}", itoa::WORD) }')
     return "cargo run --quiet"
 

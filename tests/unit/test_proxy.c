@@ -14,6 +14,7 @@ Test(proxy, each_form_of_url)
 		{ "HTTP://Proxy.Test:3128/", "proxy.test", 3128, "" },
 		{ "http://[2001:db8::1]:8080", "[2001:db8::1]", 8080, "" },
 		{ "http://u:p@10.0.0.1:1", "10.0.0.1", 1, "u:p" },
+		{ "socks5h://u:p@proxy.test:1080", "proxy.test", 1080, "u:p" },
 		{ "u@proxy.test", "proxy.test", 80, "u:" },
 		{ "http://u%40x:%2F%3a@proxy.test", "proxy.test", 80, "u@x:/:" },
 		{ "http://u:a@b/c@proxy.test", "proxy.test", 80, "u:a@b/c" },
@@ -34,7 +35,7 @@ Test(proxy, each_form_of_url)
 Test(proxy, a_malformed_url_is_refused_and_not_repeated)
 {
 	static const char *const rows[] = {
-		"https://u:secret@p.test",   "socks5://u:secret@p.test",
+		"https://u:secret@p.test",   "socks4://u:secret@p.test",
 		"http://u:secret@",          "http://u:secret",
 		"http://u:secret@p.test:0",  "http://u:secret@p.test:65536",
 		"http://u:secret%00@p.test", "u:secret@p test"
