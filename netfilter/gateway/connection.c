@@ -50,20 +50,6 @@ struct short_text connection_rule(const struct connection *connection)
 	return describe(&host, connection->port, false);
 }
 
-/* A company's registry is often on its own network. No registry is where cloud metadata is. */
-bool connection_may_reach(const struct connection *connection, const struct address *answer)
-{
-	const struct gateway *gateway = connection->gateway;
-
-	if (rules_allow_answer(&gateway->rules, answer, gateway_owns(gateway, answer)))
-		return true;
-
-	struct host host = connection_host(connection);
-
-	return !address_is_link_local(answer) &&
-	       strings_hold(&gateway->private_hosts, describe(&host, connection->port, true).text);
-}
-
 bool connection_is_allowed(const struct connection *connection)
 {
 	const struct gateway *gateway = connection->gateway;

@@ -43,7 +43,6 @@ void connection_refuse(struct connection *connection, enum refusal why, const ch
 void connection_close(struct connection *connection);
 void connection_count(struct connection *connection);
 bool connection_is_allowed(const struct connection *connection);
-bool connection_may_reach(const struct connection *connection, const struct address *answer);
 struct short_text connection_rule(const struct connection *connection); /* that would allow it */
 bool connection_judge(struct connection *connection); /* its first bytes; false if it closed */
 void side_release_pipe(struct endpoint *side);
@@ -58,4 +57,20 @@ static inline struct host connection_host(const struct connection *connection)
 	else
 		host.address = connection->address;
 	return host;
+}
+
+/* A company's registry is often on its own network. No registry is where cloud metadata is. */
+static inline bool connection_may_reach(const struct connection *connection,
+					const struct address *answer)
+{
+	const struct gateway *gateway = connection->gateway;
+
+	if (rules_allow_answer(&gateway->rules, answer, gateway_owns(gateway, answer)))
+		return true;
+
+	struct host host = connection_host(connection);
+
+	return !address_is_link_local(answer) &&
+	       strings_hold(&gateway->private_hosts,
+			    text_of("%s:%u", host_format(&host).text, connection->port).text);
 }

@@ -25,14 +25,6 @@ int server_start(struct server *server, struct sbx_error *err)
 	return sandbox_start(&server->sandbox, err);
 }
 
-void server_end(struct server *server)
-{
-	server->ending = true;
-	if (server->sandbox.entry.record.foreground)
-		sandbox_lose_later(&server->sandbox,
-				   &(struct sbx_error){ ECANCELED, "the sandbox was ended" });
-}
-
 /* An error that nobody has heard of goes to whoever asked for the end, or else to later clients. */
 void server_close(struct server *server)
 {

@@ -23,8 +23,16 @@ struct server {
 
 void server_open(struct server *server, int loop);
 int server_start(struct server *server, struct sbx_error *err); /* after sandbox_prepare */
-void server_end(struct server *server);                         /* as a client has asked */
 void server_close(struct server *server);
+
+/* As a client has asked. */
+static inline void server_end(struct server *server)
+{
+	server->ending = true;
+	if (server->sandbox.entry.record.foreground)
+		sandbox_lose_later(&server->sandbox,
+				   &(struct sbx_error){ ECANCELED, "the sandbox was ended" });
+}
 
 /* A connection to the control socket. */
 struct client {
