@@ -12,7 +12,7 @@
 static const char secret_names[] =
 	"*token *password *passwd *passphrase *pass *secret *auth *authident *authorization *key "
 	"*keyfile *username *credentials *credential-provider *credential-providers *client-cert "
-	"*client_cert *_pat";
+	"*client_cert *_pat *pwd *.login otp *_otp";
 
 static const char *const token_marks[] = { "authorization:", "bearer ",     "private-token",
 					   "password=",      "token=",      "ghp_",
@@ -22,6 +22,18 @@ static const char *const token_marks[] = { "authorization:", "bearer ",     "pri
 /* The values in the comments of the settings.xml that comes with Maven. */
 static const char samples[] = "proxyuser<|proxypass<|repouser<|repopwd<|/path/to/private/key<|"
 			      "optional; leave empty if not used.<";
+
+/* A password may hold a bare slash. Then what follows the colon is no port. */
+static const char *find_login_end(const char *host)
+{
+	size_t length = strcspn(host, "/ \t\n");
+	const char *at = memrchr(host, '@', length), *colon = memchr(host, ':', length);
+
+	if (at || !colon || *host == '[' || colon[1] == '$' ||
+	    colon + 1 + strspn(colon + 1, "0123456789") == host + length)
+		return at;
+	return memchr(host, '@', strcspn(host, " \t\n\"',<"));
+}
 
 void redact_urls(const char *text, struct buffer *out)
 {
@@ -34,7 +46,7 @@ void redact_urls(const char *text, struct buffer *out)
 		host += 3;
 		buffer_add(out, text, (size_t)(host - text));
 
-		const char *at = memrchr(host, '@', strcspn(host, "/ \t\n"));
+		const char *at = find_login_end(host);
 
 		if (at && is_ssh)
 			buffer_printf(out, "%.*s@", (int)strcspn(host, ":@"), host);
@@ -96,6 +108,38 @@ static const char *find_separator(const char *line)
 	return line + strcspn(line, BLANKS);
 }
 
+static const char *skip_quoted(const char *at)
+{
+	char quote = *at++;
+
+	while (*at && *at != quote)
+		at += 1 + (quote == '"' && *at == '\\' && at[1]);
+	return at + (*at != '\0');
+}
+
+/* `text` ends with a secret's name and separator, and `at` is its value. Returns what follows. */
+static const char *drop_value(const char *at, struct buffer *text)
+{
+	const char *start = at + strspn(at, BLANKS);
+	size_t name = text->size - 1;
+
+	if (*start == '"' || *start == '\'') {
+		if (at[-1] == '=' && !strchr(BLANKS, at[-2]))
+			text->size--, buffer_add(text, " =", 2);
+		buffer_add(text, " \"\"", 3);
+		return skip_quoted(start);
+	}
+	at = start + strcspn(start, "&,}<\"' \r");
+	while (name && strchr(NAME, text->data[name - 1]))
+		name--;
+	/* A parameter of a query goes whole. */
+	if (name && strchr("?&", text->data[name - 1])) {
+		text->data[text->size = name - (*at != '&')] = '\0';
+		at += *at == '&';
+	}
+	return at;
+}
+
 /* Takes the credentials out of a value: its URLs, their queries, and the tables within it. */
 static void add_value(const char *value, struct redaction *out)
 {
@@ -114,18 +158,11 @@ static void add_value(const char *value, struct redaction *out)
 			continue;
 		}
 		buffer_add(&out->text, at++, 1);
-		if ((at[-1] != '=' && (at[-1] != ':' || !strchr(" \"", *at))) ||
+		if (!*at || (at[-1] != '=' && (at[-1] != ':' || !strchr(" \"", *at))) ||
 		    !follows_name(bare.data, at - 1, secret_names))
 			continue;
-
-		const char *start = at + strspn(at, BLANKS);
-		bool is_quoted = *start == '"' || *start == '\'';
-
 		out->found = true;
-		at = is_quoted ? strchrnul(start + 1, *start)
-			       : start + strcspn(start, "&,}<\"' \r");
-		at += is_quoted && *at;
-		buffer_printf(&out->text, "%s", is_quoted ? " \"\"" : "");
+		at = out->text.failed ? NULL : drop_value(at, &out->text);
 	}
 }
 
@@ -134,7 +171,17 @@ struct skipping {
 	size_t indent;      /* the lines that are indented further; or SIZE_MAX */
 	const char *closer; /* or those up to one that holds this */
 	bool section;       /* or those up to the next section */
+	bool is_ini;        /* it had `=`, so a further setting is no part of it */
+	bool has_list;      /* it was a YAML key alone, whose items need no indent */
+	bool in_tools;      /* mise's section, whose names are those of programs */
 };
+
+static bool is_setting(const char *line)
+{
+	const char *end = line + strcspn(line, "=");
+
+	return end[strspn(end, "=" BLANKS)] && !memmem(line, (size_t)(end - line), "://", 3);
+}
 
 static const char *find_closer(const char *value)
 {
@@ -152,21 +199,32 @@ static bool is_skipped(struct skipping *skipping, const char *line, size_t inden
 		skipping->closer = strstr(line, skipping->closer) ? NULL : skipping->closer;
 		return true;
 	}
-	if (line[indent] == '[')
+	if (line[indent] == '[') {
 		skipping->section = text_matches("[env]* [env.*", line + indent);
-	if (indent <= skipping->indent)
+		skipping->in_tools = text_after(line + indent, "[tools]");
+	}
+	if (skipping->has_list && indent == skipping->indent && text_after(line + indent, "- "))
+		return true;
+	if (indent <= skipping->indent || (skipping->is_ini && is_setting(line)))
 		skipping->indent = SIZE_MAX;
 	return skipping->section || skipping->indent != SIZE_MAX;
 }
 
-static void take_line(char *line, const char *dropped, struct skipping *skipping,
+static void take_line(char *line, const char *rest, const char *dropped, struct skipping *skipping,
 		      struct redaction *out)
 {
 	size_t indent = strspn(line, BLANKS), size = out->text.size;
 	const char *words = line + indent + strspn(line + indent, "#;" BLANKS);
 	const char *separator = *words == '[' ? words : find_separator(words);
 	bool is_comment = words != line + indent;
-	bool is_secret = follows_name(words, separator, secret_names) && *separator;
+	const char *blank = words + strcspn(words, BLANKS);
+	bool is_parent = *separator == ':' && !separator[1 + strspn(separator + 1, BLANKS)];
+	/* Yarn 1 has a space before a value that may hold `=`. Yarn 2's scopes have any name. */
+	bool is_secret =
+		((*separator && follows_name(words, separator, secret_names)) ||
+		 (blank < separator && follows_name(words, blank, secret_names))) &&
+		!skipping->in_tools &&
+		!(is_parent && text_after(rest + strspn(rest, BLANKS), "npmRegistryServer:"));
 
 	if (!*words)
 		return;
@@ -175,7 +233,9 @@ static void take_line(char *line, const char *dropped, struct skipping *skipping
 		out->found |= skipping->section;
 		return;
 	}
-	if (!is_secret)
+	if (!is_secret && skipping->in_tools)
+		redact_urls(line, &out->text), out->found |= out->text.size - size != strlen(line);
+	else if (!is_secret)
 		add_value(line, out);
 	is_secret = is_secret || redact_has_token(out->text.data ? out->text.data + size : "");
 	out->found |= is_secret;
@@ -184,7 +244,10 @@ static void take_line(char *line, const char *dropped, struct skipping *skipping
 	if (out->text.data)
 		out->text.data[out->text.size = size] = '\0';
 	if (!is_comment)
-		*skipping = (struct skipping){ indent, find_closer(separator) };
+		*skipping = (struct skipping){ indent, find_closer(separator),
+					       .is_ini = *separator == '=',
+					       .has_list = is_parent && *words != '-',
+					       .in_tools = skipping->in_tools };
 }
 
 void redact_lines(const char *text, const char *dropped, struct redaction *out)
@@ -195,12 +258,25 @@ void redact_lines(const char *text, const char *dropped, struct redaction *out)
 
 	out->text.failed |= !copy || !buffer_reserve(&out->text, 1);
 	for (char *rest = copy, *line; (line = strsep(&rest, "\n"));)
-		take_line(line, dropped, &skipping, out);
+		take_line(line, rest ? rest : "", dropped, &skipping, out);
 }
 
 static bool is_sample(const char *value)
 {
 	return text_lists(samples, text_of("%.*s<", (int)strcspn(value, "<"), value).text, "|");
+}
+
+static void take_xml(const char *text, const char *dropped, bool in_comment, struct redaction *out);
+
+/* Notes whether a part that is left out holds a credential. */
+static void look_within(const char *start, const char *end, bool is_comment, struct redaction *out)
+{
+	auto_free char *inner = strndup(start, (size_t)(end - start));
+	struct redaction unused = { 0 };
+
+	take_xml(inner ? inner : "", "", is_comment, &unused);
+	out->found |= unused.found || !inner;
+	buffer_free(&unused.text);
 }
 
 /* Returns what follows the element that opens here, if it is to be left out, and otherwise NULL. */
@@ -219,48 +295,39 @@ static const char *skip_element(const char *tag, const char *dropped, struct red
 
 	if (!close)
 		return is_secret ? (out->found = true, "") : NULL;
-	if (!is_secret) {
-		auto_free char *inner = strndup(content, (size_t)(close - content));
-		struct redaction unused = { 0 };
-
-		redact_xml(inner ? inner : "", "", &unused);
-		out->found |= unused.found;
-		buffer_free(&unused.text);
-	}
+	if (!is_secret)
+		look_within(content, close, false, out);
 	out->found |= is_secret && !is_sample(content + 1);
 	close = strchrnul(close, '>');
 	return close + (*close != '\0');
 }
 
-void redact_xml(const char *text, const char *dropped, struct redaction *out)
+static void take_xml(const char *text, const char *dropped, bool in_comment, struct redaction *out)
 {
-	size_t comment_at = SIZE_MAX; /* in the output, while one is being read */
-
 	buffer_reserve(&out->text, 1);
 	while (*text && !out->text.failed) {
-		const char *next = *text == '<' ? skip_element(text, dropped, out) : NULL;
 		size_t length = 1 + strcspn(text + 1, "<");
-		const char *closed = memmem(text, length, "-->", 3);
+		const char *next;
 
-		if (next) {
-			text = next;
-			continue;
+		if (!in_comment && text_after(text, "<!--")) {
+			next = strstr(text + 4, "-->");
+			next = next ? next + 3 : text + strlen(text);
+			look_within(text + 4, next, true, out);
+		} else if (*text != '<' || !(next = skip_element(text, dropped, out))) {
+			auto_free char *piece = strndup(text, length);
+
+			out->text.failed |= !piece;
+			if (piece && strstr(piece, "://"))
+				add_value(piece, out);
+			else
+				buffer_add(&out->text, text, length);
+			next = text + length;
 		}
-		if (text_after(text, "<!--") && comment_at == SIZE_MAX)
-			comment_at = out->text.size;
-		length = closed && comment_at != SIZE_MAX ? (size_t)(closed + 3 - text) : length;
-
-		auto_free char *piece = strndup(text, length);
-
-		out->text.failed |= !piece;
-		if (piece && memmem(text, length, "://", 3))
-			add_value(piece, out);
-		else
-			buffer_add(&out->text, text, length);
-		text += length;
-		if (closed && comment_at != SIZE_MAX) {
-			out->text.data[out->text.size = comment_at] = '\0';
-			comment_at = SIZE_MAX;
-		}
+		text = next;
 	}
+}
+
+void redact_xml(const char *text, const char *dropped, struct redaction *out)
+{
+	take_xml(text, dropped, false, out);
 }

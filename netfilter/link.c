@@ -225,9 +225,9 @@ int link_listen_on_loopback(int family, uint16_t *port)
 }
 
 /* The file's first line names the counters, and its second gives them. */
-uint64_t link_count_unrouted(void)
+uint64_t link_count_unrouted(const char *counters)
 {
-	auto_free char *text = file_read(AT_FDCWD, "/proc/net/snmp", 1 << 16);
+	auto_free char *text = file_read(AT_FDCWD, counters, 1 << 16);
 	char *values = text, *names = strsep(&values, "\n");
 
 	for (char *name; values && (name = strsep(&names, " ")); strsep(&values, " "))

@@ -48,4 +48,4 @@ int link_tune_stream(int fd);
 int link_listen_on_loopback(int family, uint16_t *port);
 
 /* How often a program in this namespace has tried to reach an address with no route to it. */
-uint64_t link_count_unrouted(void);
+uint64_t link_count_unrouted(const char *counters /* a net/snmp in /proc */);

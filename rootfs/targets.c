@@ -20,7 +20,7 @@ static bool is_file(const struct mount_op *op)
 static int make_entry(int dir, const char *name, const struct mount_op *op)
 {
 	if (op->kind == MOUNT_SYMLINK)
-		return symlinkat(op->source, dir, name);
+		return symlinkat(op->source ? op->source : "", dir, name);
 	if (op->kind == MOUNT_FILE)
 		return file_create(dir, name, op->source, 0644);
 	return is_file(op) ? mknodat(dir, name, S_IFREG | 0644, 0) : mkdirat(dir, name, 0755);

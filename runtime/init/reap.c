@@ -44,7 +44,7 @@ void init_report_exit(struct init *init, struct child *child)
 {
 	/* The counter explains a failure, and is too slow to read after every success. */
 	if (child->report.wait_status != 0 && !init->plan->has_egress) {
-		uint64_t total = link_count_unrouted();
+		uint64_t total = link_count_unrouted("/proc/net/snmp");
 
 		child->report.unrouted = total > init->unrouted ? total - init->unrouted : 0;
 		init->unrouted = total;

@@ -243,6 +243,31 @@ static void mask_shown(struct view *view, const struct tool *tool)
 		error_set(&view->failure, ENOMEM, "out of memory");
 }
 
+/* A constraint may be on a package of any name, so only the logins of URLs are taken out. */
+static void bring_constraints(struct view *view, const char *value)
+{
+	auto_buffer paths = { 0 };
+
+	strings_add_words(&paths, value);
+	for_each_string(path, &paths) {
+		auto_resolved file = { 0 };
+
+		if (*path != '/' || toolchains_is_shown(view, path) ||
+		    !toolchains_resolve(view, path, &file) ||
+		    path_in_any(&view->plan->untrusted, file.path) ||
+		    policy_hides(view->plan->policy, file.path))
+			continue;
+
+		auto_buffer text = file_load(AT_FDCWD, file.path, MAX_BYTES), bare = { 0 };
+
+		redact_urls(text.data ? text.data : "", &bare);
+		if (text.data && !bare.failed)
+			view_add_default(view,
+					 (struct mount_op){ MOUNT_TEXT, view_clean_copy(view, path),
+							    view_copy(view, bare.data) });
+	}
+}
+
 static void pass_variable(struct view *view, const struct tool *tool, const char *entry,
 			  size_t length)
 {
@@ -263,6 +288,8 @@ static void pass_variable(struct view *view, const struct tool *tool, const char
 	strings_add(&view->plan->callers_env, bare.data);
 	note_settings(view, tool, bare.data);
 	certificates_show_named(view, bare.data);
+	if (text_matches("*_CONSTRAINT UV_OVERRIDE", text_of("%.*s", (int)length, entry).text))
+		bring_constraints(view, entry + length + 1);
 	view->has_npm_prefix |= !strncasecmp(entry, "npm_config_prefix=", length + 1);
 }
 

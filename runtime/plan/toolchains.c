@@ -310,9 +310,12 @@ void toolchains_add(struct view *view)
 	for (size_t i = 0; top >= 0 && i < COUNT(install_trees); i++)
 		if (faccessat(top, install_trees[i], F_OK, AT_EACCESS) == 0)
 			toolchains_show(view, view_join(view, home, install_trees[i]));
-	for_each_row(name, tree_variables)
-		if (getenv(*name) && toolchains_show(view, getenv(*name)))
+	for_each_row(name, tree_variables) {
+		const char *tree = getenv(*name);
+
+		if (tree && toolchains_show(view, tree))
 			strings_add_variable(&view->plan->callers_env, *name);
+	}
 	for (char *entry; (entry = strsep(&entries, ":"));)
 		if (*entry == '/' && !text_lists("/usr/bin /usr/sbin /bin /sbin", entry, " "))
 			show_path_entry(view, entry);

@@ -152,6 +152,10 @@ static int check_update(const struct server *server, const struct sbx_policy *ne
 			"network.egress is deny, so no rule has any effect; add --network allowlist");
 	if (server->sandbox.entry.record.foreground && policy_has(next, KEY_LIFETIME))
 		return fail(err, ENOTSUP, "an sbx-run's sandbox lasts as long as its command");
+	if (server->sandbox.entry.record.foreground &&
+	    differ(&server->policy.settings[KEY_TIMEOUT], &next->settings[KEY_TIMEOUT]))
+		return fail(err, ENOTSUP,
+			    "a timeout applies to later commands, and an sbx-run has none");
 	return 0;
 }
 

@@ -17,7 +17,7 @@ enum { ANSWER_MS = 10000 };
 /* As curl and wget do, lower case first. Gives the name of the first that is set. */
 static const char *first_set(const char *const *names)
 {
-	while (names[1] && !(getenv(*names) && *getenv(*names)))
+	for (const char *value; names[1] && !((value = getenv(*names)) && *value);)
 		names++;
 	return *names;
 }

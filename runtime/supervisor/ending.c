@@ -135,10 +135,12 @@ static bool leads_to_mount(const struct plan *plan, const char *path)
 static void note_lost_work(struct command *command)
 {
 	const struct plan *plan = &command->sandbox->plan;
+	enum { MAX_LOST = 8 };
 	char path[PATH_MAX];
+	int told = 0;
 
 	if (plan->home_name || plan->image || plan->purpose.persistent || !plan->workspace ||
-	    !path_below(plan->workspace_at, plan->home) || plan_find_writer(plan, plan->home))
+	    plan_find_writer(plan, plan->home))
 		return;
 
 	auto_dir home = dir_open(command->sandbox->overmounts.root.root, plan->home + 1);
@@ -148,8 +150,9 @@ static void note_lost_work(struct command *command)
 	for_each_entry(entry, home)
 		if (*entry->d_name != '.' && strcmp(entry->d_name, "go") != 0 &&
 		    print_into(path, "%s/%s", plan->home, entry->d_name) > 0 &&
-		    !leads_to_mount(plan, path))
-			return deny_limit(command, NOTE_LOST_WORK, path, "", 1);
+		    !leads_to_mount(plan, path) && overmounts_has_content(command->sandbox, path) &&
+		    told++ < MAX_LOST)
+			deny_limit(command, NOTE_LOST_WORK, path, "", 1);
 }
 
 static void finish(struct command *command, const struct init_exit *report)

@@ -47,6 +47,46 @@ static int make_layer(const struct plan *plan, int store, struct mount_op *op,
 	return MIN(make_dir(store, op->source, err), 0);
 }
 
+/* Returns the directory at `path`, by way of no symlink. `make` makes what is missing. */
+static DIR *open_within(int store, const char *top, const char *path, bool make)
+{
+	auto_free char *names = strdup(path);
+	DIR *dir = names ? dir_open(store, top) : NULL;
+
+	for (char *rest = names, *name; dir && (name = strsep(&rest, "/"));) {
+		auto_dir parent = dir;
+
+		if (make)
+			mkdirat(dirfd(parent), name, 0755);
+		dir = dir_open(dirfd(parent), name);
+	}
+	return dir;
+}
+
+/* What a home got before the host had this toolchain would now lie under the toolchain's mount. */
+static void lift_into_tools(const struct plan *plan, int store, const struct mount_op *tool)
+{
+	const char *path = path_below(tool->source, plan->home) + 1;
+	auto_dir covered = open_within(
+		store,
+		store_path(&plan->entry->store, STORE_HOMES, plan->home_name, STORE_FILES).path,
+		path, false);
+	auto_dir upper = NULL;
+
+	for_each_entry(entry, covered) {
+		struct stat status;
+
+		/* An empty file was an earlier run's mount point, and must not cover the host's. */
+		if (fstatat(dirfd(covered), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
+		    (S_ISREG(status.st_mode) && !status.st_size))
+			continue;
+		if (upper ||
+		    (upper = open_within(store, plan->rootfs.tools->overlay->upper, path, true)))
+			renameat2(dirfd(covered), entry->d_name, dirfd(upper), entry->d_name,
+				  RENAME_NOREPLACE);
+	}
+}
+
 int layers_create(struct sandbox *sandbox, struct sbx_error *err)
 {
 	struct plan *plan = &sandbox->plan;
@@ -69,5 +109,8 @@ int layers_create(struct sandbox *sandbox, struct sbx_error *err)
 		if ((op->is_cache || (op == plan->rootfs.tools && op->overlay->dir)) &&
 		    make_layer(plan, top, op, err) < 0)
 			return -1;
+	for_each_op(op, &plan->rootfs)
+		if (op->is_tool && plan->home_name)
+			lift_into_tools(plan, top, op);
 	return 0;
 }

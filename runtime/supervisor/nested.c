@@ -32,16 +32,48 @@ static void operand_close(struct operand *operand)
 	fd_close(&operand->dir);
 }
 
+/* To the helper, /proc/self is not the caller. Returns the directory that the rest starts at. */
+static int take_own_link(char *path, int dir)
+{
+	char *rest = NULL;
+	long own = AT_FDCWD;
+
+	if (text_matches("/proc/self/fd/* /dev/fd/*", path))
+		own = strtol(strstr(path, "fd/") + 3, &rest, 10);
+	else if (text_after(path, "/proc/self/cwd/"))
+		rest = strstr(path, "cwd") + 3;
+	if (!rest || *rest != '/' || !rest[strspn(rest, "/")])
+		return dir;
+	rest += strspn(rest, "/");
+	memmove(path, rest, strlen(rest) + 1);
+	return (int)own;
+}
+
 static bool read_operand(const struct deputy *deputy, const struct seccomp_notif *call,
 			 bool has_dirs, size_t which, struct operand *operand)
 {
 	int dir = has_dirs ? (int)call->data.args[2 * which] : AT_FDCWD;
+
+	if (!paused_read_text((pid_t)call->pid, call->data.args[has_dirs ? 2 * which + 1 : which],
+			      operand->path))
+		return false;
+	dir = take_own_link(operand->path, dir);
+
 	struct short_text link = dir == AT_FDCWD ? text_of("%u/cwd", call->pid)
 						 : text_of("%u/fd/%d", call->pid, dir);
 
 	operand->dir = openat(deputy->processes, link.text, O_PATH | O_CLOEXEC);
-	return paused_read_text((pid_t)call->pid, call->data.args[has_dirs ? 2 * which + 1 : which],
-				operand->path);
+	return true;
+}
+
+/* The kernel checks only the helper's namespace, so this keeps an inner sandbox's mounts. */
+static bool is_mount_point(const struct operand *operand)
+{
+	struct statx status;
+
+	return statx(operand->dir, operand->path, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT, 0,
+		     &status) == 0 &&
+	       status.stx_attributes & STATX_ATTR_MOUNT_ROOT;
 }
 
 static int use_capabilities(uint32_t effective)
@@ -115,6 +147,8 @@ static int perform(const struct deputy *deputy, const struct seccomp_notif *call
 		return errno;
 	if (opens)
 		return open_for(deputy, call, &from, how);
+	if (is_mount_point(&from) || (renames && is_mount_point(&to)))
+		return EBUSY;
 
 	int status = renames ? renameat2(from.dir, from.path, to.dir, to.path,
 					 strchr(name, '2') ? (unsigned)call->data.args[4] : 0)

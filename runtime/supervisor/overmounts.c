@@ -146,3 +146,12 @@ void overmounts_close(struct overmounts *overmounts)
 	fd_close(&overmounts->root.backing);
 	fd_close(&overmounts->mounts);
 }
+
+bool overmounts_has_content(const struct sandbox *sandbox, const char *path)
+{
+	int root = sandbox->overmounts.root.root;
+	auto_dir dir = dir_open(root, path + 1);
+
+	return dir ? dir_next(dir) != NULL
+		   : faccessat(root, path + 1, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+}

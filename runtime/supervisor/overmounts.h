@@ -26,3 +26,6 @@ int overmounts_enter_mounts(const struct sandbox *sandbox, struct sbx_error *err
 /* Mounts each that has fallen off, or that is no longer dormant. */
 int overmounts_restore(struct sandbox *sandbox, struct sbx_error *err);
 void overmounts_close(struct overmounts *overmounts);
+
+/* Whether the sandbox has anything but an empty directory at that path. */
+bool overmounts_has_content(const struct sandbox *sandbox, const char *path);

@@ -49,7 +49,7 @@ struct sandbox {
 	/* And tells those who watch. Returns whether there are any. */
 	bool (*broadcast)(struct sandbox *sandbox, const json_t *event);
 	json_t *recent; /* the latest denials, oldest first */
-	uint64_t denied_us;
+	uint64_t denied_us, unrouted;
 	json_t *questions; /* when each that is open was raised, by its target */
 	json_t *declined;  /* the targets that have been answered with no */
 	struct watch question_clock;

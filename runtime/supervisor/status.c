@@ -4,6 +4,7 @@
 #include <sys/fsuid.h>
 
 #include "base/fd.h"
+#include "netfilter/link.h"
 
 #define DRAFT ROOTFS_STATUS ".new"
 
@@ -84,4 +85,20 @@ void status_note_denial(struct sandbox *sandbox, const struct denial *denial)
 	json_array_append(recent, latest);
 	status_write(sandbox);
 	status_tell(sandbox, status_event(sandbox, "denial", json_incref(latest)));
+}
+
+bool status_check_network(struct sandbox *sandbox)
+{
+	if (sandbox->plan.egress != EGRESS_DENY)
+		return false;
+
+	uint64_t total = link_count_unrouted(text_of("/proc/%d/net/snmp", sandbox->init).text);
+
+	if (total > sandbox->unrouted)
+		status_note_denial(sandbox, &(struct denial){ .reason = DENIED_NO_NETWORK,
+							      .target = "*",
+							      .detail = "",
+							      .count = total - sandbox->unrouted });
+	sandbox->unrouted = total;
+	return true;
 }

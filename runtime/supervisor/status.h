@@ -11,3 +11,6 @@ json_t *status_event(const struct sandbox *sandbox, const char *event, json_t *f
 
 /* Takes an event, and returns whether anyone is watching. */
 bool status_tell(struct sandbox *sandbox, json_t *event);
+
+/* With no network, only a counter shows an attempt. Returns whether to look again later. */
+bool status_check_network(struct sandbox *sandbox);

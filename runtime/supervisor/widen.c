@@ -84,6 +84,15 @@ static bool has_rule_above(const struct plan *plan, const char *target, bool wri
 
 static int check_place(const struct plan *plan, const char *target, struct sbx_error *err)
 {
+	/* A running command would stay in the old mount, and see two workspaces. */
+	for_each_op(op, &plan->rootfs)
+		if (!strcmp(op->target, plan->workspace_at) &&
+		    (op->overlay ? path_below(target, op->target) != NULL
+				 : !strcmp(target, op->target)))
+			return fail(
+				err, EBUSY,
+				"%s is the workspace's, whose mode cannot change while the sandbox runs",
+				target);
 	for_each_op(op, &plan->rootfs) {
 		bool is_same = !strcmp(op->target, target);
 
@@ -103,6 +112,21 @@ static int check_place(const struct plan *plan, const char *target, struct sbx_e
 	return 0;
 }
 
+/* Whether a mount there would cover what a command has saved in a private directory. */
+static bool covers_work(const struct sandbox *sandbox, const char *target)
+{
+	const struct mount_op *holder = NULL;
+
+	for_each_op(op, &sandbox->plan.rootfs) {
+		if (path_below(op->target, target))
+			return false;
+		if (path_below(target, op->target) &&
+		    (!holder || path_below(op->target, holder->target)))
+			holder = op;
+	}
+	return holder && holder->kind == MOUNT_PRIVATE && overmounts_has_content(sandbox, target);
+}
+
 /* `detours` gets each path that must be a symlink to its mount. */
 static int add_grant(const struct sandbox *sandbox, struct sbx_policy *more, enum key key,
 		     struct value grant, struct buffer *detours, struct sbx_error *err)
@@ -117,6 +141,10 @@ static int add_grant(const struct sandbox *sandbox, struct sbx_policy *more, enu
 	path_clean(target);
 	if (check_place(plan, target, err) < 0)
 		return -1;
+	if (covers_work(sandbox, target))
+		return fail(err, EBUSY,
+			    "the sandbox has saved work of its own at %s; have it moved away first",
+			    target);
 	if (plan->rootfs.lists_programs ||
 	    (key == KEY_WRITE && plan->maps_owners && !plan->refuses_setid))
 		return fail(err, ENOTSUP, "%s must be granted when the sandbox starts, since %s",

@@ -81,7 +81,7 @@ static void read_kernel_files(struct view *view)
 	assert(!v1 || (strstr(input, "memory") && !strchr(v1, '\n')));
 	assert(!v2 || (strstr(input, "::") && !strchr(v2, '\n')));
 	assert(ns_probe(&view->plan->ns, &err) == 0 && view->plan->ns.uid);
-	assert(!link_count_unrouted() || strstr(input, "OutNoRoutes"));
+	assert(!link_count_unrouted("snmp") || strstr(input, "OutNoRoutes"));
 	assert(!text_field(input, "oom_kill") || strstr(input, "oom_kill "));
 	assert(!find_range("/etc/subuid", "a") || strchr(input, ':') != strrchr(input, ':'));
 	assert(!means_suspend(&(struct terminal){ 0 }, "z", 1) || strstr(input, "\nSigIgn:"));
@@ -90,15 +90,10 @@ static void read_kernel_files(struct view *view)
 /* An index opens the way to named hosts, never to a pattern. */
 static void read_installer_settings(UNUSED struct view *view)
 {
-	auto_buffer urls = { 0 }, plain_hosts = { 0 };
 	auto_policy policy = { 0 };
 	struct sbx_error err = { 0 };
 
-	read_setting("pip.conf", "index-url", input_size % 2, &urls);
-	for_each_string(url, &urls) {
-		assert(strstr(url, "://") && !strpbrk(url, " \t\r\n"));
-		succeeded(allow_index(url, &policy, &plain_hosts, &err), &err);
-	}
+	succeeded(allow_index(input, &policy, &err), &err);
 	for_each_string(rule, policy_list(&policy, KEY_ALLOW))
 		assert(!strpbrk(rule, "*/"));
 }

@@ -50,7 +50,7 @@ static int check_whiteout(const char *name)
 #define fsetxattr(...) 0
 #include "base/fd.h"
 /* NOLINTBEGIN(bugprone-suspicious-include) */
-#include "runtime/plan/plan.c"
+#include "runtime/plan/environment.c"
 #include "store/changes/patch.c"
 #include "store/images/unpack.c"
 /* NOLINTEND(bugprone-suspicious-include) */

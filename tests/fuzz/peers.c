@@ -13,6 +13,7 @@
 
 /* NOLINTBEGIN(bugprone-suspicious-include) */
 #define HELPER_CHANNEL (-1) /* its refusals go nowhere */
+#define take_answer take_users_answer
 #include "netfilter/gateway/control.c"
 #include "netfilter/gateway/gateway.c"
 
@@ -27,14 +28,16 @@ static void hear_proxy(const uint8_t *data, size_t size)
 {
 	const uint8_t *head = data, *end;
 	auto_fd ours = -1, theirs = -1;
-	char problem[64];
 	int status, left;
 
 	make_pair(SOCK_STREAM, &ours, &theirs);
+
+	struct tunnel tunnel = { &(struct proxy){ 0 }, NULL, ours };
+
 	assert(write(theirs, data, size / 2) == (ssize_t)(size / 2));
-	status = tunnel_hear(ours, problem, sizeof(problem));
+	status = tunnel_hear(&tunnel);
 	assert(write(theirs, data + size / 2, size - size / 2) >= 0 && !shutdown(theirs, SHUT_WR));
-	status = status ? status : tunnel_hear(ours, problem, sizeof(problem));
+	status = status ? status : tunnel_hear(&tunnel);
 	assert(status != 0 && ioctl(ours, FIONREAD, &left) == 0);
 	if (status < 0)
 		return;

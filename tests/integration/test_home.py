@@ -156,7 +156,8 @@ def test_a_workspace_that_was_entered_through_a_symlink_has_that_path_too(caller
 def test_work_beside_the_workspace_is_refused_or_its_loss_is_told(caller):
     script = "mkdir ../report && echo work >../report/f"
     assert f"sbx-run: {caller.home}/report was saved outside" in caller.inside(script).err
-    assert caller.inside("mkdir ../.cache").err == ""
+    assert caller.inside("mkdir ../.cache ../empty").err == ""
+    assert caller.inside("echo work | tee ../a ../b").err.count("was saved outside") == 2
     assert not caller.works_inside(script, cwd=caller.mkdir(caller.home / "src/a"))
 
 
@@ -224,3 +225,16 @@ def test_the_hosts_group_0_does_not_come_along(caller, has_range):
     assert run("cat", "secret").stdout == "s3cret"
     inside = run("sbx-run", "cat", "secret")
     assert ("Permission denied" if has_range else "group 0") in inside.stderr and not inside.stdout
+
+
+def test_a_home_keeps_its_tools_when_the_host_gains_the_same_directory(caller):
+    caller.inside("mkdir -p ~/.cargo/bin; echo own >~/.cargo/bin/a", "--home", "h").ok()
+    caller.write(caller.home / ".cargo/bin/b", "host")
+    assert caller.inside("cd ~/.cargo/bin; cat a b", "--home", "h").ok() == "own\nhost"
+    assert not (caller.home / ".cargo/bin/a").exists()
+
+
+def test_a_file_of_constraints_comes_with_its_variable(caller):
+    path = caller.write(caller.home / "c.txt", "google-auth==2\na @ https://u:s3cret@r.test/a")
+    shown = caller.inside("cat $PIP_CONSTRAINT", env={"PIP_CONSTRAINT": str(path)}).ok()
+    assert shown == "google-auth==2\na @ https://r.test/a"

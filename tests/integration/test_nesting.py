@@ -132,3 +132,12 @@ def test_a_reviewed_path_is_left_alone_only_while_it_is_empty(caller):
     assert caller.inside(script % "rm -r .vscode", "--nesting", "mounts").err == ""
     run = caller.inside(script % "echo run >.vscode/tasks.json", "--nesting", "mounts")
     assert "aside" in run.err and not (caller.workspace / ".vscode/tasks.json").exists()
+
+
+@pytest.mark.parametrize("script, works", [
+    ("mv cfg old", False), ("rm kept", False), ("mv free kept", False), ("mv free new", True),
+    ("exec 3<.; rm /proc/self/fd/3/free", True), ("mv /proc/self/cwd/free new", True)])
+def test_an_inner_sandbox_keeps_its_own_mount_points(caller, script, works):
+    caller.write("cfg/a", ""), caller.write("kept", ""), caller.write("free", "")
+    binds = "--dev-bind / / --ro-bind cfg $PWD/cfg --ro-bind kept $PWD/kept"
+    assert caller.works_inside(f"bwrap {binds} sh -c '{script}'", "--nesting", "mounts") == works

@@ -162,3 +162,22 @@ def test_traffic_on_a_published_port_is_activity(caller):
     talk = f"for i in $(seq 10); do echo a; sleep .2; done | socat - TCP:127.0.0.1:{port},retry=9"
     assert caller.outside(talk).ok().split() == ["a"] * 10
     wait_until(lambda: not listed(caller), "it to expire")
+
+
+def test_a_run_with_no_network_tells_of_an_attempt_while_it_runs(caller, host):
+    run = Running(caller)
+    told = "grep -A9 denials $SBX_STATUS | grep -q -e --allow"
+    assert not run.can(told) and not run.can(FETCH)
+    wait_until(lambda: run.can(told), "the denial")
+
+
+def test_a_late_grant_covers_no_work(caller):
+    docs = caller.mkdir(caller.home / "docs")
+    run = Running(caller, "--workspace-mode", "cow", "--write", caller.mkdir(caller.home / "out"))
+    assert "workspace" in run.update("--write", caller.workspace).err
+    assert "later commands" in run.update("--timeout", "1h").err
+    assert run.can(f"mkdir {docs} && echo work >{docs}/report")
+    assert "saved work" in run.update("--write", docs).err
+    assert run.can(f"mv {docs}/report .")
+    run.update("--write", docs).ok()
+    assert run.can(f"mv report {docs}") and (docs / "report").read_text() == "work\n"

@@ -3,11 +3,12 @@
 #include "libsbx/command.h"
 #include "runtime/policy/presets.h"
 #include "runtime/server/manage.h"
+#include "runtime/supervisor/status.h"
 #include "tools/common/console.h"
 #include "tools/common/options.h"
 
 /* A run that is over by then pays nothing for being listed. */
-enum { PUBLISH_MS = 50 };
+enum { PUBLISH_MS = 50, CHECK_MS = 1000 };
 
 /* Joins the two ends of the command, which in any other tool have a socket between them. */
 struct run {
@@ -43,11 +44,20 @@ static bool announce(struct sandbox *sandbox, const struct denial *denial)
 		       isatty(STDERR_FILENO) ? "\r" : "") > 0;
 }
 
+static void check_network(struct watch *timer)
+{
+	if (status_check_network(&CONTAINER_OF(timer, struct run, publish)->server.sandbox))
+		timer_set(timer, CHECK_MS);
+	else
+		watch_close(timer);
+}
+
 /* A sandbox that cannot be listed runs all the same. */
 static void publish(struct watch *timer)
 {
-	watch_close(timer);
 	manage_publish(&CONTAINER_OF(timer, struct run, publish)->server, NO_ERROR);
+	timer->ready = check_network;
+	check_network(timer);
 }
 
 static void take_terminal(struct waiter *waiter, int master)
