@@ -67,7 +67,11 @@ static void take_terminal(struct waiter *waiter, int master)
 
 static void take_result(struct waiter *waiter, struct sbx_result *result)
 {
-	client_command_finish(CONTAINER_OF(waiter, struct run, waiter)->command, result);
+	struct run *run = CONTAINER_OF(waiter, struct run, waiter);
+
+	/* Its ticks would count as progress, and a stalled reader would be awaited for ever. */
+	watch_close(&run->publish);
+	client_command_finish(run->command, result);
 }
 
 static int send_spec(struct sbx_command *command, UNUSED uint32_t type, struct spec *spec,
